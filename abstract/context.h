@@ -1,0 +1,78 @@
+// AbstractContext: where ops run. A device is a context, and so is a transform, which decorates another.
+#pragma once
+
+#include <spool/abstract/operation.h>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+namespace spool {
+
+class AbstractContext {
+ public:
+  AbstractContext(const AbstractContext&) = delete;
+  AbstractContext& operator=(const AbstractContext&) = delete;
+
+  const Kind& kind() const { return *kind_; }
+
+  virtual OperationPtr CreateOperation() = 0;
+  // A tensor with a copy of `elements`, which are in row-major order.
+  virtual absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) = 0;
+
+  // Lets operations be reset to `function` by its name, which no op or other function may have.
+  virtual absl::Status RegisterFunction(FunctionPtr function) = 0;
+  virtual absl::Status RemoveFunction(std::string_view name) = 0;
+  // Both give null if there is none.
+  virtual FunctionPtr FindFunction(std::string_view name) const = 0;
+  virtual const OpDef* FindOp(std::string_view name) const = 0;
+
+  // Destroys a context that MakeContext made. Tensors may outlive it.
+  virtual void Release() { delete this; }
+
+ protected:
+  explicit AbstractContext(const Kind& kind) : kind_(&kind) {}
+  virtual ~AbstractContext() = default;
+
+ private:
+  const Kind* kind_;
+};
+
+using ContextPtr = std::unique_ptr<AbstractContext, Releaser>;
+
+// A context on the heap. One can also live on the stack, or be a member.
+template <class Context, class... Args>
+std::unique_ptr<Context, Releaser> MakeContext(Args&&... args) {
+  return std::unique_ptr<Context, Releaser>(new Context(std::forward<Args>(args)...));
+}
+
+// The context of a thread that has set none. It lasts as long as the process. Defined in devices/.
+AbstractContext& DefaultContext();
+
+namespace internal {
+extern constinit thread_local AbstractContext* current_context;
+}  // namespace internal
+
+// The context in which this thread's ops run.
+inline AbstractContext& CurrentContext() {
+  AbstractContext* context = internal::current_context;
+  return context != nullptr ? *context : DefaultContext();
+}
+
+// Makes `context` the current one on this thread, until the scope ends.
+class ContextScope {
+ public:
+  [[nodiscard]] explicit ContextScope(AbstractContext& context)
+      : outer_(std::exchange(internal::current_context, &context)) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() { internal::current_context = outer_; }
+
+ private:
+  AbstractContext* outer_;
+};
+
+}  // namespace spool

@@ -1,0 +1,56 @@
+// Functions as data: they can be registered by name, run like an op, and be the attribute of one.
+#pragma once
+
+#include <spool/abstract/op_def.h>
+
+#include <absl/types/span.h>
+
+#include <functional>
+#include <string>
+#include <utility>
+
+namespace spool {
+
+class AbstractFunction {
+ public:
+  AbstractFunction(const AbstractFunction&) = delete;
+  AbstractFunction& operator=(const AbstractFunction&) = delete;
+  virtual ~AbstractFunction() = default;
+
+  const Kind& kind() const { return *kind_; }
+  const std::string& name() const { return name_; }
+  int num_inputs() const { return num_inputs_; }
+  int num_outputs() const { return num_outputs_; }
+
+  // Runs the function's ops in the current context. Errors are carried in the outputs.
+  void Call(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
+
+ protected:
+  AbstractFunction(const Kind& kind, std::string name, int num_inputs, int num_outputs)
+      : kind_(&kind), name_(std::move(name)), num_inputs_(num_inputs), num_outputs_(num_outputs) {}
+
+ private:
+  // Gets the declared numbers of inputs and outputs.
+  virtual void Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
+
+  const Kind* kind_;
+  std::string name_;
+  int num_inputs_;
+  int num_outputs_;
+};
+
+using FunctionBody = std::function<void(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs)>;
+
+// A function that runs C++ code.
+FunctionPtr MakeFunction(std::string name, int num_inputs, int num_outputs, FunctionBody body);
+
+namespace attr {
+inline constexpr Attr<FunctionPtr> kFunction("function");
+}  // namespace attr
+
+namespace ops {
+// Calls the attribute `function` on its inputs.
+extern const OpDef kCall;
+}  // namespace ops
+
+}  // namespace spool

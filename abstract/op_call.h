@@ -1,0 +1,49 @@
+// OpCall: runs one op in the current context, with errors carried in its results.
+#pragma once
+
+#include <spool/abstract/context.h>
+
+namespace spool {
+
+// Borrows its lvalue inputs, which must outlive the call to Run:
+//
+//   return OpCall(ops::kPermute, x).Set(attr::kOrder, {1, 0}).Run();
+class OpCall {
+ public:
+  template <class... Inputs>
+  explicit OpCall(const OpDef& def, Inputs&&... inputs) : op_(CurrentContext().CreateOperation()) {
+    op_->Reset(def);
+    (Add(std::forward<Inputs>(inputs)), ...);
+  }
+
+  OpCall& Add(TensorArg&& input) {
+    op_->AddInputArg(std::move(input));
+    return *this;
+  }
+  OpCall& AddAll(absl::Span<const Tensor> inputs) {
+    for (const Tensor& input : inputs) Add(input);
+    return *this;
+  }
+  template <class T>
+  OpCall& Set(const Attr<T>& key, const std::type_identity_t<T>& value) {
+    op_->SetAttr(key, value);
+    return *this;
+  }
+  OpCall& SetAll(Attrs attrs) {
+    op_->SetAttrs(attrs);
+    return *this;
+  }
+
+  // If an input carries an error, every result carries that one.
+  void Run(absl::Span<Tensor> outputs);
+  Tensor Run() {
+    Tensor output;
+    Run({&output, 1});
+    return output;
+  }
+
+ private:
+  OperationPtr op_;
+};
+
+}  // namespace spool

@@ -1,0 +1,68 @@
+// Parameter types that take a tensor without counting a reference, and that notice when the caller gives it up.
+#pragma once
+
+#include <spool/abstract/strided_handle.h>
+#include <spool/abstract/tensor.h>
+#include <spool/abstract/variable.h>
+
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace spool {
+
+// Borrows an lvalue, which must outlive it, and takes over an rvalue. An op may then write its result over a tensor
+// that nothing else refers to.
+class TensorArg {
+ public:
+  TensorArg() = default;
+  TensorArg(const Tensor& borrowed) : tensor_(borrowed.handle_), owned_(false) {}
+  TensorArg(Tensor&& taken) : tensor_(std::move(taken)) {}
+  TensorArg(TensorArg&& other) noexcept : tensor_(std::move(other.tensor_)), owned_(other.owned_) {}
+  TensorArg& operator=(TensorArg&& other) noexcept {
+    std::swap(tensor_.handle_, other.tensor_.handle_);
+    std::swap(owned_, other.owned_);
+    return *this;
+  }
+  ~TensorArg() {
+    if (!owned_) tensor_.handle_ = nullptr;
+  }
+
+  const Tensor& tensor() const { return tensor_; }
+  // Whether this is the last reference.
+  bool expiring() const { return owned_ && tensor_.defined() && tensor_.handle()->unique(); }
+  // Hands the reference on, if there is one, and keeps borrowing the tensor.
+  TensorArg Forward() {
+    TensorArg result(std::as_const(tensor_));
+    result.owned_ = std::exchange(owned_, false);
+    return result;
+  }
+  // Like Forward, but counts a new reference for a borrowed tensor.
+  Tensor Take() { return std::exchange(owned_, false) ? Tensor(tensor_.handle_) : tensor_; }
+
+ private:
+  Tensor tensor_;
+  bool owned_ = true;
+};
+
+// An argument of an elementwise function: a tensor, the present value of a variable, or a C++ scalar. It is meant
+// for parameters; do not store one.
+class Operand {
+ public:
+  Operand(const Tensor& tensor) : arg_(tensor) {}
+  Operand(Tensor&& tensor) : arg_(std::move(tensor)) {}
+  Operand(const Variable& variable) : arg_(variable.Read()) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}
+
+  const std::optional<Number>& number() const { return number_; }
+  // Undefined for a number.
+  const Tensor& tensor() const { return arg_.tensor(); }
+  TensorArg& arg() { return arg_; }
+
+ private:
+  TensorArg arg_;
+  std::optional<Number> number_;
+};
+
+}  // namespace spool

@@ -1,0 +1,122 @@
+// AbstractOperation: one op on its way to being executed.
+#pragma once
+
+#include <spool/abstract/attribute.h>
+#include <spool/abstract/op_def.h>
+#include <spool/abstract/operand.h>
+#include <spool/abstract/origin.h>
+#include <spool/abstract/wrapper_handle.h>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/status.h>
+#include <absl/types/span.h>
+
+#include <memory>
+#include <string_view>
+
+namespace spool {
+
+class AbstractContext;
+
+// Collects an op, its inputs and its attributes, and executes them in the context that created it. Reset it before
+// each use. It belongs to one thread, and must not outlive its context.
+class AbstractOperation : public internal::Pooled {
+ public:
+  AbstractOperation(const AbstractOperation&) = delete;
+  AbstractOperation& operator=(const AbstractOperation&) = delete;
+
+  const Kind& kind() const { return *kind_; }
+  AbstractContext& context() const { return *context_; }
+
+  // Starts again, with no inputs and no attributes.
+  void Reset(const OpDef& def) {
+    if (!inputs_.empty() || !attrs_.empty()) Clear();
+    def_ = &def;
+    origin_ = internal::current_origin;
+  }
+  // The same for the op or registered function called `name`.
+  absl::Status Reset(std::string_view name);
+  // The same for the op that `other` holds, with its attributes and origin.
+  void ResetLike(const AbstractOperation& other) {
+    Reset(other.def());
+    origin_ = other.origin_;
+    if (!other.attrs_.empty()) SetAttrs(other.attrs());
+  }
+
+  void AddInput(Tensor input) { AddInputArg(std::move(input)); }
+  void AddInputList(absl::Span<const Tensor> inputs);
+  // Counts no reference for an lvalue, which must then outlive the call to Execute.
+  void AddInputArg(TensorArg&& input) {
+    const Tensor& plain = WithoutLeftovers(input.tensor());
+    if (&plain != &input.tensor()) [[unlikely]]
+      input = Tensor(plain);
+    inputs_.push_back(std::move(input));
+  }
+
+  template <class T>
+  void SetAttr(const Attr<T>& key, const std::type_identity_t<T>& value) {
+    StoreAttr(key, AttrValue(std::in_place_type<T>, value));
+  }
+  // Sets an attribute that the op declares, by name.
+  absl::Status SetAttr(std::string_view name, AttrValue value);
+  // Sets all of `attrs`.
+  void SetAttrs(Attrs attrs);
+
+  // Runs the op, and fills `outputs` with its results. The status is that of this op's own work; a result may still
+  // carry an error from another op that it needed. An input given with its last reference may be used up.
+  virtual absl::Status Execute(absl::Span<Tensor> outputs) = 0;
+
+  const OpDef& def() const { return *def_; }
+  int num_inputs() const { return static_cast<int>(inputs_.size()); }
+  const Tensor& input(int i) const { return inputs_[i].tensor(); }
+  TensorArg& input_arg(int i) { return inputs_[i]; }
+  Attrs attrs() const { return Attrs(attrs_); }
+  template <class T>
+  const T& attr(const Attr<T>& key) const {
+    return attrs()[key];
+  }
+  // The public function that the op works for: the op itself, if it was called directly.
+  Origin origin() const { return origin_.function != nullptr ? origin_ : Origin{def_->name}; }
+
+  // What follows is for the authors of contexts.
+
+  // Checks the numbers of inputs and outputs, that the attributes are set, and that every input has a value.
+  absl::Status CheckSignature(size_t num_outputs) const;
+  // CheckSignature, then the op's shape rule.
+  absl::Status InferOutputs(absl::Span<TensorSpec> outputs) const;
+  // Runs the op's decomposition in this operation's context.
+  absl::Status Decompose(absl::Span<Tensor> outputs) const;
+  // Puts the name of the origin before the message.
+  absl::Status Blame(const absl::Status& error) const;
+
+  void Release() { delete this; }
+
+ protected:
+  AbstractOperation(const Kind& kind, AbstractContext* context) : kind_(&kind), context_(context) {}
+  virtual ~AbstractOperation() = default;
+
+ private:
+  static const OpDef kUnset;
+
+  void Clear();
+  void StoreAttr(const AttrKey& key, AttrValue&& value);
+
+  const Kind* kind_;
+  AbstractContext* context_;
+  const OpDef* def_ = &kUnset;
+  Origin origin_;
+  absl::InlinedVector<TensorArg, 4, internal::PoolAllocator<TensorArg>> inputs_;
+  absl::InlinedVector<Attribute, 6, internal::PoolAllocator<Attribute>> attrs_;
+};
+
+// The deleter of owning pointers to contexts and operations.
+struct Releaser {
+  template <class T>
+  void operator()(T* object) const {
+    object->Release();
+  }
+};
+
+using OperationPtr = std::unique_ptr<AbstractOperation, Releaser>;
+
+}  // namespace spool

@@ -1,0 +1,83 @@
+// Handles whose elements lie in memory: the base for devices' tensors, and C++ scalars on their way into an op.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+#include <cstdint>
+#include <type_traits>
+
+namespace spool {
+
+// Element [i, j, ...] lies i * strides[0] + j * strides[1] + ... elements after data().
+class StridedHandle : public AbstractTensorHandle {
+ public:
+  static constexpr Kind kKind{"StridedHandle"};
+  static bool classof(const AbstractTensorHandle* handle) { return handle->kind().Is(kKind); }
+
+  void* data() const { return data_; }
+  // Whether the elements are in row-major order with no gaps.
+  bool dense() const { return dense_; }
+  Dims strides() const { return dense_ ? DenseStrides(shape()) : strides_; }
+
+ protected:
+  StridedHandle(const Kind& kind, const TensorSpec& spec, void* data) : AbstractTensorHandle(kind, spec), data_(data) {}
+  StridedHandle(const Kind& kind, const TensorSpec& spec, void* data, const Dims& strides);
+
+ private:
+  void* data_;
+  bool dense_ = true;
+  Dims strides_;
+};
+
+// A C++ bool, integer or floating-point number.
+class Number {
+ public:
+  template <class T>
+  requires std::is_arithmetic_v<T> Number(T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      dtype_ = DType::kF64;
+      floating_ = static_cast<double>(value);
+    } else {
+      dtype_ = std::is_same_v<T, bool> ? DType::kBool : DType::kI64;
+      integer_ = static_cast<int64_t>(value);
+    }
+  }
+
+  // bool, i64 or f64.
+  DType dtype() const { return dtype_; }
+  double ToDouble() const { return dtype_ == DType::kF64 ? floating_ : static_cast<double>(integer_); }
+  // Writes the number as one element of `dtype`.
+  void Store(DType dtype, void* destination) const;
+
+ private:
+  DType dtype_;
+  union {
+    double floating_;
+    int64_t integer_;
+  };
+};
+
+// A number as a tensor of rank 0. It is on no device, and every device takes it as an input.
+class ImmediateHandle final : public StridedHandle {
+ public:
+  static constexpr Kind kKind{"ImmediateHandle", &StridedHandle::kKind};
+  static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
+
+  ImmediateHandle(Number number, DType dtype) : StridedHandle(kKind, {dtype, {}}, element_), number_(number) {
+    number.Store(dtype, element_);
+  }
+
+  // Before it was rounded to dtype(): arithmetic on f16 and bf16 uses this, at the precision of f32.
+  Number number() const { return number_; }
+
+  std::string_view device() const override { return ""; }
+  absl::Status CopyToHost(void* destination) const override;
+
+ private:
+  Number number_;
+  alignas(8) char element_[8];
+};
+
+inline Tensor Immediate(Number number, DType dtype) { return MakeTensor<ImmediateHandle>(number, dtype); }
+
+}  // namespace spool

@@ -1,0 +1,58 @@
+// AbstractTensorHandle: a tensor as a context sees it.
+#pragma once
+
+#include <spool/abstract/casting.h>
+#include <spool/abstract/pool.h>
+#include <spool/abstract/shape.h>
+
+#include <absl/status/status.h>
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+namespace spool {
+
+// An immutable, reference-counted value. Each device and each transform has its own subclass. Create one with
+// MakeTensor, and hold it through a Tensor.
+class AbstractTensorHandle : public internal::Pooled {
+ public:
+  AbstractTensorHandle(const AbstractTensorHandle&) = delete;
+  AbstractTensorHandle& operator=(const AbstractTensorHandle&) = delete;
+
+  const Kind& kind() const { return *kind_; }
+  const TensorSpec& spec() const { return spec_; }
+  DType dtype() const { return spec_.dtype; }
+  const Shape& shape() const { return spec_.shape; }
+  // The number of elements.
+  int64_t size() const { return size_; }
+
+  // Where the elements are, such as "cpu:0". Empty if they are on no device.
+  virtual std::string_view device() const = 0;
+  virtual absl::Status status() const { return absl::OkStatus(); }
+  // Writes size() elements of dtype(), in row-major order.
+  virtual absl::Status CopyToHost(void* destination) const = 0;
+
+  // Whether there is exactly one reference, whose holder may then reuse the value's memory.
+  bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
+
+ protected:
+  AbstractTensorHandle(const Kind& kind, const TensorSpec& spec)
+      : kind_(&kind), size_(spec.shape.Product()), spec_(spec) {}
+  virtual ~AbstractTensorHandle() = default;
+
+ private:
+  friend class Tensor;
+
+  void Retain() const { references_.fetch_add(1, std::memory_order_relaxed); }
+  void Release() const {
+    if (unique() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  }
+
+  mutable std::atomic<int64_t> references_ = 1;
+  const Kind* kind_;
+  int64_t size_;
+  TensorSpec spec_;
+};
+
+}  // namespace spool

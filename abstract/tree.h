@@ -1,0 +1,126 @@
+// Trees of tensors: the arguments and results that transforms accept.
+//
+// A tree is a Tensor, a WithAux, or a std::vector, array, pair, tuple, map or optional of trees. Numbers, enums and
+// strings may sit among the tensors, and are passed through. A struct of yours becomes a tree by listing its parts:
+//
+//   auto Fields() { return std::tie(position, velocity); }
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+#include <absl/types/span.h>
+
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace spool {
+
+// What a function returns to have `value` differentiated and `aux` only passed through:
+//
+//   return WithAux{CrossEntropy(logits, labels), logits};
+template <class Value, class Aux>
+struct WithAux {
+  Value value;
+  Aux aux;
+
+  auto Fields() { return std::tie(value, aux); }
+};
+
+template <class Value, class Aux>
+WithAux(Value, Aux) -> WithAux<Value, Aux>;
+
+namespace internal {
+
+template <class T>
+inline constexpr bool kHasAux = false;
+template <class Value, class Aux>
+inline constexpr bool kHasAux<WithAux<Value, Aux>> = true;
+
+template <class T>
+inline constexpr bool kIsOptional = false;
+template <class T>
+inline constexpr bool kIsOptional<std::optional<T>> = true;
+
+template <class T>
+concept PlainLeaf = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_convertible_v<T, std::string_view>;
+template <class T>
+concept HasFields = requires(T tree) {
+  tree.Fields();
+};
+template <class T>
+concept MapLike = requires {
+  typename T::mapped_type;
+};
+template <class T>
+concept TupleLike = requires {
+  std::tuple_size<T>::value;
+};
+template <class T>
+concept Owning = requires {
+  typename T::allocator_type;
+};
+
+// The part of a function's result that is differentiated.
+template <class Result>
+auto& ValueOf(Result& result) {
+  if constexpr (kHasAux<std::remove_const_t<Result>>) {
+    return result.value;
+  } else {
+    return result;
+  }
+}
+
+// `replacement`, with the auxiliary part of `result` if there is one.
+template <class Replacement, class Result>
+auto KeepAux(Replacement replacement, Result result) {
+  if constexpr (kHasAux<Result>) {
+    return WithAux{std::move(replacement), std::move(result.aux)};
+  } else {
+    return replacement;
+  }
+}
+
+}  // namespace internal
+
+// Calls `visit` on each tensor in `tree`, in order. It may replace them.
+template <class Tree, class Visit>
+void ForEachTensor(Tree& tree, const Visit& visit) {
+  if constexpr (std::is_same_v<Tree, Tensor>) {
+    visit(tree);
+  } else if constexpr (internal::HasFields<Tree>) {
+    auto fields = tree.Fields();
+    ForEachTensor(fields, visit);
+  } else if constexpr (internal::kIsOptional<Tree>) {
+    if (tree.has_value()) ForEachTensor(*tree, visit);
+  } else if constexpr (internal::MapLike<Tree>) {
+    for (auto& entry : tree) ForEachTensor(entry.second, visit);
+  } else if constexpr (internal::TupleLike<Tree>) {
+    std::apply([&](auto&... parts) { (ForEachTensor(parts, visit), ...); }, tree);
+  } else if constexpr (internal::Owning<Tree> && !internal::PlainLeaf<Tree>) {
+    for (auto& part : tree) ForEachTensor(part, visit);
+  } else {
+    static_assert(internal::PlainLeaf<Tree>, "Not a tree of tensors: see <spool/abstract/tree.h>");
+  }
+}
+
+namespace internal {
+
+template <class Tree>
+TensorList Leaves(Tree& tree) {
+  TensorList leaves;
+  ForEachTensor(tree, [&](const Tensor& leaf) { leaves.push_back(leaf); });
+  return leaves;
+}
+
+// Moves `leaves`, of which there must be enough, into the places of the tensors in `tree`.
+template <class Tree>
+void SetLeaves(Tree& tree, absl::Span<Tensor> leaves) {
+  size_t next = 0;
+  ForEachTensor(tree, [&](Tensor& leaf) { leaf = std::move(leaves[next++]); });
+}
+
+}  // namespace internal
+}  // namespace spool

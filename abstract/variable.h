@@ -1,0 +1,51 @@
+// Variable: a tensor that can be replaced, such as a model's weight.
+#pragma once
+
+#include <spool/abstract/op_def.h>
+#include <spool/abstract/tensor.h>
+
+#include <absl/status/status.h>
+#include <absl/types/span.h>
+
+namespace spool {
+
+// A shared cell that holds a tensor of a fixed dtype and shape. Copies refer to the same cell. Reading and assigning
+// are ops, so every context sees them, and both are safe from any thread.
+class Variable {
+ public:
+  // An undefined variable, which stands for "none".
+  Variable() = default;
+  // If `initial` carries an error, so does every read.
+  explicit Variable(const Tensor& initial);
+
+  // The present value, which later assignments leave alone.
+  Tensor Read() const;
+  operator Tensor() const { return Read(); }
+  // Stores the plain value: no derivative passes through an assignment. On failure the old value stays.
+  absl::Status Assign(const Tensor& value) const;
+
+  bool defined() const { return cell_.defined(); }
+  absl::Status status() const { return cell_.status(); }
+  const TensorSpec& spec() const { return cell_.spec(); }
+  DType dtype() const { return cell_.dtype(); }
+  const Shape& shape() const { return cell_.shape(); }
+  bool SharesCellWith(const Variable& other) const { return cell_.handle() == other.cell_.handle(); }
+
+  // The cell itself, as the input of an op that reads or writes it.
+  const Tensor& cell() const { return cell_; }
+
+ private:
+  Tensor cell_;
+};
+
+// Assigns values[i] to variables[i]: all of them or, on failure, none.
+absl::Status AssignAll(absl::Span<const Variable> variables, absl::Span<const Tensor> values);
+
+namespace ops {
+// (cell) -> its value.
+extern const OpDef kReadVariable;
+// (cell, value, cell, value, ...) -> true.
+extern const OpDef kAssignVariables;
+}  // namespace ops
+
+}  // namespace spool

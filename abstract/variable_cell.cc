@@ -1,0 +1,32 @@
+#include <spool/abstract/message.h>
+#include <spool/abstract/variable_cell.h>
+
+namespace spool::internal {
+namespace {
+
+constinit std::atomic<uint64_t> next_serial = 0;
+
+}  // namespace
+
+VariableCell::VariableCell(const TensorSpec& spec) : AbstractTensorHandle(kKind, spec), serial_(next_serial++) {}
+
+Tensor VariableCell::Load() const {
+  const std::lock_guard lock(mutex_);
+  return value_;
+}
+
+void VariableCell::Store(Tensor value) const {
+  const std::lock_guard lock(mutex_);
+  std::swap(value_, value);
+}
+
+absl::Status VariableCell::CopyToHost(void* destination) const {
+  const Tensor value = Load();
+  return value.defined() ? value.handle()->CopyToHost(destination) : value.status();
+}
+
+absl::Status CheckIsCell(const Tensor& tensor) {
+  return isa<VariableCell>(tensor.handle()) ? absl::OkStatus() : Invalid("needs a variable, but got ", tensor);
+}
+
+}  // namespace spool::internal

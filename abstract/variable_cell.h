@@ -1,0 +1,40 @@
+// The cell behind a Variable, for the contexts and kernels that work on it.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+#include <cstdint>
+#include <mutex>
+
+namespace spool::internal {
+
+class VariableCell final : public AbstractTensorHandle {
+ public:
+  static constexpr Kind kKind{"VariableCell"};
+  static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
+
+  explicit VariableCell(const TensorSpec& spec);
+
+  // Never reused. Whoever locks several cells does so in this order.
+  uint64_t serial() const { return serial_; }
+
+  Tensor Load() const;
+  void Store(Tensor value) const;
+
+  // For a kernel that updates the value in place. It may use locked_value() while it holds the mutex.
+  std::mutex& mutex() const { return mutex_; }
+  Tensor& locked_value() const { return value_; }
+
+  std::string_view device() const override { return Load().device(); }
+  absl::Status CopyToHost(void* destination) const override;
+
+ private:
+  uint64_t serial_;
+  mutable std::mutex mutex_;
+  mutable Tensor value_;
+};
+
+// Refuses a tensor that is not a variable's cell.
+absl::Status CheckIsCell(const Tensor& tensor);
+
+}  // namespace spool::internal
