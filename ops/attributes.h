@@ -1,0 +1,42 @@
+// The attributes of the primitives. Axes here are never negative.
+#pragma once
+
+#include <spool/abstract/attribute.h>
+
+namespace spool::attr {
+
+inline constexpr Attr<DType> kDType("dtype");
+// The shape of the result.
+inline constexpr Attr<Dims> kShape("shape");
+inline constexpr Attr<int64_t> kAxis("axis");
+inline constexpr Attr<Dims> kAxes("axes");
+inline constexpr Attr<bool> kKeepDims("keep_dims");
+// For each axis of the result, the axis of the input that it is.
+inline constexpr Attr<Dims> kOrder("order");
+inline constexpr Attr<bool> kDescending("descending");
+
+inline constexpr Attr<int64_t> kStart("start");
+inline constexpr Attr<int64_t> kStep("step");
+// The size of the result along `axis`.
+inline constexpr Attr<int64_t> kLength("length");
+// Whether a negative index counts from the end. If not, it is an error.
+inline constexpr Attr<bool> kWrap("wrap");
+
+// One entry for each spatial axis.
+inline constexpr Attr<Dims> kKernelSize("kernel_size");
+inline constexpr Attr<Dims> kStride("stride");
+inline constexpr Attr<Dims> kPadding("padding");
+inline constexpr Attr<Dims> kDilation("dilation");
+inline constexpr Attr<int64_t> kGroups("groups");
+inline constexpr Attr<bool> kCeilMode("ceil_mode");
+inline constexpr Attr<bool> kCountIncludePad("count_include_pad");
+
+inline constexpr Attr<int64_t> kLow("low");
+inline constexpr Attr<int64_t> kHigh("high");
+
+inline constexpr Attr<double> kBeta1("beta1");
+inline constexpr Attr<double> kBeta2("beta2");
+inline constexpr Attr<double> kEps("eps");
+inline constexpr Attr<double> kWeightDecay("weight_decay");
+
+}  // namespace spool::attr

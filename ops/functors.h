@@ -1,0 +1,89 @@
+// What each elementwise op does to one value, written once for every back end.
+//
+// V is a scalar or a SIMD vector. This file has no includes and no guard: a back end includes it inside a namespace
+// of its own, once for each instruction set, after defining SPOOL_FUNCTOR as the qualifiers that a function needs
+// there. For its value types the back end supplies the operators, Select, and the functions that start with "Math".
+
+#define SPOOL_UNARY(Name, expression) \
+  struct Name##Functor {              \
+    template <class V>                \
+    SPOOL_FUNCTOR auto Apply(V x) {   \
+      return expression;              \
+    }                                 \
+  }
+
+#define SPOOL_BINARY(Name, expression)   \
+  struct Name##Functor {                 \
+    template <class V>                   \
+    SPOOL_FUNCTOR auto Apply(V a, V b) { \
+      return expression;                 \
+    }                                    \
+  }
+
+// clang-format off
+SPOOL_UNARY(Neg,        -x);
+SPOOL_UNARY(Abs,        MathAbs(x));
+SPOOL_UNARY(Sign,       Select(V(0) < x, V(1), Select(x < V(0), V(-1), V(0))));
+SPOOL_UNARY(Square,     x * x);
+SPOOL_UNARY(Reciprocal, V(1) / x);
+SPOOL_UNARY(Sqrt,       MathSqrt(x));
+SPOOL_UNARY(Rsqrt,      V(1) / MathSqrt(x));
+SPOOL_UNARY(Exp,        MathExp(x));
+SPOOL_UNARY(Expm1,      MathExpm1(x));
+SPOOL_UNARY(Log,        MathLog(x));
+SPOOL_UNARY(Log1p,      MathLog1p(x));
+SPOOL_UNARY(Sin,        MathSin(x));
+SPOOL_UNARY(Cos,        MathCos(x));
+SPOOL_UNARY(Erfc,       MathErfc(x));
+SPOOL_UNARY(Tanh,       MathTanh(x));
+SPOOL_UNARY(Relu,       Select(x < V(0), V(0), x));
+SPOOL_UNARY(IsNan,      !(x == x));
+SPOOL_UNARY(IsInf,      (x == x) & !(x * V(0) == V(0)));
+SPOOL_UNARY(IsFinite,   x * V(0) == V(0));
+SPOOL_UNARY(LogicalNot, !x);
+
+SPOOL_BINARY(Add,          a + b);
+SPOOL_BINARY(Sub,          a - b);
+SPOOL_BINARY(Mul,          a * b);
+SPOOL_BINARY(Div,          a / b);
+SPOOL_BINARY(Pow,          MathPow(a, b));
+SPOOL_BINARY(Maximum,      Select((a < b) | !(b == b), b, a));
+SPOOL_BINARY(Minimum,      Select((b < a) | !(b == b), b, a));
+SPOOL_BINARY(ChainProduct, Select((a == V(0)) | (b == V(0)), V(0), a * b));
+SPOOL_BINARY(Equal,        a == b);
+SPOOL_BINARY(NotEqual,     !(a == b));
+SPOOL_BINARY(Less,         a < b);
+SPOOL_BINARY(LessEqual,    a <= b);
+SPOOL_BINARY(LogicalAnd,   a & b);
+SPOOL_BINARY(LogicalOr,    a | b);
+// clang-format on
+
+struct WhereFunctor {
+  template <class Condition, class V>
+  SPOOL_FUNCTOR V Apply(Condition condition, V a, V b) {
+    return Select(condition, a, b);
+  }
+};
+
+// The exponent is never positive, so nothing overflows and both tails keep their precision.
+struct SigmoidFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x) {
+    const V decay = MathExp(-MathAbs(x));
+    return Select(x < V(0), decay, V(1)) / (V(1) + decay);
+  }
+};
+
+// From the result, as y * (1 - y), the slope would be lost in the upper tail.
+struct SigmoidSlopeFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x) {
+    const V decay = MathExp(-MathAbs(x));
+    return decay / (V(1) + decay * (V(2) + decay));
+  }
+};
+
+SPOOL_UNARY(TanhSlope, V(4) * SigmoidSlopeFunctor::Apply(x + x));
+
+#undef SPOOL_UNARY
+#undef SPOOL_BINARY

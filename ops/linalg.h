@@ -1,0 +1,15 @@
+// Matrix products. The operands must have the same dtype.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+namespace spool {
+
+// Multiplies [..., m, k] by [..., k, n], giving [..., m, n]. Leading axes broadcast.
+// A vector counts as one row on the left, and as one column on the right.
+Tensor MatMul(const Tensor& a, const Tensor& b);
+
+// Maps x [..., in] through weight [out, in] and an optional bias [out], giving [..., out].
+Tensor Linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+}  // namespace spool

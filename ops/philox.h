@@ -1,0 +1,29 @@
+// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random bits as a pure function of a key and a counter.
+#pragma once
+
+#include <cstdint>
+
+namespace spool::internal {
+
+// 128 bits: the 32-bit words of the paper, from the low half of `low` to the high half of `high`.
+struct PhiloxBlock {
+  uint64_t low;
+  uint64_t high;
+};
+
+constexpr PhiloxBlock Philox(uint64_t key, PhiloxBlock counter) {
+  constexpr uint64_t kWord = 0xFFFFFFFF;
+  uint64_t key0 = key & kWord;
+  uint64_t key1 = key >> 32;
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t first = 0xD2511F53 * (counter.low & kWord);
+    const uint64_t second = 0xCD9E8D57 * (counter.high & kWord);
+    counter = {(second << 32) | ((second >> 32) ^ (counter.low >> 32) ^ key0),
+               (first << 32) | ((first >> 32) ^ (counter.high >> 32) ^ key1)};
+    key0 = (key0 + 0x9E3779B9) & kWord;
+    key1 = (key1 + 0xBB67AE85) & kWord;
+  }
+  return counter;
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,50 @@
+// Random numbers. There is no global seed: every draw names its Generator.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+#include <spool/abstract/variable.h>
+
+#include <cstdint>
+
+namespace spool {
+
+// A counter-based stream. What a draw gives depends on the seed and on how many draws came before it, and never on
+// the number of threads. Copies share one stream, and may draw from it on several threads.
+class Generator {
+ public:
+  explicit Generator(uint64_t seed);
+
+  // i64[2]: the seed, and the number of draws so far. Assign an earlier value to repeat the stream from there.
+  const Variable& state() const { return state_; }
+
+ private:
+  Variable state_;
+};
+
+struct UniformOptions {
+  double low = 0;
+  double high = 1;
+  DType dtype = DType::kF32;
+};
+
+// Uniform from `low` to `high`. The default range excludes 1; in others, rounding can reach `high`.
+Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options = {});
+
+struct NormalOptions {
+  double mean = 0;
+  double stddev = 1;
+  DType dtype = DType::kF32;
+};
+
+Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options = {});
+
+// Uniform i64 values from `low` up to but not including `high`.
+Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator);
+
+// The i64 values 0 to count - 1, in a random order.
+Tensor RandomPermutation(int64_t count, Generator& generator);
+
+// Sets each element to 0 with probability `rate`, and scales the rest so that the expected value stays the same.
+Tensor Dropout(const Tensor& x, double rate, Generator& generator);
+
+}  // namespace spool

@@ -1,0 +1,30 @@
+// Functions that cut tensors along an axis, and join them. The parts share the memory of the whole.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+#include <absl/types/span.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace spool {
+
+// Every `step`th entry along `axis`, from `start` up to but not including `stop`. As in Python, a negative bound
+// counts from the end, and one past either end stops there. The step must be positive.
+Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
+
+// Entry `index` along `axis`, without that axis. A negative index counts from the end.
+Tensor Select(const Tensor& x, int64_t axis, int64_t index);
+
+// One part for each of `sizes`, which must add up to the size of `axis`. On failure every part carries the error.
+std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis = 0);
+// The same into `parts`, which has one place for each size.
+void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl::Span<Tensor> parts);
+
+// Joins tensors whose shapes differ only along `axis`, promoting them to one dtype.
+Tensor Concat(absl::Span<const Tensor> parts, int64_t axis = 0);
+// Joins tensors of one shape along a new axis.
+Tensor Stack(absl::Span<const Tensor> parts, int64_t axis = 0);
+
+}  // namespace spool

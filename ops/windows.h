@@ -1,0 +1,46 @@
+// The geometry of a window that slides over 1 to 3 spatial axes, as in convolution and pooling.
+#pragma once
+
+#include <spool/abstract/attribute.h>
+#include <spool/abstract/shape.h>
+
+#include <absl/status/status.h>
+
+#include <array>
+#include <cstdint>
+
+namespace spool::internal {
+
+inline constexpr int kMaxSpatialAxes = 3;
+
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t output = 1;
+
+  // Where in the input tap `tap` of window `position` lies. It may be in the padding.
+  int64_t Source(int64_t position, int64_t tap) const { return position * stride - padding + tap * dilation; }
+  bool Inside(int64_t source) const { return source >= 0 && source < input; }
+};
+
+// Depth, height and width. Those that an op does not have are of size 1.
+struct Windows {
+  // Takes the last kernel.size() axes of `input`. The attributes give stride and padding, and may give dilation and
+  // ceil_mode.
+  absl::Status Resolve(const Shape& input, const Dims& kernel, Attrs attrs);
+
+  int64_t input_size() const { return axes[0].input * axes[1].input * axes[2].input; }
+  int64_t output_size() const { return axes[0].output * axes[1].output * axes[2].output; }
+  int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+
+  std::array<WindowAxis, kMaxSpatialAxes> axes;
+  Shape output;
+};
+
+// An option with one entry stands for that entry on each of `count` axes.
+Dims ForEachSpatialAxis(const Dims& option, int count);
+
+}  // namespace spool::internal
