@@ -1,0 +1,40 @@
+// The handle of a tensor in host memory.
+#pragma once
+
+#include <spool/abstract/strided_handle.h>
+#include <spool/backends/cpu/allocator.h>
+
+namespace spool::internal {
+
+class CpuHandle final : public StridedHandle {
+ public:
+  static constexpr Kind kKind{"CpuHandle", &StridedHandle::kKind};
+  static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
+
+  static constexpr int64_t kInlineBytes = 64;
+
+  // Keeps up to kInlineBytes of elements in the handle itself.
+  explicit CpuHandle(const TensorSpec& spec) : StridedHandle(kKind, spec, inline_) {}
+  CpuHandle(const TensorSpec& spec, Buffer&& buffer)
+      : StridedHandle(kKind, spec, buffer.data()), buffer_(std::move(buffer)) {}
+  // A view of memory that `owner` keeps alive.
+  CpuHandle(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides);
+
+  // Whether the holder of the only reference to this handle may write over its elements.
+  bool writable() const {
+    return dense() && (!owner_.defined() || (isa<CpuHandle>(owner_.handle()) && owner_.handle()->unique()));
+  }
+
+  std::string_view device() const override { return "cpu:0"; }
+  absl::Status CopyToHost(void* destination) const override;
+
+ private:
+  Buffer buffer_;
+  Tensor owner_;
+  alignas(64) char inline_[kInlineBytes];
+};
+
+// For a tensor that is known to be in host memory.
+inline const StridedHandle& ArrayOf(const Tensor& tensor) { return *cast<StridedHandle>(tensor.handle()); }
+
+}  // namespace spool::internal

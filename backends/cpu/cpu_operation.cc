@@ -1,0 +1,145 @@
+#include <spool/abstract/message.h>
+#include <spool/abstract/variable_cell.h>
+#include <spool/backends/cpu/cpu_operation.h>
+#include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/state_ops.h>
+
+namespace spool::internal {
+namespace {
+
+template <class T>
+using Few = absl::InlinedVector<T, 3, PoolAllocator<T>>;
+
+bool InHostMemory(const AbstractTensorHandle* handle) { return isa<CpuHandle>(handle) || isa<ImmediateHandle>(handle); }
+
+}  // namespace
+
+absl::Status CpuOperation::Execute(absl::Span<Tensor> outputs) {
+  if (IsBuiltInElementwise(def()) && TryAlignedElementwise(outputs)) return absl::OkStatus();
+  return ExecuteAny(outputs);
+}
+
+// Most ops of a small model are arithmetic on dense tensors of one shape and dtype, too small for threads. That
+// leaves nothing to infer or to adapt.
+bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
+  constexpr int64_t kMostElements = 8192;
+  if (num_inputs() != def().inputs.least || outputs.size() != 1 || !KeepsDType(def())) return false;
+  const TensorSpec& spec = input(0).spec();
+  const void* elements[kMostElementwiseInputs];
+  for (int i = 0; i < num_inputs(); ++i) {
+    const auto* array = dyn_cast<CpuHandle>(input(i).handle());
+    if (array == nullptr || !array->dense() || (i > 0 && array->spec() != spec)) return false;
+    elements[i] = array->data();
+  }
+  const ElementwiseLoop loop = device_.simd().Elementwise(def(), spec.dtype);
+  const int64_t size = input(0).size();
+  if (loop == nullptr || size > kMostElements) return false;
+  Tensor result = ReuseOrAllocate(spec);
+  if (!result.defined()) return false;
+  loop(size, ArrayOf(result).data(), elements);
+  outputs[0] = std::move(result);
+  return true;
+}
+
+absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
+  const CpuKernel* kernel = FindCpuKernel(def());
+  const bool stateful = def().op_class == OpClass::kState && HasStateKernel(*this);
+  const bool native = kernel != nullptr || def().view != nullptr || stateful;
+  if (!native && def().decomposition != nullptr) return Decompose(outputs);
+
+  Few<TensorSpec> specs(outputs.size());
+  SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
+  absl::Status status = native ? CheckInputsAreHere() : absl::UnimplementedError("the op has no CPU kernel");
+  if (status.ok()) {
+    status = stateful            ? RunStateOp(device_, *this, outputs[0])
+             : kernel != nullptr ? RunKernel(*kernel, specs, outputs)
+                                 : RunView(specs[0], outputs[0]);
+  }
+  return status.ok() ? status : Blame(status);
+}
+
+absl::Status CpuOperation::CheckInputsAreHere() const {
+  for (int i = 0; i < num_inputs(); ++i) {
+    const AbstractTensorHandle* handle = input(i).handle();
+    if (InHostMemory(handle)) continue;
+    if (const auto* wrapper = dyn_cast<WrapperHandle>(handle)) return wrapper->StrayError();
+    if (!isa<VariableCell>(handle)) return Invalid(input(i), " is on \"", handle->device(), "\", not on the CPU");
+    if (def().op_class != OpClass::kState) return Invalid("got a variable in place of its value; Read it first");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CpuOperation::RunView(const TensorSpec& spec, Tensor& output) const {
+  const StridedHandle& array = ArrayOf(input(0));
+  if (ViewLayout layout{array.strides()}; def().view(*this, spec.shape, layout)) {
+    void* data = static_cast<char*>(array.data()) + layout.offset * SizeOf(spec.dtype);
+    output = MakeTensor<CpuHandle>(spec, input(0), data, layout.strides);
+    return absl::OkStatus();
+  }
+  Tensor copy = device_.Allocate(spec);
+  if (!copy.defined()) return OutOfMemory(spec);
+  device_.CopyInto(array, ArrayOf(copy));
+  output = std::move(copy);
+  return absl::OkStatus();
+}
+
+// Gives an undefined tensor if memory runs out.
+Tensor CpuOperation::AdaptInput(const CpuKernel& kernel, const Tensor& input, const Shape& result) const {
+  const DType dtype = kernel.takes_halves ? input.dtype() : Widened(input.dtype());
+  const auto* immediate = dyn_cast<ImmediateHandle>(input.handle());
+  Tensor source = immediate != nullptr ? Immediate(immediate->number(), dtype) : input;
+  if (!kernel.takes_strides && def().op_class == OpClass::kElementwise) {
+    const StridedHandle& array = ArrayOf(source);
+    source =
+        MakeTensor<CpuHandle>(TensorSpec{array.dtype(), result}, source, array.data(), BroadcastStrides(array, result));
+  }
+  return source.dtype() == dtype ? device_.Dense(source) : device_.Copy(ArrayOf(source), dtype);
+}
+
+Tensor CpuOperation::ReuseOrAllocate(const TensorSpec& spec) {
+  for (int i = 0; i < num_inputs() && IsBuiltInElementwise(def()); ++i) {
+    if (!input_arg(i).expiring()) continue;
+    const auto* array = dyn_cast<CpuHandle>(input(i).handle());
+    if (array != nullptr && array->writable() && array->spec() == spec) return input_arg(i).Take();
+  }
+  return device_.Allocate(spec);
+}
+
+absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const TensorSpec> specs,
+                                     absl::Span<Tensor> outputs) {
+  Few<Tensor> adapted;
+  Few<const StridedHandle*> in;
+  for (int i = 0; i < num_inputs(); ++i) {
+    const StridedHandle* array = &ArrayOf(input(i));
+    const bool laid_out =
+        kernel.takes_strides ||
+        (array->dense() && (def().op_class != OpClass::kElementwise || array->shape() == specs[0].shape));
+    if (!laid_out || (IsHalf(array->dtype()) && !kernel.takes_halves)) {
+      adapted.push_back(AdaptInput(kernel, input(i), specs[0].shape));
+      if (!adapted.back().defined()) return OutOfMemory(array->spec());
+      array = &ArrayOf(adapted.back());
+    }
+    in.push_back(array);
+  }
+
+  Few<Tensor> results;
+  Few<const StridedHandle*> out;
+  bool any_elements = false;
+  for (const TensorSpec& spec : specs) {
+    const bool widen = IsHalf(spec.dtype) && !kernel.takes_halves;
+    results.push_back(widen ? device_.Allocate({DType::kF32, spec.shape}) : ReuseOrAllocate(spec));
+    if (!results.back().defined()) return OutOfMemory(spec);
+    out.push_back(&ArrayOf(results.back()));
+    any_elements |= results.back().size() > 0;
+  }
+
+  if (any_elements) SPOOL_RETURN_IF_ERROR(kernel.run(CpuKernelCall(device_, def(), attrs(), in, out)));
+  for (size_t i = 0; i < specs.size(); ++i) {
+    outputs[i] = results[i].dtype() == specs[i].dtype ? std::move(results[i]) : device_.Copy(*out[i], specs[i].dtype);
+    if (!outputs[i].defined()) return OutOfMemory(specs[i]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace spool::internal

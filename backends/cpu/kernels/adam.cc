@@ -1,0 +1,97 @@
+// Adam's step: one pass over each parameter, in place where nothing else refers to it.
+#include <spool/abstract/message.h>
+#include <spool/abstract/variable_cell.h>
+#include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/state_ops.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/update.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace spool::internal {
+namespace {
+
+using In = AdamInputs;
+
+// Holds the locks of all the variables of an op, so that no reader takes a tensor that is being written over.
+class CellLocks {
+ public:
+  explicit CellLocks(const AbstractOperation& op) {
+    for (int i = 0; i < op.num_inputs(); ++i) {
+      if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cells_.push_back(cell);
+    }
+    std::sort(cells_.begin(), cells_.end(), [](auto* a, auto* b) { return a->serial() < b->serial(); });
+    distinct_ = std::adjacent_find(cells_.begin(), cells_.end()) == cells_.end();
+    if (!distinct_) cells_.clear();
+    for (const VariableCell* cell : cells_) cell->mutex().lock();
+  }
+  CellLocks(const CellLocks&) = delete;
+  CellLocks& operator=(const CellLocks&) = delete;
+  ~CellLocks() {
+    for (const VariableCell* cell : cells_) cell->mutex().unlock();
+  }
+
+  // If not, nothing is locked.
+  bool distinct() const { return distinct_; }
+
+ private:
+  PooledVector<const VariableCell*> cells_;
+  bool distinct_;
+};
+
+// The tensor that is to be the variable's next value, holding its present one.
+Tensor WritableValue(const CpuDevice& device, const Tensor& value) {
+  const auto* handle = dyn_cast<CpuHandle>(value.handle());
+  if (handle != nullptr && handle->unique() && handle->writable()) return value;
+  return device.Copy(ArrayOf(value), value.dtype());
+}
+
+template <class T>
+T* Elements(const Tensor& tensor) {
+  return static_cast<T*>(ArrayOf(tensor).data());
+}
+
+template <class T>
+void Update(const CpuDevice& device, const AdamCoefficients& coefficients, const Tensor* group) {
+  device.ParallelFor(group[In::kParameter].size(), 4, [&](int64_t begin, int64_t end) {
+    const auto from = [&](int member) { return Elements<T>(group[member]) + begin; };
+    device.simd().of<T>().adam(coefficients, end - begin, from(In::kGradient), from(In::kParameter), from(In::kMean),
+                               from(In::kMeanSquare));
+  });
+}
+
+}  // namespace
+
+absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op) {
+  const CellLocks locks(op);
+  if (!locks.distinct()) return Invalid("a variable is listed twice");
+
+  TensorList values(op.num_inputs());
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
+    values[i] = cell != nullptr ? WritableValue(device, cell->locked_value()) : device.Dense(op.input(i));
+    if (!values[i].defined()) return OutOfMemory(op.input(i).spec());
+  }
+
+  // Nothing can fail from here on.
+  const auto steps = static_cast<double>(++*Elements<int64_t>(values[In::kSteps]));
+  const double beta1 = op.attr(attr::kBeta1);
+  const double beta2 = op.attr(attr::kBeta2);
+  const AdamCoefficients coefficients{
+      .beta1 = beta1,
+      .beta2 = beta2,
+      .eps = op.attr(attr::kEps),
+      .weight_decay = op.attr(attr::kWeightDecay),
+      .step_size = *Elements<double>(values[In::kLearningRate]) / (1 - std::pow(beta1, steps)),
+      .unbias = 1 / std::sqrt(1 - std::pow(beta2, steps))};
+  for (int group = In::kFirstGroup; group < op.num_inputs(); group += In::kGroupSize) {
+    WithFloatType(values[group].dtype(), [&]<class T>(T) { Update<T>(device, coefficients, &values[group]); });
+  }
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cell->locked_value() = std::move(values[i]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace spool::internal

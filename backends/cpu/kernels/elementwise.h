@@ -1,0 +1,27 @@
+// What the CPU back end knows about the built-in elementwise ops.
+#pragma once
+
+#include <spool/abstract/strided_handle.h>
+#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/ops/elementwise.h>
+
+namespace spool::internal {
+
+inline constexpr int kMostElementwiseInputs = 3;
+
+inline bool IsBuiltInElementwise(const OpDef& def) {
+  return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;
+}
+
+// Whether the inputs and the result of a built-in elementwise op all have one dtype.
+inline bool KeepsDType(const OpDef& def) {
+#define SPOOL_KEEPS_DTYPE(Name, arity, domain, form) Form::form == Form::kArithmetic,
+  static constexpr bool kKeeps[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_KEEPS_DTYPE)};
+#undef SPOOL_KEEPS_DTYPE
+  return kKeeps[def.id - kNumCoreOps];
+}
+
+// The strides with which `array` reads as a tensor of the larger `shape`.
+Dims BroadcastStrides(const StridedHandle& array, const Shape& shape);
+
+}  // namespace spool::internal

@@ -1,0 +1,132 @@
+// MatMul and Linear: shares batches and blocks of the result among threads, for the SIMD product.
+#include <spool/abstract/message.h>
+#include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/strided_reader.h>
+
+namespace spool::internal {
+namespace {
+
+template <class T>
+MatrixView<T> LastTwoAxes(const StridedHandle& array) {
+  const Dims strides = array.strides();
+  return {static_cast<const T*>(array.data()), strides[strides.size() - 2], strides.back()};
+}
+
+// Finds each matrix of `array` in a batch of the shape that `result` has.
+StridedReader Matrices(const StridedHandle& array, const Shape& result) {
+  const int leading = result.size() - 2;
+  return {array.data(), array.dtype(), result.First(leading), BroadcastStrides(array, result).First(leading)};
+}
+
+template <class T>
+void Multiply(const CpuDevice& device, const Gemm<T>& p, T* scratch) {
+  if constexpr (std::is_floating_point_v<T>) {
+    device.simd().of<T>().gemm(p, scratch);
+  } else {
+    for (int64_t row = 0; row < p.m; ++row) {
+      T* out = p.c + row * p.c_stride;
+      std::fill_n(out, p.n, T{0});
+      for (int64_t i = 0; i < p.k; ++i) {
+        for (int64_t column = 0; column < p.n; ++column) out[column] += *p.a.At(row, i) * *p.b.At(i, column);
+      }
+    }
+  }
+}
+
+// Each element is summed in the same order wherever the cuts fall.
+template <class T>
+absl::Status MultiplyOne(const CpuDevice& device, const Gemm<T>& whole) {
+  // Threads that split the columns pack different parts of b. Those that split the rows all pack the whole of it.
+  const bool by_columns = whole.n >= kGemmPanelColumns * device.threads();
+  const int64_t unit = by_columns ? kGemmPanelColumns : kGemmTileRows;
+  const int64_t extent = by_columns ? whole.n : whole.m;
+  const int64_t units = (extent + unit - 1) / unit;
+  const int tasks = device.TasksFor(units, whole.Cost() / units);
+  const Scratch<T> scratch(device, tasks, whole.ScratchSize());
+  SPOOL_RETURN_IF_ERROR(scratch.status());
+  device.Spread(tasks, units, [&](int task, int64_t begin, int64_t end) {
+    const int64_t first = begin * unit;
+    Gemm<T> part = whole;
+    (by_columns ? part.n : part.m) = std::min(end * unit, extent) - first;
+    if (by_columns) {
+      part.b.data = whole.b.At(0, first);
+      part.c += first;
+      if (part.bias != nullptr) part.bias += first;
+    } else {
+      part.a.data = whole.a.At(first, 0);
+      part.c += first * part.c_stride;
+    }
+    Multiply(device, part, scratch[task]);
+  });
+  return absl::OkStatus();
+}
+
+template <class T>
+absl::Status MatMul(const CpuKernelCall& call) {
+  const CpuDevice& device = call.device();
+  const Shape& shape = call.output().shape();
+  const Gemm<T> first{.m = shape[shape.size() - 2],
+                      .n = shape.back(),
+                      .k = call.input(0).shape().back(),
+                      .a = LastTwoAxes<T>(call.input(0)),
+                      .b = LastTwoAxes<T>(call.input(1)),
+                      .c = call.out<T>(),
+                      .c_stride = shape.back()};
+  const int64_t batch = call.output().size() / (first.m * first.n);
+  if (batch == 1) return MultiplyOne(device, first);
+
+  const StridedReader lefts = Matrices(call.input(0), shape);
+  const StridedReader rights = Matrices(call.input(1), shape);
+  const int tasks = device.TasksFor(batch, first.Cost());
+  const Scratch<T> scratch(device, tasks, first.ScratchSize());
+  SPOOL_RETURN_IF_ERROR(scratch.status());
+  device.Spread(tasks, batch, [&](int task, int64_t begin, int64_t end) {
+    Gemm<T> one = first;
+    for (int64_t i = begin; i < end; ++i) {
+      one.a.data = reinterpret_cast<const T*>(lefts.Address(i));
+      one.b.data = reinterpret_cast<const T*>(rights.Address(i));
+      one.c = first.c + i * first.m * first.n;
+      Multiply(device, one, scratch[task]);
+    }
+  });
+  return absl::OkStatus();
+}
+
+template <class T>
+absl::Status Linear(const CpuKernelCall& call) {
+  const Shape& shape = call.output().shape();
+  Gemm<T> product{.m = shape[0],
+                  .n = shape[1],
+                  .k = call.input(0).shape()[1],
+                  .a = LastTwoAxes<T>(call.input(0)),
+                  .b = LastTwoAxes<T>(call.input(1)).Transposed(),
+                  .c = call.out<T>(),
+                  .c_stride = shape[1]};
+  Tensor dense_bias;
+  if (call.num_inputs() == 3) {
+    const StridedHandle& bias = call.input(2);
+    if (!bias.dense()) dense_bias = call.device().Copy(bias, bias.dtype());
+    if (!bias.dense() && !dense_bias.defined()) return OutOfMemory(bias.spec());
+    product.bias = static_cast<const T*>(bias.dense() ? bias.data() : ArrayOf(dense_bias).data());
+  }
+  return MultiplyOne(call.device(), product);
+}
+
+}  // namespace
+
+absl::Status MatMulKernel(const CpuKernelCall& call) {
+  switch (call.output().dtype()) {
+    case DType::kU8: return MatMul<uint8_t>(call);
+    case DType::kI32: return MatMul<int32_t>(call);
+    case DType::kI64: return MatMul<int64_t>(call);
+    default: return WithFloatType(call.output().dtype(), [&]<class T>(T) { return MatMul<T>(call); });
+  }
+}
+
+absl::Status LinearKernel(const CpuKernelCall& call) {
+  return WithFloatType(call.output().dtype(), [&]<class T>(T) { return Linear<T>(call); });
+}
+
+}  // namespace spool::internal

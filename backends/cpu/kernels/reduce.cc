@@ -1,0 +1,161 @@
+// Sum, Mean, Max and Min over any axes.
+//
+// The input is read as [outer, rows, inner], where the rows are all the reduced axes. They are folded pairwise into
+// f64 or i64 accumulators. The order of the additions follows from the input's layout alone, never from the threads.
+#include <spool/abstract/convert.h>
+#include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/strided_reader.h>
+#include <spool/ops/attributes.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace spool::internal {
+namespace {
+
+// How many neighbouring results are accumulated together.
+constexpr int64_t kWidth = 256;
+
+struct Plan {
+  StridedReader reader;
+  int64_t outer = 1;
+  int64_t rows = 1;
+  int64_t inner = 1;
+};
+
+Plan MakePlan(const StridedHandle& x, const Axes& axes) {
+  int last_reduced = -1;
+  for (const int64_t axis : axes) last_reduced = std::max(last_reduced, static_cast<int>(axis));
+  Plan plan;
+  Shape shape;
+  Dims strides;
+  const Dims own_strides = x.strides();
+  const auto append = [&](int axis, int64_t& group) {
+    shape.push_back(x.shape()[axis]);
+    strides.push_back(own_strides[axis]);
+    group *= x.shape()[axis];
+  };
+  for (int axis = 0; axis <= last_reduced; ++axis) {
+    if (!axes.Contains(axis)) append(axis, plan.outer);
+  }
+  for (int axis = 0; axis <= last_reduced; ++axis) {
+    if (axes.Contains(axis)) append(axis, plan.rows);
+  }
+  for (int axis = last_reduced + 1; axis < own_strides.size(); ++axis) append(axis, plan.inner);
+  plan.reader = StridedReader(x.data(), x.dtype(), shape, strides);
+  return plan;
+}
+
+template <class Sum>
+Sum Identity(Fold fold) {
+  using Limits = std::numeric_limits<Sum>;
+  if (fold == Fold::kSum) return 0;
+  if constexpr (Limits::has_infinity) return fold == Fold::kMin ? Limits::infinity() : -Limits::infinity();
+  return fold == Fold::kMin ? Limits::max() : Limits::min();
+}
+
+// Folds rows of `width` adjacent columns. Sum is the accumulators' type.
+template <class Sum>
+class Folder {
+ public:
+  Folder(const CpuKernelCall& call, const Plan& plan, Fold fold)
+      : plan_(plan),
+        identity_(Identity<Sum>(fold)),
+        fold_(call.device().simd().Folding(fold, call.input(0).dtype())),
+        merge_(call.device().simd().Folding(fold, DTypeOf<Sum>())) {}
+
+  // `start` is the position of the first element of the first row.
+  void Run(int64_t start, int64_t rows, int64_t width, Sum* sums) {
+    // A single column is spread over many lanes, each of which then gets as few terms as a wide row's would.
+    if (rows <= (width == 1 ? 4096 : 128)) return RunInOrder(start, rows, width, sums);
+    const int64_t half = rows / 2;
+    Sum later[kWidth];
+    Run(start, half, width, sums);
+    Run(start + half * plan_.inner, rows - half, width, later);
+    Merge(later, width, sums);
+  }
+
+  void Merge(const Sum* from, int64_t width, Sum* into) const { merge_(from, 1, width, into); }
+
+ private:
+  void RunInOrder(int64_t start, int64_t rows, int64_t width, Sum* sums) {
+    std::fill_n(sums, width, identity_);
+    const int64_t rows_per_tile = width == plan_.inner ? kTile / width : 1;
+    while (rows > 0) {
+      int64_t taken = std::min(rows, rows_per_tile);
+      if (plan_.inner == 1) taken = plan_.reader.Reach(start, taken);
+      fold_(plan_.reader.Read(start, taken * width, buffer_), taken, width, sums);
+      start += taken * plan_.inner;
+      rows -= taken;
+    }
+  }
+
+  Plan plan_;
+  Sum identity_;
+  FoldLoop fold_;
+  FoldLoop merge_;
+  TileBuffer buffer_;
+};
+
+template <class Sum>
+void Finish(const CpuKernelCall& call, int64_t rows, Sum* sums, int64_t width, int64_t position) {
+  if (call.def().id == ops::kMeanId) {
+    for (int64_t i = 0; i < width; ++i) sums[i] /= static_cast<Sum>(rows);
+  }
+  const DType dtype = call.output().dtype();
+  ConvertElements(DTypeOf<Sum>(), sums, dtype, call.out<char>() + position * SizeOf(dtype), width);
+}
+
+// With so few results, only the rows can be shared among threads.
+template <class Sum>
+void ReduceInParts(const CpuKernelCall& call, const Plan& plan, Fold fold) {
+  constexpr int64_t kParts = 8;
+  Sum sums[kParts][kWidth];
+  call.device().ParallelFor(kParts, plan.rows / kParts * plan.inner, [&](int64_t begin, int64_t end) {
+    Folder<Sum> folder(call, plan, fold);
+    for (int64_t part = begin; part < end; ++part) {
+      const int64_t first = plan.rows * part / kParts;
+      folder.Run(first * plan.inner, plan.rows * (part + 1) / kParts - first, plan.inner, sums[part]);
+    }
+  });
+  const Folder<Sum> folder(call, plan, fold);
+  for (int64_t part = 1; part < kParts; ++part) folder.Merge(sums[part], plan.inner, sums[0]);
+  Finish(call, plan.rows, sums[0], plan.inner, 0);
+}
+
+template <class Sum>
+void Reduce(const CpuKernelCall& call, Fold fold) {
+  const Plan plan = MakePlan(call.input(0), call.attr(attr::kAxes));
+  if (plan.outer == 1 && plan.inner <= kWidth && plan.rows * plan.inner >= 1 << 16) {
+    return ReduceInParts<Sum>(call, plan, fold);
+  }
+  const int64_t strips = (plan.inner + kWidth - 1) / kWidth;
+  const int64_t cost = plan.rows * std::min(plan.inner, kWidth);
+  call.device().ParallelFor(plan.outer * strips, cost, [&](int64_t begin, int64_t end) {
+    Folder<Sum> folder(call, plan, fold);
+    Sum sums[kWidth];
+    for (int64_t job = begin; job < end; ++job) {
+      const int64_t outer = job / strips;
+      const int64_t column = job % strips * kWidth;
+      const int64_t width = std::min(kWidth, plan.inner - column);
+      folder.Run(outer * plan.rows * plan.inner + column, plan.rows, width, sums);
+      Finish(call, plan.rows, sums, width, outer * plan.inner + column);
+    }
+  });
+}
+
+}  // namespace
+
+absl::Status ReduceKernel(const CpuKernelCall& call) {
+  const int id = call.def().id;
+  const Fold fold = id == ops::kMaxId ? Fold::kMax : (id == ops::kMinId ? Fold::kMin : Fold::kSum);
+  if (IsFloating(call.input(0).dtype())) {
+    Reduce<double>(call, fold);
+  } else {
+    Reduce<int64_t>(call, fold);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace spool::internal

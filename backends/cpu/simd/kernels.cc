@@ -1,0 +1,13 @@
+#include <spool/backends/cpu/simd/kernels.h>
+
+namespace spool::internal {
+
+SimdKernels BestSimdKernels() {
+  SimdKernels kernels = {};
+  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddPatchRuns, AddSoftmax, AddAdam}) {
+    add(kernels);
+  }
+  return kernels;
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,132 @@
+// The inner loops, compiled once for each instruction set and chosen when a context is created.
+#pragma once
+
+#include <spool/abstract/op_def.h>
+#include <spool/ops/op_list.h>
+
+#include <absl/types/span.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace spool::internal {
+
+#define SPOOL_ONE_MORE(...) +1  // NOLINT(bugprone-macro-parentheses)
+inline constexpr int kNumElementwiseOps = 0 SPOOL_ELEMENTWISE_OPS(SPOOL_ONE_MORE);
+#undef SPOOL_ONE_MORE
+
+// Applies an op to `count` adjacent elements of each input. The output may be one of the inputs.
+using ElementwiseLoop = void (*)(int64_t count, void* output, const void* const* inputs);
+
+enum class Fold : uint8_t { kSum, kMax, kMin };
+// Folds each column of a dense [rows, width] into its accumulator: a double for floats, and otherwise an int64_t.
+using FoldLoop = void (*)(const void* input, int64_t rows, int64_t width, void* accumulators);
+
+template <class T>
+struct MatrixView {
+  const T* At(int64_t row, int64_t column) const { return data + row * row_stride + column * column_stride; }
+  MatrixView Transposed() const { return {data, column_stride, row_stride}; }
+
+  const T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+inline constexpr int64_t kGemmTileRows = 6;
+// A multiple of the width of a tile, on every instruction set.
+inline constexpr int64_t kGemmPanelColumns = 64;
+// A packed block of b is this deep and this wide: 256 KB, which stays in the second-level cache.
+inline constexpr int64_t kGemmBlockDepth = 256;
+template <class T>
+inline constexpr int64_t kGemmBlockColumns = 1024 / sizeof(T);
+
+// In the units of CpuDevice::TasksFor.
+constexpr int64_t GemmCost(int64_t m, int64_t n, int64_t k) { return m * n * (k / 8 + 1); }
+
+// c [m, n] = a [m, k] times b [k, n], plus bias [n] or plus what c held.
+template <class T>
+struct Gemm {
+  int64_t Cost() const { return GemmCost(m, n, k); }
+  int64_t ScratchSize() const {
+    const int64_t panels = (std::min(n, kGemmBlockColumns<T>) + kGemmPanelColumns - 1) / kGemmPanelColumns;
+    return std::min(k, kGemmBlockDepth) * panels * kGemmPanelColumns;
+  }
+
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  MatrixView<T> a = {};
+  MatrixView<T> b = {};
+  T* c = nullptr;
+  int64_t c_stride = 0;
+  const T* bias = nullptr;
+  bool accumulate = false;
+};
+
+// `count` adjacent elements of a patch matrix, and where in the image the first of them comes from.
+struct PatchRun {
+  int64_t patch;
+  int64_t image;
+  int64_t count;
+};
+
+struct AdamCoefficients {
+  double beta1;
+  double beta2;
+  double eps;
+  double weight_decay;
+  // The learning rate, with the mean's bias correction.
+  double step_size;
+  // The bias correction of the root mean square.
+  double unbias;
+};
+
+template <class T>
+struct FloatKernels {
+  void (*gemm)(const Gemm<T>& product, T* scratch);
+  // Within a run, the image advances by `stride`.
+  void (*gather_runs)(absl::Span<const PatchRun> runs, int64_t stride, const T* image, T* patches);
+  void (*scatter_runs)(absl::Span<const PatchRun> runs, int64_t stride, const T* patches, T* image);
+  void (*softmax)(const T* row, int64_t width, T* result);
+  void (*log_softmax)(const T* row, int64_t width, T* result);
+  void (*adam)(const AdamCoefficients& coefficients, int64_t count, const T* gradient, T* parameter, T* mean,
+               T* mean_square);
+};
+
+struct SimdKernels {
+  // `dtype` is that of the op's last input. Null for f16, bf16, and dtypes that the op does not take.
+  ElementwiseLoop Elementwise(const OpDef& def, DType dtype) const {
+    return elementwise[def.id - kNumCoreOps][static_cast<int>(dtype)];
+  }
+  FoldLoop Folding(Fold fold, DType dtype) const { return folds[static_cast<int>(fold)][static_cast<int>(dtype)]; }
+  template <class T>
+  const FloatKernels<T>& of() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+
+  std::string_view instruction_set;
+  ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];
+  FoldLoop folds[3][kNumDTypes];
+  FloatKernels<float> f32;
+  FloatKernels<double> f64;
+};
+
+// The kernels for the best instruction set that this machine has.
+SimdKernels BestSimdKernels();
+
+// Each fills in the kernels of one file.
+void AddFloatLoops(SimdKernels& kernels);
+void AddIntegerLoops(SimdKernels& kernels);
+void AddFolds(SimdKernels& kernels);
+void AddGemm(SimdKernels& kernels);
+void AddPatchRuns(SimdKernels& kernels);
+void AddSoftmax(SimdKernels& kernels);
+void AddAdam(SimdKernels& kernels);
+
+}  // namespace spool::internal

@@ -1,0 +1,93 @@
+// Pack: a SIMD vector of floats that reads like a number. Included once for each instruction set.
+#if defined(SPOOL_SIMD_PACK_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_SIMD_PACK_INL_H_
+#undef SPOOL_SIMD_PACK_INL_H_
+#else
+#define SPOOL_SIMD_PACK_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::internal::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+struct PackMask {
+  HWY_INLINE PackMask operator!() const { return {hn::Not(bits)}; }
+  HWY_INLINE PackMask operator&(PackMask other) const { return {hn::And(bits, other.bits)}; }
+  HWY_INLINE PackMask operator|(PackMask other) const { return {hn::Or(bits, other.bits)}; }
+
+  hn::Mask<hn::ScalableTag<T>> bits;
+};
+
+template <class T>
+struct Pack {
+  using Tag = hn::ScalableTag<T>;
+  using Vector = hn::Vec<Tag>;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+  Pack() = default;
+  HWY_INLINE Pack(Vector vector) : raw(vector) {}
+  HWY_INLINE Pack(double value) : raw(hn::Set(Tag(), static_cast<T>(value))) {}
+
+  static HWY_INLINE Pack Splat(T value) { return hn::Set(Tag(), value); }
+  static HWY_INLINE Pack Load(const T* from) { return hn::LoadU(Tag(), from); }
+  HWY_INLINE void Store(T* to) const { hn::StoreU(raw, Tag(), to); }
+
+  // These touch only the first `count` elements in memory. The other lanes are loaded with `rest`, by default a value
+  // for which no function raises a floating-point exception.
+  static HWY_INLINE Pack Load(const T* from, int64_t count, T rest = 1) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    if (count >= kLanes) return Load(from);
+    T lanes[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
+    return Load(lanes);
+#else
+    const auto wanted = hn::FirstN(Tag(), count < kLanes ? count : kLanes);
+    return hn::IfThenElse(wanted, hn::MaskedLoad(wanted, Tag(), from), hn::Set(Tag(), rest));
+#endif
+  }
+  HWY_INLINE void Store(T* to, int64_t count) const {
+    if (count >= kLanes) return Store(to);
+#if HWY_MEM_OPS_MIGHT_FAULT
+    T lanes[kLanes];
+    Store(lanes);
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (i < count) to[i] = lanes[i];
+    }
+#else
+    hn::BlendedStore(raw, hn::FirstN(Tag(), count), Tag(), to);
+#endif
+  }
+
+  HWY_INLINE Pack operator-() const { return hn::Neg(raw); }
+  HWY_INLINE Pack operator+(Pack other) const { return hn::Add(raw, other.raw); }
+  HWY_INLINE Pack operator-(Pack other) const { return hn::Sub(raw, other.raw); }
+  HWY_INLINE Pack operator*(Pack other) const { return hn::Mul(raw, other.raw); }
+  HWY_INLINE Pack operator/(Pack other) const { return hn::Div(raw, other.raw); }
+  HWY_INLINE PackMask<T> operator==(Pack other) const { return {hn::Eq(raw, other.raw)}; }
+  HWY_INLINE PackMask<T> operator<(Pack other) const { return {hn::Lt(raw, other.raw)}; }
+  HWY_INLINE PackMask<T> operator<=(Pack other) const { return {hn::Le(raw, other.raw)}; }
+
+  Vector raw;
+};
+
+template <class T>
+HWY_INLINE Pack<T> Select(PackMask<T> condition, Pack<T> a, Pack<T> b) {
+  return hn::IfThenElse(condition.bits, a.raw, b.raw);
+}
+
+// a * b + c, rounded once where the instruction set can.
+template <class T>
+HWY_INLINE Pack<T> MulAdd(Pack<T> a, Pack<T> b, Pack<T> c) {
+  return hn::MulAdd(a.raw, b.raw, c.raw);
+}
+
+}  // namespace spool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,44 @@
+// The thread pool that a CPU context uses unless it is given another.
+#pragma once
+
+#include <spool/backends/cpu/thread_pool.h>
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace spool::internal {
+
+// Starts its threads on first use. It serves one caller at a time; the others run their tasks themselves.
+class WorkerPool final : public ThreadPool {
+ public:
+  explicit WorkerPool(int size) : size_(size) {}
+  ~WorkerPool() override;
+
+  int size() const override { return size_; }
+  void Run(int count, absl::FunctionRef<void(int)> task) override;
+
+ private:
+  void StartWorkers();
+  void Work();
+  void RunUnclaimedTasks();
+
+  const int size_;
+  std::vector<std::thread> workers_;
+  bool started_ = false;
+
+  std::atomic<bool> busy_ = false;
+  // Valid for whoever has claimed a task and not yet finished it.
+  const absl::FunctionRef<void(int)>* task_ = nullptr;
+  std::atomic<int> unclaimed_ = 0;
+  std::atomic<int> unfinished_ = 0;
+  // Changes when there is something for the workers to look at.
+  std::atomic<uint32_t> round_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
+// SPOOL_NUM_THREADS if it is set, and otherwise the number of cores that the process may use.
+int DefaultThreadCount();
+
+}  // namespace spool::internal
