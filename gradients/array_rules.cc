@@ -1,0 +1,89 @@
+// The rules for the ops that rearrange, reduce, index and make arrays.
+#include <spool/abstract/op_call.h>
+#include <spool/gradients/rule_tables.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/reduce.h>
+#include <spool/ops/slice.h>
+
+namespace spool::internal {
+namespace {
+
+using namespace ops;  // NOLINT(google-build-using-namespace): the table is easier to read without the prefix.
+
+Axes Inverse(const Axes& order) {
+  Axes inverse = order;
+  for (int axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+// Slice and Unslice undo each other, at the same place.
+Tensor Resliced(const OpDef& opposite, const Step& s) {
+  return OpCall(opposite, s.g()).SetAll(s.attrs()).Set(attr::kLength, s.shape(0)[s.attr(attr::kAxis)]).Run();
+}
+
+void ConcatRule(const Step& s, absl::Span<Tensor> cotangents) {
+  const int64_t axis = s.attr(attr::kAxis);
+  int64_t start = 0;
+  for (int i = 0; i < s.num_inputs(); start += s.shape(i++)[axis]) {
+    if (s.needs(i)) cotangents[i] = Slice(s.g(), axis, start, start + s.shape(i)[axis]);
+  }
+}
+
+// Lines a reduction's result up with its input.
+Tensor Unreduced(const Step& s, const Tensor& reduced) {
+  if (reduced.rank() == 0) return reduced;
+  Shape shape = s.shape(0);
+  for (const int64_t axis : s.attr(attr::kAxes)) shape[axis] = 1;
+  return Reshape(reduced, shape);
+}
+
+Tensor MeanRule(const Step& s) {
+  int64_t count = 1;
+  for (const int64_t axis : s.attr(attr::kAxes)) count *= s.shape(0)[axis];
+  return BroadcastTo(Unreduced(s, s.g() / count), s.shape(0));
+}
+
+Tensor ExtremeRule(const Step& s) {
+  const Tensor chosen = s.x() == Unreduced(s, s.y()) || IsNan(s.x());
+  return Where(chosen, Unreduced(s, s.g()) / Sum(chosen, s.attr(attr::kAxes), {.keep_dims = true}), 0);
+}
+
+Tensor GatherRule(const Step& s) {
+  return OpCall(kScatterAdd, Zeros(s.shape(0), s.dtype(0)), s.input(1), s.g()).SetAll(s.attrs()).Run();
+}
+
+// clang-format off
+constexpr RuleEntry kRules[] = {
+    {kCast,        Reads::kNothing, [](const Step& s) { return Cast(s.g(), s.dtype(0)); }},
+    {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
+    {kPermute,     Reads::kNothing, [](const Step& s) { return Permute(s.g(), Inverse(s.attr(attr::kOrder))); }},
+    {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
+    {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
+    {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},
+    {kConcat,      GradientRule::Jointly(Reads::kNothing, ConcatRule)},
+
+    {kSum,         Reads::kNothing, [](const Step& s) { return BroadcastTo(Unreduced(s, s.g()), s.shape(0)); }},
+    {kMean,        Reads::kNothing, [](const Step& s) { return MeanRule(s); }},
+    {kMax,         Reads::kInput | Reads::kOutput, [](const Step& s) { return ExtremeRule(s); }},
+    {kMin,         Reads::kInput | Reads::kOutput, [](const Step& s) { return ExtremeRule(s); }},
+
+    {kGather,      Reads::kB, [](const Step& s) { return GatherRule(s); }},
+    {kScatterAdd,  {Reads::kNothing, [](const Step& s) { return s.g(); }},
+                   {},
+                   {Reads::kB, [](const Step& s) { return OpCall(kGather, s.g(), s.input(1)).SetAll(s.attrs()).Run(); }}},
+
+    {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
+    {kIota, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
+};
+// clang-format on
+
+}  // namespace
+
+absl::Span<const RuleEntry> ArrayRules() { return kRules; }
+
+}  // namespace spool::internal

@@ -1,0 +1,77 @@
+#include <spool/abstract/public_call.h>
+#include <spool/gradients/chain_rule.h>
+#include <spool/ops/elementwise.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/reduce.h>
+
+namespace spool::internal {
+namespace {
+
+Tensor Unbroadcast(const Step& step, int input, const Tensor& cotangent) {
+  const TensorSpec wanted{step.dtype(input), step.shape(input)};
+  Shape both = cotangent.shape();
+  if (cotangent.dtype() == wanted.dtype && BroadcastWith(both, wanted.shape) && both == cotangent.shape()) {
+    return SumTo(cotangent, wanted.shape);
+  }
+  return PublicCall(step.def().name)
+      .Refuse("the rule for ", step.def().name, " gave ", cotangent, " for input ", input, ", which is ", wanted);
+}
+
+Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand direction) {
+  const auto compute = rule != nullptr ? rule->formula(input).compute : nullptr;
+  if (compute == nullptr) return MissingRule(step.def(), input);
+  Operand result = compute(step);
+  if (step.def().op_class == OpClass::kElementwise) return TimesSlope(std::move(direction), std::move(result));
+  if (!result.number()) return result.arg().Take();
+  return PublicCall(step.def().name)
+      .Refuse("the rule for ", step.def().name, " gave a slope, but it is not elementwise");
+}
+
+}  // namespace
+
+Tensor TimesSlope(Operand direction, Operand slope) {
+  if (slope.number()) {
+    const double factor = slope.number()->ToDouble();
+    if (factor == 0) return {};
+    if (factor == 1) return direction.arg().Take();
+    return factor == -1 ? -std::move(direction) : ChainProduct(std::move(direction), factor);
+  }
+  if (slope.tensor().dtype() == DType::kBool) return Where(std::move(slope), std::move(direction), 0);
+  return ChainProduct(std::move(direction), std::move(slope));
+}
+
+void Accumulate(Tensor& sum, Tensor&& term) {
+  if (!sum.defined()) {
+    sum = std::move(term);
+  } else if (term.defined()) {
+    sum = std::move(sum) + std::move(term);
+  }
+}
+
+Tensor MissingRule(const OpDef& def, int input) {
+  return PublicCall(def.name).Fail(absl::UnimplementedError(
+      Text("the op ", def.name, " has no gradient rule for input ", input,
+           "; register one in a GradientRegistry, set the op's `gradient`, or pass that input through StopGradient")));
+}
+
+void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::Span<Tensor> cotangents) {
+  const bool joint = rule != nullptr && rule->joint() != nullptr;
+  if (joint) rule->joint()(step, cotangents);
+  int last = step.num_inputs() - 1;
+  while (last > 0 && !step.needs(last)) --last;
+  for (int i = 0; i <= last; ++i) {
+    if (!step.needs(i)) continue;
+    Tensor& cotangent = cotangents[i];
+    if (!joint) {
+      const bool use_up = i == last && step.def().op_class == OpClass::kElementwise;
+      cotangent = FromFormula(rule, step, i, use_up ? Operand(std::move(first)) : Operand(first));
+    }
+    if (!cotangent.defined() || CarriesError(cotangent)) continue;
+    if (cotangent.dtype() != step.dtype(i) || cotangent.shape() != step.shape(i)) {
+      cotangent = Unbroadcast(step, i, cotangent);
+    }
+  }
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,21 @@
+// Applies gradient rules: the part of the chain rule that forward and reverse mode share.
+#pragma once
+
+#include <spool/gradients/rule.h>
+
+namespace spool::internal {
+
+// A tangent or cotangent times the slope that an elementwise formula gave. Undefined if the slope is the number 0.
+Tensor TimesSlope(Operand direction, Operand slope);
+
+// Adds `term` to `sum`. An undefined tensor stands for zero on either side.
+void Accumulate(Tensor& sum, Tensor&& term);
+
+// The error for an op that is on the path of a derivative, and has no rule for `input`.
+Tensor MissingRule(const OpDef& def, int input);
+
+// Sets cotangents[i], in the shape and dtype of input i, for each input that `step` needs. A zero stays undefined.
+// `first` is the step's first cotangent, which may be used up.
+void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::Span<Tensor> cotangents);
+
+}  // namespace spool::internal

@@ -1,0 +1,95 @@
+// GradientRule: how one op is differentiated.
+#pragma once
+
+#include <spool/abstract/operand.h>
+#include <spool/gradients/step.h>
+
+#include <absl/types/span.h>
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+namespace spool {
+
+// The values of the forward pass that a formula uses. Only those are kept for it.
+enum class Reads : uint8_t {
+  kNothing = 0,
+  kA = 1,  // Input 0.
+  kB = 2,  // Input 1.
+  kC = 4,  // Input 2.
+  kInput = kA,
+  kInputs = 15,  // All of them, however many.
+  kOutput = 16,  // All of them.
+};
+
+constexpr Reads operator|(Reads a, Reads b) { return static_cast<Reads>(static_cast<int>(a) | static_cast<int>(b)); }
+constexpr bool ReadsInput(Reads reads, int i) { return (static_cast<int>(reads) >> (i < 3 ? i : 3) & 1) != 0; }
+constexpr bool ReadsOutputs(Reads reads) { return (reads | Reads::kOutput) == reads; }
+
+// The derivative with respect to one input, as a lambda from `const Step&` that captures nothing. It is written with
+// ordinary tensor functions, and so can be differentiated in turn.
+//
+// For an elementwise op it gives the slope of the result: a tensor, a bool tensor for slopes of 0 and 1, or a C++
+// number. For any other op it gives the input's cotangent, from s.g(); an undefined tensor means zero. Either may be
+// broadcast beyond the input's shape, and is then summed back.
+struct Formula {
+  // For an input that is never differentiated, such as indices.
+  constexpr Formula() = default;
+
+  template <class Lambda>
+  constexpr Formula(Reads its_reads, Lambda) : reads(its_reads), compute(Evaluate<Lambda>) {
+    static_assert(std::is_empty_v<Lambda>, "A formula is a lambda that captures nothing");
+  }
+
+  Reads reads = Reads::kNothing;
+  Operand (*compute)(const Step& step) = nullptr;
+
+ private:
+  template <class Lambda>
+  static Operand Evaluate(const Step& step) {
+    return Lambda()(step);
+  }
+};
+
+class GradientRule {
+ public:
+  // Fills in the cotangents of the inputs that the step needs.
+  using Joint = void (*)(const Step& step, absl::Span<Tensor> cotangents);
+
+  // One formula for each input.
+  template <class Lambda>
+  constexpr GradientRule(Reads reads, Lambda only) : GradientRule(Formula(reads, only)) {}
+  constexpr GradientRule(Formula first, Formula second = {}, Formula third = {}) : formulas_{first, second, third} {}
+
+  // One function for all the inputs, where they share work or are many. It gives cotangents, never slopes.
+  static constexpr GradientRule Jointly(Reads reads, Joint joint) {
+    GradientRule rule{Formula()};
+    rule.joint_reads_ = reads;
+    rule.joint_ = joint;
+    return rule;
+  }
+
+  // The op's results are constants.
+  static constexpr GradientRule NotDifferentiable() {
+    GradientRule rule{Formula()};
+    rule.differentiable_ = false;
+    return rule;
+  }
+
+  bool differentiable() const { return differentiable_; }
+  Joint joint() const { return joint_; }
+  Formula formula(int input) const { return input < kMostFormulas ? formulas_[input] : Formula(); }
+  // What it takes to differentiate with respect to `input`.
+  Reads reads(int input) const { return joint_reads_ | formula(input).reads; }
+
+ private:
+  static constexpr int kMostFormulas = 3;
+
+  std::array<Formula, kMostFormulas> formulas_;
+  Joint joint_ = nullptr;
+  Reads joint_reads_ = Reads::kNothing;
+  bool differentiable_ = true;
+};
+
+}  // namespace spool

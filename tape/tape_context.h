@@ -1,0 +1,40 @@
+// TapeContext: runs each op in its parent, and records it on a tape.
+#pragma once
+
+#include <spool/abstract/decorator.h>
+#include <spool/gradients/registry.h>
+#include <spool/tape/tape.h>
+
+namespace spool {
+
+// The parent, the tape and the registry must outlive it.
+class TapeContext final : public DecoratorContext {
+ public:
+  static constexpr Kind kKind{"TapeContext", &DecoratorContext::kKind};
+  static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
+
+  TapeContext(AbstractContext* parent, Tape* tape, const GradientRegistry& registry)
+      : DecoratorContext(kKind, parent), tape_(tape), registry_(&registry) {}
+  TapeContext(AbstractContext* parent, Tape* tape, GradientRegistry&& temporary) = delete;
+
+  Tape& tape() const { return *tape_; }
+  const GradientRegistry& registry() const { return *registry_; }
+
+  OperationPtr CreateOperation() override;
+
+ private:
+  Tape* tape_;
+  const GradientRegistry* registry_;
+};
+
+class TapeOperation final : public DecoratorOperation {
+ public:
+  static constexpr Kind kKind{"TapeOperation", &DecoratorOperation::kKind};
+  static bool classof(const AbstractOperation* operation) { return &operation->kind() == &kKind; }
+
+  explicit TapeOperation(TapeContext* context) : DecoratorOperation(kKind, context) {}
+
+  absl::Status Execute(absl::Span<Tensor> outputs) override;
+};
+
+}  // namespace spool
