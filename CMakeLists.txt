@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(spool VERSION 0.1.0 DESCRIPTION "Automatic differentiation for C++ programs" LANGUAGES CXX)
+
+# Inside another project, Spool builds only its library, and leaves that project's settings alone.
+option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+endif()
+
+include(cmake/library.cmake)
+
+if(SPOOL_INSTALL)
+  include(cmake/install.cmake)
+endif()
+if(SPOOL_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SPOOL_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(SPOOL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,6 @@
+find_package(benchmark CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(spool_bench ${sources})
+target_link_libraries(spool_bench PRIVATE spool::spool benchmark::benchmark_main)
+spool_warnings(spool_bench)

@@ -1,0 +1,123 @@
+// Whole steps in f32, written as a user would write them. docs/performance.md describes each.
+#include <spool/spool.h>
+
+#include <benchmark/benchmark.h>
+
+#include "models.h"
+#include "timing.h"
+
+namespace spool::bench {
+namespace {
+
+// Times Adam on loss(model(x), y).
+template <class Model, class Loss>
+void Train(benchmark::State& state, const Model& model, const Loss& loss, const Tensor& inputs, const Tensor& targets) {
+  nn::Adam adam(nn::Parameters(model));
+  const auto step = [&](const Tensor& x, const Tensor& y) { return adam.Minimize([&] { return loss(model(x), y); }); };
+  Time(state, step, inputs, targets);
+}
+
+Tensor SquaredError(const Tensor& prediction, const Tensor& target) { return MseLoss(prediction, target); }
+
+Tensor Misclassification(const Tensor& logits, const Tensor& classes) {
+  return CrossEntropy(Flatten(logits, 0, -2), classes);
+}
+
+void Chain(benchmark::State& state) {
+  Generator rng(0);
+  const auto chain = [](const Tensor& x, const Tensor& w, const Tensor& b) {
+    Tensor h = x;
+    for (int i = 0; i < 100; ++i) h = Tanh(h * w + b);
+    return Sum(h);
+  };
+  const Tensor x = RandomUniform(8, rng);
+  const Tensor w = RandomUniform(8, rng);
+  Time(state, Grad<1, 2>(chain), x, w, RandomUniform(8, rng));
+}
+
+void Policy(benchmark::State& state) {
+  Generator rng(0);
+  const nn::Sequential net({nn::Linear(8, 64, rng), Tanh, nn::Linear(64, 64, rng), Tanh, nn::Linear(64, 4, rng)});
+  const Tensor x = RandomNormal({32, 8}, rng);
+  Train(state, net, SquaredError, x, RandomNormal({32, 4}, rng));
+}
+
+void Pinn(benchmark::State& state) {
+  Generator rng(0);
+  const nn::Sequential net({nn::Linear(2, 32, rng), Tanh, nn::Linear(32, 32, rng), Tanh, nn::Linear(32, 32, rng), Tanh,
+                            nn::Linear(32, 1, rng)});
+  nn::Adam adam(nn::Parameters(net));
+  const auto first_order = Grad<0, 1>([&](const Tensor& x, const Tensor& t) {
+    const Tensor u = net(Concat({x, t}, 1));
+    return WithAux{Sum(u), u};
+  });
+  const auto second_order = Grad([&](const Tensor& x, const Tensor& t) {
+    const auto [slopes, u] = first_order(x, t);
+    const auto& [u_x, u_t] = slopes;
+    return WithAux{Sum(u_x), u_t + u * u_x};
+  });
+  const auto step = [&](const Tensor& x, const Tensor& t) {
+    return adam.Minimize([&] {
+      const auto [u_xx, transport] = second_order(x, t);
+      return Mean(Square(transport - 0.01 * u_xx));
+    });
+  };
+  const Tensor x = RandomUniform({256, 1}, rng);
+  Time(state, step, x, RandomUniform({256, 1}, rng));
+}
+
+void Recurrent(benchmark::State& state) {
+  Generator rng(0);
+  const nn::Sequential net({Lstm(16, 64, rng), nn::Linear(64, 1, rng)});
+  const Tensor x = RandomNormal({32, 16, 16}, rng);
+  Train(state, net, SquaredError, x, RandomNormal({16, 1}, rng));
+}
+
+void Mlp(benchmark::State& state) {
+  Generator rng(0);
+  const nn::Sequential net(
+      {nn::Linear(784, 256, rng), Relu, nn::Linear(256, 128, rng), Relu, nn::Linear(128, 10, rng)});
+  const Tensor x = RandomUniform({128, 784}, rng);
+  Train(state, net, Misclassification, x, RandomInteger(128, 0, 10, rng));
+}
+
+void Cnn(benchmark::State& state) {
+  Generator rng(0);
+  const nn::MaxPool halve({.kernel_size = 2});
+  const nn::Sequential net({nn::Conv2d(1, 32, 3, rng, {.padding = 1}), Relu, halve,
+                            nn::Conv2d(32, 64, 3, rng, {.padding = 1}), Relu, halve, nn::Flatten(),
+                            nn::Linear(3136, 128, rng), Relu, nn::Linear(128, 10, rng)});
+  const Tensor x = RandomUniform({64, 1, 28, 28}, rng);
+  Train(state, net, Misclassification, x, RandomInteger(64, 0, 10, rng));
+}
+
+void Transformer(benchmark::State& state) {
+  Generator rng(0);
+  const Gpt net({.vocabulary = 128, .time = 64, .width = 128, .heads = 4, .blocks = 4}, rng);
+  const Tensor ids = RandomInteger({16, 64}, 0, 128, rng);
+  Train(state, net, Misclassification, ids, RandomInteger(1024, 0, 128, rng));
+}
+
+void Pointwise(benchmark::State& state) {
+  Generator rng(0);
+  const auto formula = [](const Tensor& x, const Tensor& y) {
+    return Sum(Sigmoid(x * y) * Tanh(x + y) + Exp(-(x * x)));
+  };
+  const Tensor x = RandomNormal(1 << 22, rng);
+  Time(state, Grad<0, 1>(formula), x, RandomNormal(1 << 22, rng));
+}
+
+#define SPOOL_WORKLOAD(name, function) \
+  BENCHMARK(function)->Name(name "/eager")->UseRealTime()->Unit(benchmark::kMicrosecond)
+
+SPOOL_WORKLOAD("chain", Chain);
+SPOOL_WORKLOAD("policy", Policy);
+SPOOL_WORKLOAD("pinn", Pinn);
+SPOOL_WORKLOAD("lstm", Recurrent);
+SPOOL_WORKLOAD("mlp", Mlp);
+SPOOL_WORKLOAD("cnn", Cnn);
+SPOOL_WORKLOAD("gpt", Transformer);
+SPOOL_WORKLOAD("pointwise", Pointwise);
+
+}  // namespace
+}  // namespace spool::bench

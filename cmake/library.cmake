@@ -1,0 +1,52 @@
+# The target spool::spool.
+
+set(SPOOL_FOLDERS abstract ops io gradients backends tape devices nn)
+
+find_package(absl CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# Turns on the warnings that Spool's own code is held to.
+function(spool_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Headers are included as <spool/ops/math.h>, here as they are once installed.
+set(SPOOL_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${SPOOL_INCLUDE_DIR}/spool)
+foreach(entry IN LISTS SPOOL_FOLDERS ITEMS spool.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${SPOOL_INCLUDE_DIR}/spool/${entry} SYMBOLIC)
+endforeach()
+
+list(TRANSFORM SPOOL_FOLDERS APPEND /*.cc OUTPUT_VARIABLE source_patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_patterns})
+add_library(spool STATIC ${sources})
+add_library(spool::spool ALIAS spool)
+
+set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(spool PUBLIC cxx_std_20)
+target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
+target_link_libraries(spool
+  PUBLIC absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor absl::strings
+  PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy Threads::Threads ZLIB::ZLIB)
+spool_warnings(spool)
+
+# These come after a host project's flags, and so hold whatever those are.
+target_compile_options(spool PRIVATE
+  -fno-fast-math
+  -ffp-contract=off # Multiply-adds are fused only where written, so that every path gives the same bits.
+  -fno-math-errno
+  -fwrapv # Integer tensors wrap around.
+  -fexceptions # An error handler, or a user's function, may throw through the library.
+  -frtti # Hosts with RTTI derive from Spool's classes.
+  -fno-semantic-interposition)
+target_compile_definitions(spool PRIVATE
+  Eigen=SpoolEigen # The host may use Eigen with other flags.
+  # Vectors of unknown size cannot be members. The other two would add code and no speed.
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3|HWY_AVX3_DL)")
+
+# The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.
+list(FILTER sources INCLUDE REGEX "/backends/cpu/simd/")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,31 @@
+#include <spool/abstract/public_call.h>
+#include <spool/nn/batches.h>
+#include <spool/ops/index.h>
+#include <spool/ops/slice.h>
+
+namespace spool::internal {
+
+BatchPlan::BatchPlan(absl::Span<const Tensor> columns, const nn::BatchOptions& options) : size_(options.size) {
+  PublicCall call("nn::Batches");
+  for (const Tensor& column : columns) call.Require(column);
+  const int64_t examples = columns[0].dim(0);
+  for (const Tensor& column : columns) {
+    if (column.rank() == 0) call.Refuse(column, " has no axis of examples");
+    if (column.dim(0) != examples) call.Refuse(columns[0], " and ", column, " have different numbers of examples");
+  }
+  if (size_ < 1) call.Refuse("the batch size must be positive, but it is ", size_);
+  error_ = call.error();
+  if (call.failed()) return;
+  count_ = examples / size_ + (examples % size_ != 0 && !options.drop_last ? 1 : 0);
+  if (options.shuffle != nullptr) order_ = RandomPermutation(examples, *options.shuffle);
+}
+
+Tensor BatchPlan::Cut(const Tensor& column, int64_t batch) const {
+  if (error_.defined()) return error_;
+  PublicCall call("nn::Batches");
+  if (batch < 0 || batch >= count_) return call.Refuse("there is no batch ", batch, " among ", count_);
+  const Tensor cut = Slice(order_.defined() ? order_ : column, 0, batch * size_, batch * size_ + size_);
+  return order_.defined() ? Take(column, cut) : cut;
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,14 @@
+#include <spool/nn/sequential.h>
+
+namespace spool::nn {
+
+Tensor Sequential::operator()(Tensor x) const {
+  for (const Layer& layer : layers) x = layer(std::move(x));
+  return x;
+}
+
+void Sequential::Visit(Visitor& visit) {
+  for (size_t i = 0; i < layers.size(); ++i) visit(std::to_string(i), layers[i]);
+}
+
+}  // namespace spool::nn
