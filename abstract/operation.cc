@@ -25,6 +25,8 @@ absl::Status AbstractOperation::Reset(std::string_view name) {
   return absl::OkStatus();
 }
 
+void AbstractOperation::DropLeftovers(TensorArg& input) { input = Tensor(WithoutLeftovers(input.tensor())); }
+
 void AbstractOperation::Clear() {
   inputs_.clear();
   attrs_.clear();

@@ -5,9 +5,9 @@
 #include <spool/abstract/op_def.h>
 #include <spool/abstract/operand.h>
 #include <spool/abstract/origin.h>
+#include <spool/abstract/small_vector.h>
 #include <spool/abstract/wrapper_handle.h>
 
-#include <absl/container/inlined_vector.h>
 #include <absl/status/status.h>
 #include <absl/types/span.h>
 
@@ -47,10 +47,10 @@ class AbstractOperation : public internal::Pooled {
   void AddInputList(absl::Span<const Tensor> inputs);
   // Counts no reference for an lvalue, which must then outlive the call to Execute.
   void AddInputArg(TensorArg&& input) {
-    const Tensor& plain = WithoutLeftovers(input.tensor());
-    if (&plain != &input.tensor()) [[unlikely]]
-      input = Tensor(plain);
-    inputs_.push_back(std::move(input));
+    TensorArg& added = inputs_.emplace_back(std::move(input));
+    const auto* wrapper = dyn_cast<WrapperHandle>(added.tensor().handle());
+    if (wrapper != nullptr && wrapper->left_over()) [[unlikely]]
+      DropLeftovers(added);
   }
 
   template <class T>
@@ -98,6 +98,7 @@ class AbstractOperation : public internal::Pooled {
  private:
   static const OpDef kUnset;
 
+  static void DropLeftovers(TensorArg& input);
   void Clear();
   void StoreAttr(const AttrKey& key, AttrValue&& value);
 
@@ -105,8 +106,8 @@ class AbstractOperation : public internal::Pooled {
   AbstractContext* context_;
   const OpDef* def_ = &kUnset;
   Origin origin_;
-  absl::InlinedVector<TensorArg, 4, internal::PoolAllocator<TensorArg>> inputs_;
-  absl::InlinedVector<Attribute, 6, internal::PoolAllocator<Attribute>> attrs_;
+  internal::SmallVector<TensorArg, 4> inputs_;
+  internal::SmallVector<Attribute, 6> attrs_;
 };
 
 // The deleter of owning pointers to contexts and operations.

@@ -29,7 +29,7 @@ set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
-  PUBLIC absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor absl::strings
+  PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
   PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy Threads::Threads ZLIB::ZLIB)
 spool_warnings(spool)
 

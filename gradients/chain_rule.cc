@@ -3,6 +3,7 @@
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
 #include <spool/ops/reduce.h>
 
 namespace spool::internal {
@@ -18,7 +19,7 @@ Tensor Unbroadcast(const Step& step, int input, const Tensor& cotangent) {
       .Refuse("the rule for ", step.def().name, " gave ", cotangent, " for input ", input, ", which is ", wanted);
 }
 
-Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand direction) {
+Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand&& direction) {
   const auto compute = rule != nullptr ? rule->formula(input).compute : nullptr;
   if (compute == nullptr) return MissingRule(step.def(), input);
   Operand result = compute(step);
@@ -30,7 +31,7 @@ Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operan
 
 }  // namespace
 
-Tensor TimesSlope(Operand direction, Operand slope) {
+Tensor TimesSlope(Operand&& direction, Operand&& slope) {
   if (slope.number()) {
     const double factor = slope.number()->ToDouble();
     if (factor == 0) return {};
@@ -38,7 +39,7 @@ Tensor TimesSlope(Operand direction, Operand slope) {
     return factor == -1 ? -std::move(direction) : ChainProduct(std::move(direction), factor);
   }
   if (slope.tensor().dtype() == DType::kBool) return Where(std::move(slope), std::move(direction), 0);
-  return ChainProduct(std::move(direction), std::move(slope));
+  return Elementwise(ops::kChainProduct, direction, slope);
 }
 
 void Accumulate(Tensor& sum, Tensor&& term) {
@@ -68,9 +69,7 @@ void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::S
       cotangent = FromFormula(rule, step, i, use_up ? Operand(std::move(first)) : Operand(first));
     }
     if (!cotangent.defined() || CarriesError(cotangent)) continue;
-    if (cotangent.dtype() != step.dtype(i) || cotangent.shape() != step.shape(i)) {
-      cotangent = Unbroadcast(step, i, cotangent);
-    }
+    if (!step.Fits(i, cotangent)) cotangent = Unbroadcast(step, i, cotangent);
   }
 }
 

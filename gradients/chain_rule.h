@@ -6,7 +6,7 @@
 namespace spool::internal {
 
 // A tangent or cotangent times the slope that an elementwise formula gave. Undefined if the slope is the number 0.
-Tensor TimesSlope(Operand direction, Operand slope);
+Tensor TimesSlope(Operand&& direction, Operand&& slope);
 
 // Adds `term` to `sum`. An undefined tensor stands for zero on either side.
 void Accumulate(Tensor& sum, Tensor&& term);

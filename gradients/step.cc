@@ -7,7 +7,7 @@ namespace spool {
 const Tensor& Step::g(int i) const {
   if (record_.cotangents.empty()) return Undeclared();
   Tensor& cotangent = record_.cotangents[i];
-  if (!cotangent.defined()) cotangent = Zeros(ShapeOf(record_.outputs[i]), record_.outputs[i].dtype);
+  if (!cotangent.defined()) cotangent = Zeros(Shape(SizesOf(record_.outputs[i])), record_.outputs[i].dtype);
   return cotangent;
 }
 

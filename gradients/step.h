@@ -53,11 +53,21 @@ class Step {
   const Tensor& g(int i = 0) const;
 
   // These are known for every input, and need no Reads.
-  Shape shape(int i) const { return ShapeOf(record_.inputs[i]); }
+  Shape shape(int i) const { return Shape(SizesOf(record_.inputs[i])); }
   DType dtype(int i) const { return record_.inputs[i].dtype; }
   bool needs(int i) const {
     const int32_t node = record_.inputs[i].node;
     return node >= 0 && (record_.needed == nullptr || record_.needed[node] != 0);
+  }
+
+  // Whether `tensor` has the dtype and shape of input `i`.
+  bool Fits(int i, const Tensor& tensor) const {
+    const absl::Span<const int64_t> sizes = SizesOf(record_.inputs[i]);
+    if (tensor.dtype() != dtype(i) || tensor.rank() != static_cast<int>(sizes.size())) return false;
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      if (tensor.shape()[axis] != sizes[axis]) return false;
+    }
+    return true;
   }
 
   const OpDef& def() const { return record_.def; }
@@ -73,9 +83,9 @@ class Step {
   const Tensor& Saved(const internal::StepValue& value) const {
     return value.saved.defined() ? value.saved : Undeclared();
   }
-  Shape ShapeOf(const internal::StepValue& value) const {
-    return value.saved.defined() ? value.saved.shape()
-                                 : Shape(absl::MakeConstSpan(record_.dims + value.first_dim, value.rank));
+  absl::Span<const int64_t> SizesOf(const internal::StepValue& value) const {
+    if (value.saved.defined()) return {value.saved.shape().begin(), static_cast<size_t>(value.saved.rank())};
+    return {record_.dims + value.first_dim, value.rank};
   }
   const Tensor& Undeclared() const;
 

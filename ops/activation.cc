@@ -58,9 +58,9 @@ constinit const OpDef ops::kLogSoftmax{.name = "LogSoftmax",
                                        .shape_rule = SoftmaxShape,
                                        .decomposition = DecomposeLogSoftmax};
 
-Tensor Relu(Operand x) { return Elementwise(ops::kRelu, {&x}); }
+Tensor Relu(Operand x) { return Elementwise(ops::kRelu, x); }
 
-Tensor Sigmoid(Operand x) { return Elementwise(ops::kSigmoid, {&x}); }
+Tensor Sigmoid(Operand x) { return Elementwise(ops::kSigmoid, x); }
 
 Tensor Gelu(const Tensor& x, const GeluOptions& options) {
   const PublicCall call("Gelu");

@@ -49,6 +49,11 @@ absl::Status BuiltInShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return ShapeFor(SignatureOf(op.def()), op, outputs[0]);
 }
 
+bool NeedsNoPromotion(const OpDef& def, const Tensor& a, const Tensor& b) {
+  return a.defined() && b.defined() && a.dtype() == b.dtype() && IsFloating(a.dtype()) &&
+         SignatureOf(def).domain != Domain::kBool;
+}
+
 // Promotion goes by category first: a scalar decides the dtype only if its category is above the tensors'.
 int Category(DType dtype) { return IsFloating(dtype) ? 2 : (IsInteger(dtype) ? 1 : 0); }
 
@@ -102,7 +107,17 @@ absl::Status FloatingElementwiseShape(const AbstractOperation& op, absl::Span<Te
   return ShapeFor({Domain::kFloating, Form::kArithmetic}, op, outputs[0]);
 }
 
-Tensor internal::Elementwise(const OpDef& def, std::initializer_list<Operand*> operands) {
+Tensor internal::Elementwise(const OpDef& def, Operand& x) {
+  if (!NeedsNoPromotion(def, x.tensor(), x.tensor())) return Promoted(def, {&x});
+  return OpCall(def, std::move(x.arg())).Run();
+}
+
+Tensor internal::Elementwise(const OpDef& def, Operand& a, Operand& b) {
+  if (!NeedsNoPromotion(def, a.tensor(), b.tensor())) return Promoted(def, {&a, &b});
+  return OpCall(def, std::move(a.arg()), std::move(b.arg())).Run();
+}
+
+Tensor internal::Promoted(const OpDef& def, std::initializer_list<Operand*> operands) {
   const Signature signature = SignatureOf(def);
   const absl::Span<Operand* const> values =
       absl::MakeConstSpan(operands.begin() + signature.first_value(), operands.end());

@@ -44,7 +44,10 @@ constexpr bool InDomain(DType dtype, Domain domain) {
 }
 
 // Promotes the operands to one dtype, and runs the built-in elementwise op `def` on them.
-Tensor Elementwise(const OpDef& def, std::initializer_list<Operand*> operands);
+Tensor Promoted(const OpDef& def, std::initializer_list<Operand*> operands);
+// The same, and quicker for floating tensors that need no promotion.
+Tensor Elementwise(const OpDef& def, Operand& x);
+Tensor Elementwise(const OpDef& def, Operand& a, Operand& b);
 
 }  // namespace internal
 }  // namespace spool

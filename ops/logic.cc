@@ -8,26 +8,26 @@ namespace spool {
 using internal::Elementwise;
 using internal::PublicCall;
 
-Tensor Equal(Operand a, Operand b) { return Elementwise(ops::kEqual, {&a, &b}); }
-Tensor NotEqual(Operand a, Operand b) { return Elementwise(ops::kNotEqual, {&a, &b}); }
-Tensor Less(Operand a, Operand b) { return Elementwise(ops::kLess, {&a, &b}); }
-Tensor LessEqual(Operand a, Operand b) { return Elementwise(ops::kLessEqual, {&a, &b}); }
-Tensor IsNan(Operand x) { return Elementwise(ops::kIsNan, {&x}); }
-Tensor IsInf(Operand x) { return Elementwise(ops::kIsInf, {&x}); }
-Tensor IsFinite(Operand x) { return Elementwise(ops::kIsFinite, {&x}); }
-Tensor LogicalNot(Operand x) { return Elementwise(ops::kLogicalNot, {&x}); }
-Tensor LogicalAnd(Operand a, Operand b) { return Elementwise(ops::kLogicalAnd, {&a, &b}); }
-Tensor LogicalOr(Operand a, Operand b) { return Elementwise(ops::kLogicalOr, {&a, &b}); }
-Tensor Where(Operand condition, Operand a, Operand b) { return Elementwise(ops::kWhere, {&condition, &a, &b}); }
+Tensor Equal(Operand a, Operand b) { return Elementwise(ops::kEqual, a, b); }
+Tensor NotEqual(Operand a, Operand b) { return Elementwise(ops::kNotEqual, a, b); }
+Tensor Less(Operand a, Operand b) { return Elementwise(ops::kLess, a, b); }
+Tensor LessEqual(Operand a, Operand b) { return Elementwise(ops::kLessEqual, a, b); }
+Tensor IsNan(Operand x) { return Elementwise(ops::kIsNan, x); }
+Tensor IsInf(Operand x) { return Elementwise(ops::kIsInf, x); }
+Tensor IsFinite(Operand x) { return Elementwise(ops::kIsFinite, x); }
+Tensor LogicalNot(Operand x) { return Elementwise(ops::kLogicalNot, x); }
+Tensor LogicalAnd(Operand a, Operand b) { return Elementwise(ops::kLogicalAnd, a, b); }
+Tensor LogicalOr(Operand a, Operand b) { return Elementwise(ops::kLogicalOr, a, b); }
+Tensor Where(Operand condition, Operand a, Operand b) { return internal::Promoted(ops::kWhere, {&condition, &a, &b}); }
 
 Tensor Greater(Operand a, Operand b) {
   const PublicCall call("Greater");
-  return Elementwise(ops::kLess, {&b, &a});
+  return Elementwise(ops::kLess, b, a);
 }
 
 Tensor GreaterEqual(Operand a, Operand b) {
   const PublicCall call("GreaterEqual");
-  return Elementwise(ops::kLessEqual, {&b, &a});
+  return Elementwise(ops::kLessEqual, b, a);
 }
 
 }  // namespace spool

@@ -9,7 +9,7 @@ namespace spool::internal {
 namespace {
 
 template <class T>
-using Few = absl::InlinedVector<T, 3, PoolAllocator<T>>;
+using Few = SmallVector<T, 3>;
 
 bool InHostMemory(const AbstractTensorHandle* handle) { return isa<CpuHandle>(handle) || isa<ImmediateHandle>(handle); }
 
@@ -24,20 +24,21 @@ absl::Status CpuOperation::Execute(absl::Span<Tensor> outputs) {
 // leaves nothing to infer or to adapt.
 bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
   constexpr int64_t kMostElements = 8192;
-  if (num_inputs() != def().inputs.least || outputs.size() != 1 || !KeepsDType(def())) return false;
-  const TensorSpec& spec = input(0).spec();
-  const void* elements[kMostElementwiseInputs];
-  for (int i = 0; i < num_inputs(); ++i) {
-    const auto* array = dyn_cast<CpuHandle>(input(i).handle());
-    if (array == nullptr || !array->dense() || (i > 0 && array->spec() != spec)) return false;
-    elements[i] = array->data();
-  }
-  const ElementwiseLoop loop = device_.simd().Elementwise(def(), spec.dtype);
-  const int64_t size = input(0).size();
-  if (loop == nullptr || size > kMostElements) return false;
-  Tensor result = ReuseOrAllocate(spec);
+  const int count = num_inputs();
+  if (count != def().inputs.least || outputs.size() != 1 || !KeepsDType(def())) return false;
+  const auto* first = dyn_cast<CpuHandle>(input(0).handle());
+  const auto* last = dyn_cast<CpuHandle>(input(count - 1).handle());
+  if (first == nullptr || last == nullptr || !first->dense() || !last->dense()) return false;
+  if (first->size() > kMostElements || (first != last && first->spec() != last->spec())) return false;
+  const ElementwiseLoop loop = device_.simd().Elementwise(def(), first->dtype());
+  if (loop == nullptr) return false;
+
+  Tensor result = input_arg(0).expiring() && first->writable()          ? input_arg(0).Take()
+                  : input_arg(count - 1).expiring() && last->writable() ? input_arg(count - 1).Take()
+                                                                        : device_.Allocate(first->spec());
   if (!result.defined()) return false;
-  loop(size, ArrayOf(result).data(), elements);
+  const void* const elements[] = {first->data(), last->data()};
+  loop(first->size(), ArrayOf(result).data(), elements);
   outputs[0] = std::move(result);
   return true;
 }
@@ -48,7 +49,8 @@ absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
   const bool native = kernel != nullptr || def().view != nullptr || stateful;
   if (!native && def().decomposition != nullptr) return Decompose(outputs);
 
-  Few<TensorSpec> specs(outputs.size());
+  Few<TensorSpec> specs;
+  while (specs.size() < outputs.size()) specs.emplace_back();
   SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
   absl::Status status = native ? CheckInputsAreHere() : absl::UnimplementedError("the op has no CPU kernel");
   if (status.ok()) {
@@ -116,11 +118,11 @@ absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const T
         kernel.takes_strides ||
         (array->dense() && (def().op_class != OpClass::kElementwise || array->shape() == specs[0].shape));
     if (!laid_out || (IsHalf(array->dtype()) && !kernel.takes_halves)) {
-      adapted.push_back(AdaptInput(kernel, input(i), specs[0].shape));
-      if (!adapted.back().defined()) return OutOfMemory(array->spec());
-      array = &ArrayOf(adapted.back());
+      const Tensor& copy = adapted.emplace_back(AdaptInput(kernel, input(i), specs[0].shape));
+      if (!copy.defined()) return OutOfMemory(array->spec());
+      array = &ArrayOf(copy);
     }
-    in.push_back(array);
+    in.emplace_back(array);
   }
 
   Few<Tensor> results;
@@ -128,10 +130,11 @@ absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const T
   bool any_elements = false;
   for (const TensorSpec& spec : specs) {
     const bool widen = IsHalf(spec.dtype) && !kernel.takes_halves;
-    results.push_back(widen ? device_.Allocate({DType::kF32, spec.shape}) : ReuseOrAllocate(spec));
-    if (!results.back().defined()) return OutOfMemory(spec);
-    out.push_back(&ArrayOf(results.back()));
-    any_elements |= results.back().size() > 0;
+    const Tensor& result =
+        results.emplace_back(widen ? device_.Allocate({DType::kF32, spec.shape}) : ReuseOrAllocate(spec));
+    if (!result.defined()) return OutOfMemory(spec);
+    out.emplace_back(&ArrayOf(result));
+    any_elements |= result.size() > 0;
   }
 
   if (any_elements) SPOOL_RETURN_IF_ERROR(kernel.run(CpuKernelCall(device_, def(), attrs(), in, out)));

@@ -7,13 +7,11 @@
 
 namespace spool::internal {
 
-inline constexpr int kMostElementwiseInputs = 3;
-
 inline bool IsBuiltInElementwise(const OpDef& def) {
   return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;
 }
 
-// Whether the inputs and the result of a built-in elementwise op all have one dtype.
+// Whether a built-in elementwise op is arithmetic: it has one or two inputs, and they and the result share a dtype.
 inline bool KeepsDType(const OpDef& def) {
 #define SPOOL_KEEPS_DTYPE(Name, arity, domain, form) Form::form == Form::kArithmetic,
   static constexpr bool kKeeps[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_KEEPS_DTYPE)};

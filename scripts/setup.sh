@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing, and builds in build/.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+
+say() { printf '%s\n' "$*" >&2; }
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+# Installs those of the Debian packages that are missing. Without apt, it is left to the user.
+install_packages() {
+  has_apt || return 0
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  say "Installing with apt-get: ${missing[*]}"
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      say "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}"
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  # One unreachable source need not stop the rest.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Installs what the build needs, and any packages that are named, and configures build/.
+configure() {
+  install_packages g++ cmake ninja-build ccache libabsl-dev libeigen3-dev libhwy-dev zlib1g-dev \
+    libgtest-dev libgmock-dev libbenchmark-dev nlohmann-json3-dev "$@"
+  local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
+  if [[ ! -f $build/CMakeCache.txt ]]; then
+    if command -v ninja >/dev/null; then options+=(-G Ninja); fi
+    if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+  fi
+  if ! cmake -S "$root" -B "$build" --log-level=WARNING "${options[@]}" >&2; then
+    say "Could not configure the build. README.md lists what it needs."
+    return 1
+  fi
+}
+cmake_options=()
+
+# Builds the targets that are named, or all of them.
+build() {
+  cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${@:-all}" >&2
+}
