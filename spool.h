@@ -16,6 +16,7 @@
 #include <spool/io/idx.h>
 #include <spool/nn/adam.h>
 #include <spool/nn/batches.h>
+#include <spool/nn/functional.h>
 #include <spool/nn/layers.h>
 #include <spool/nn/module.h>
 #include <spool/nn/sequential.h>
@@ -43,3 +44,12 @@
 #include <spool/tape/grad.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>
+#include <spool/transforms/batching.h>
+#include <spool/transforms/check_gradients.h>
+#include <spool/transforms/custom_gradient.h>
+#include <spool/transforms/jacobian.h>
+#include <spool/transforms/jvp.h>
+#include <spool/transforms/nan_check.h>
+#include <spool/transforms/profiler.h>
+#include <spool/transforms/substitute.h>
+#include <spool/transforms/vmap.h>

@@ -22,4 +22,10 @@ absl::Status DecoratorOperation::ExecuteInParent(absl::Span<Tensor> outputs) {
   return backing.Execute(outputs);
 }
 
+absl::Status DecoratorOperation::HandToParent(absl::Span<Tensor> outputs) {
+  AbstractOperation& backing = StartBacking();
+  for (int i = 0; i < num_inputs(); ++i) backing.AddInputArg(input_arg(i).Forward());
+  return backing.Execute(outputs);
+}
+
 }  // namespace spool

@@ -45,6 +45,8 @@ class DecoratorOperation : public AbstractOperation {
   }
   // Runs the op in the parent, on the same inputs. They stay readable here.
   absl::Status ExecuteInParent(absl::Span<Tensor> outputs);
+  // The same, but the parent may use the inputs up, so they must not be touched again.
+  absl::Status HandToParent(absl::Span<Tensor> outputs);
 
  private:
   OperationPtr backing_;

@@ -13,15 +13,16 @@
 namespace spool {
 
 class AbstractOperation;
+class BatchedOp;
 struct CpuKernel;
-struct GradientRule;
+class GradientRule;
 
 // What transforms may assume of an op.
 enum class OpClass : uint8_t {
   kGeneral,      // Nothing.
   kElementwise,  // An element of the result depends only on the inputs' elements at that place. Inputs broadcast.
   kLinear,       // Linear in its floating inputs, taken together.
-  kBilinear,     // Linear in each of its two inputs.
+  kBilinear,     // Linear in each of its first two inputs. A third is broadcast and added to their product.
   kFused,        // Means the same as its decomposition, which transforms may use in its place.
   kCall,         // Runs a function, which may use variables and draw random numbers. Transforms look inside.
   kRandom,       // Makes an array of the shape in its `shape` attribute from a generator's key.
@@ -40,6 +41,9 @@ using ShapeRule = absl::Status (*)(const AbstractOperation& op, absl::Span<Tenso
 using Decomposition = void (*)(const AbstractOperation& op, absl::Span<Tensor> outputs);
 // Turns `layout` from that of the input of `op` into that of its result. False if the elements must be copied.
 using ViewRule = bool (*)(const AbstractOperation& op, const Shape& result, ViewLayout& layout);
+
+// Runs `op` on a whole batch: see transforms/batching.h.
+using BatchRule = bool (*)(const BatchedOp& op, absl::Span<Tensor> outputs);
 
 // How many inputs an op takes.
 struct Arity {
@@ -75,6 +79,7 @@ struct OpDef {
   // An op from outside the built-in tables brings these with it.
   const CpuKernel* cpu_kernel = nullptr;
   const GradientRule* gradient = nullptr;
+  BatchRule batching = nullptr;
 };
 
 // The ops that this folder defines take the first ids.

@@ -18,6 +18,8 @@ class TensorArg {
   TensorArg() = default;
   TensorArg(const Tensor& borrowed) : tensor_(borrowed.handle_), owned_(false) {}
   TensorArg(Tensor&& taken) : tensor_(std::move(taken)) {}
+  // Such as `condition ? Exp(x) : x`, which must not be borrowed: it does not last.
+  TensorArg(const Tensor&& temporary) : tensor_(temporary) {}
   TensorArg(TensorArg&& other) noexcept : tensor_(std::move(other.tensor_)), owned_(other.owned_) {}
   TensorArg& operator=(TensorArg&& other) noexcept {
     std::swap(tensor_.handle_, other.tensor_.handle_);
@@ -51,6 +53,7 @@ class Operand {
  public:
   Operand(const Tensor& tensor) : arg_(tensor) {}
   Operand(Tensor&& tensor) : arg_(std::move(tensor)) {}
+  Operand(const Tensor&& tensor) : arg_(Tensor(tensor)) {}
   Operand(const Variable& variable) : arg_(variable.Read()) {}
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}

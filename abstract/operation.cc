@@ -88,6 +88,7 @@ absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) con
 }
 
 absl::Status AbstractOperation::Decompose(absl::Span<Tensor> outputs) const {
+  if (def_->decomposition == nullptr) return Blame(Invalid("the op has no shape rule, and no decomposition"));
   if (def_->shape_rule != nullptr) {
     internal::PooledVector<TensorSpec> specs(outputs.size());
     SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));

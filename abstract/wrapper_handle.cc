@@ -7,6 +7,7 @@ namespace {
 
 constinit std::mutex beacon_mutex;
 constinit uint64_t last_serial = 0;
+constinit thread_local int seals = 0;
 
 }  // namespace
 
@@ -25,5 +26,13 @@ void Trace::End() {
   beacon_->serial.store(0, std::memory_order_relaxed);
   beacon_->next_spare = std::exchange(spare_beacons_, beacon_);
 }
+
+absl::Status WrapperHandle::CopyToHost(void* destination) const {
+  return seals > 0 && !left_over() ? StrayError() : value_.handle()->CopyToHost(destination);
+}
+
+internal::SealedScope::SealedScope() { ++seals; }
+
+internal::SealedScope::~SealedScope() { --seals; }
 
 }  // namespace spool

@@ -54,7 +54,7 @@ class WrapperHandle : public AbstractTensorHandle {
 
   std::string_view device() const override { return value_.device(); }
   absl::Status status() const override { return value_.status(); }
-  absl::Status CopyToHost(void* destination) const override { return value_.handle()->CopyToHost(destination); }
+  absl::Status CopyToHost(void* destination) const override;
 
  protected:
   WrapperHandle(const Kind& kind, const TensorSpec& spec, const Trace& trace, Tensor&& value)
@@ -65,6 +65,20 @@ class WrapperHandle : public AbstractTensorHandle {
   uint64_t serial_;
   mutable Tensor value_;
 };
+
+namespace internal {
+
+// While this lasts, reading a tracked value on this thread is an error. It surrounds a user's kernel, whose
+// dependence on such a value no transform could see.
+class SealedScope {
+ public:
+  SealedScope();
+  SealedScope(const SealedScope&) = delete;
+  SealedScope& operator=(const SealedScope&) = delete;
+  ~SealedScope();
+};
+
+}  // namespace internal
 
 // `tensor` without the wrappers that finished transforms left on it.
 inline const Tensor& WithoutLeftovers(const Tensor& tensor) {

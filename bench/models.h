@@ -1,4 +1,4 @@
-// The models of the workloads that the library has no ready-made layers for.
+// The models that the benchmarks share, or that the library has no ready-made layers for.
 #pragma once
 
 #include <spool/spool.h>
@@ -8,6 +8,10 @@
 #include <vector>
 
 namespace spool::bench {
+
+inline nn::Sequential PolicyNet(Generator& rng) {
+  return {nn::Linear(8, 64, rng), Tanh, nn::Linear(64, 64, rng), Tanh, nn::Linear(64, 4, rng)};
+}
 
 // One LSTM layer. Maps [time, batch, in] to the last hidden state, [batch, width].
 struct Lstm {

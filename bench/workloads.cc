@@ -37,7 +37,7 @@ void Chain(benchmark::State& state) {
 
 void Policy(benchmark::State& state) {
   Generator rng(0);
-  const nn::Sequential net({nn::Linear(8, 64, rng), Tanh, nn::Linear(64, 64, rng), Tanh, nn::Linear(64, 4, rng)});
+  const nn::Sequential net = PolicyNet(rng);
   const Tensor x = RandomNormal({32, 8}, rng);
   Train(state, net, SquaredError, x, RandomNormal({32, 4}, rng));
 }

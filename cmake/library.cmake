@@ -1,10 +1,11 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS abstract ops io gradients backends tape devices nn)
+set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms devices nn)
 
 find_package(absl CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -30,7 +31,8 @@ target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
   PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
-  PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy Threads::Threads ZLIB::ZLIB)
+  PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+          absl::str_format hwy::hwy Threads::Threads ZLIB::ZLIB)
 spool_warnings(spool)
 
 # These come after a host project's flags, and so hold whatever those are.

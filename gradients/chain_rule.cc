@@ -1,5 +1,6 @@
 #include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
+#include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -8,16 +9,6 @@
 
 namespace spool::internal {
 namespace {
-
-Tensor Unbroadcast(const Step& step, int input, const Tensor& cotangent) {
-  const TensorSpec wanted{step.dtype(input), step.shape(input)};
-  Shape both = cotangent.shape();
-  if (cotangent.dtype() == wanted.dtype && BroadcastWith(both, wanted.shape) && both == cotangent.shape()) {
-    return SumTo(cotangent, wanted.shape);
-  }
-  return PublicCall(step.def().name)
-      .Refuse("the rule for ", step.def().name, " gave ", cotangent, " for input ", input, ", which is ", wanted);
-}
 
 Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand&& direction) {
   const auto compute = rule != nullptr ? rule->formula(input).compute : nullptr;
@@ -56,6 +47,16 @@ Tensor MissingRule(const OpDef& def, int input) {
            "; register one in a GradientRegistry, set the op's `gradient`, or pass that input through StopGradient")));
 }
 
+Tensor FitCotangent(const char* op, int input, const TensorSpec& wanted, const Tensor& cotangent) {
+  if (!cotangent.defined()) return Zeros(wanted.shape, wanted.dtype);
+  Shape both = cotangent.shape();
+  if (CarriesError(cotangent) ||
+      (cotangent.dtype() == wanted.dtype && BroadcastWith(both, wanted.shape) && both == cotangent.shape())) {
+    return SumTo(cotangent, wanted.shape);
+  }
+  return PublicCall(op).Refuse("the rule for ", op, " gave ", cotangent, " for input ", input, ", which is ", wanted);
+}
+
 void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::Span<Tensor> cotangents) {
   const bool joint = rule != nullptr && rule->joint() != nullptr;
   if (joint) rule->joint()(step, cotangents);
@@ -69,7 +70,8 @@ void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::S
       cotangent = FromFormula(rule, step, i, use_up ? Operand(std::move(first)) : Operand(first));
     }
     if (!cotangent.defined() || CarriesError(cotangent)) continue;
-    if (!step.Fits(i, cotangent)) cotangent = Unbroadcast(step, i, cotangent);
+    if (!step.Fits(i, cotangent))
+      cotangent = FitCotangent(step.def().name, i, {step.dtype(i), step.shape(i)}, cotangent);
   }
 }
 

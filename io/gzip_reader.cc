@@ -1,27 +1,20 @@
 #include <spool/abstract/message.h>
+#include <spool/io/file.h>
 #include <spool/io/gzip_reader.h>
 
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 
 namespace spool::internal {
-namespace {
-
-absl::Status SystemError(int number) {
-  return {absl::ErrnoToStatusCode(number), std::generic_category().message(number)};
-}
-
-}  // namespace
 
 GzipReader::~GzipReader() {
   if (file_ != nullptr) gzclose(file_);
 }
 
 absl::Status GzipReader::Open(const std::string& path) {
-  if (path.find('\0') != std::string::npos) return Invalid("the path contains a zero byte");
+  SPOOL_RETURN_IF_ERROR(CheckPath(path));
   errno = 0;
   file_ = gzopen(path.c_str(), "rbe");
   return file_ != nullptr ? absl::OkStatus() : SystemError(errno != 0 ? errno : ENOMEM);

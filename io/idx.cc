@@ -3,6 +3,7 @@
 #include <spool/abstract/context.h>
 #include <spool/abstract/error.h>
 #include <spool/abstract/message.h>
+#include <spool/io/file.h>
 #include <spool/io/gzip_reader.h>
 #include <spool/io/idx.h>
 
@@ -90,7 +91,7 @@ absl::StatusOr<Tensor> Parse(const std::string& path) try {
 absl::StatusOr<Tensor> LoadIdx(const std::string& path) {
   absl::StatusOr<Tensor> array = Parse(path);
   if (array.ok()) return array;
-  return ReportError(internal::Prefixed(Text("LoadIdx \"", absl::Utf8SafeCEscape(path), "\""), array.status()));
+  return ReportError(internal::Prefixed(internal::NamingFile("LoadIdx", path), array.status()));
 }
 
 }  // namespace spool

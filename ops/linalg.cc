@@ -76,7 +76,7 @@ constinit const OpDef ops::kMatMul{
 // (x [rows, in], weight [out, in], optional bias [out]) -> [rows, out].
 constinit const OpDef ops::kLinear{.name = "Linear",
                                    .id = kLinearId,
-                                   .op_class = OpClass::kFused,
+                                   .op_class = OpClass::kBilinear,
                                    .inputs = {2, 3},
                                    .shape_rule = LinearShape,
                                    .decomposition = DecomposeLinear};

@@ -56,6 +56,8 @@ Tensor BackwardPass::Start(absl::Span<const Tensor> targets, absl::Span<const Te
     const Tensor& target = targets[i];
     Tensor seed = seeds.empty() ? Tensor() : seeds[i];
     if (seed.defined() && seed.spec() != target.spec()) return call.Refuse("the seed for ", target, " is ", seed);
+    // Such as one that escaped from a Vmap, which would otherwise pass for a constant.
+    if (!target.ok()) return call.Fail(target.status());
     const int32_t node = tape_.NodeOf(target);
     if (node == Tape::kNone) continue;
     if (tape_.nodes_[node].deleted) return call.Refuse("target ", i, " was given to DeleteTrace");

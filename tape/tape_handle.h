@@ -20,9 +20,8 @@ class TapeHandle final : public WrapperHandle {
   absl::Status StrayError() const override {
     return absl::FailedPreconditionError(
         "a tape is tracking this tensor, but cannot see this op. Use the tensor on the thread and in the scope of its "
-        "Grad or TapeContext, and pass it as an input to a custom op or gradient instead of capturing it. For its "
-        "value "
-        "alone, call StopGradient there first");
+        "Grad or TapeContext, and pass it to a custom op as an input instead of capturing it. For its value alone, "
+        "call StopGradient there first");
   }
 
  private:

@@ -42,6 +42,13 @@ constexpr auto kKernels = [] {
 
 }  // namespace
 
+absl::Status CallKernel(const CpuKernel& kernel, AbstractContext& cpu, const CpuKernelCall& call) {
+  if (call.def().id < ops::kNumBuiltInOps) return kernel.run(call);
+  const ContextScope below_transforms(cpu);
+  const SealedScope sealed;
+  return kernel.run(call);
+}
+
 const CpuKernel* FindCpuKernel(const OpDef& def) {
   if (def.id >= ops::kNumBuiltInOps) return def.cpu_kernel;
   return kKernels[def.id].run != nullptr ? &kKernels[def.id] : nullptr;

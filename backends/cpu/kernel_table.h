@@ -1,12 +1,16 @@
 // Which kernel computes which op on the CPU.
 #pragma once
 
+#include <spool/abstract/context.h>
 #include <spool/backends/cpu/kernel.h>
 
 namespace spool::internal {
 
 // Null for an op without one: a view, an op on variables, or one that is only decomposed.
 const CpuKernel* FindCpuKernel(const OpDef& def);
+
+// Runs `kernel`. A user's may use tensors of its own: their ops run in `cpu`, where a tracked one is refused.
+absl::Status CallKernel(const CpuKernel& kernel, AbstractContext& cpu, const CpuKernelCall& call);
 
 // The kernels, each defined in kernels/.
 absl::Status ElementwiseKernel(const CpuKernelCall& call);

@@ -1,0 +1,53 @@
+// How an op runs on a whole batch of examples at once, under Vmap.
+#pragma once
+
+#include <spool/abstract/operation.h>
+
+#include <absl/types/span.h>
+
+#include <cstdint>
+
+namespace spool {
+
+// An op that was called on one example, with the tensors that stand behind its inputs. At least one of them is batched.
+//
+// A BatchRule gets this, runs in the context outside the Vmap, and sets each output with the batch as its first axis.
+// It may return false instead, to have the op decomposed, or else run on each example in turn.
+class BatchedOp {
+ public:
+  BatchedOp(const AbstractOperation& op, const Trace& trace, int64_t size) : op_(op), trace_(trace), size_(size) {}
+
+  const OpDef& def() const { return op_.def(); }
+  Attrs attrs() const { return op_.attrs(); }
+  template <class T>
+  const T& attr(const Attr<T>& key) const {
+    return op_.attr(key);
+  }
+  int num_inputs() const { return op_.num_inputs(); }
+  // The number of examples.
+  int64_t size() const { return size_; }
+
+  bool batched(int i) const;
+  // That of one example.
+  const Shape& shape(int i) const { return op_.input(i).shape(); }
+  // [size, shape...] if it is batched, and otherwise the one value that all the examples share.
+  const Tensor& input(int i) const;
+  // [size, shape...] either way.
+  Tensor Expanded(int i) const;
+  // Like input, but a batched one gets axes of size 1 after the first, up to `rank` for each example. Inputs then
+  // broadcast against each other as those of one example do.
+  Tensor Aligned(int i, int rank) const;
+
+ private:
+  const AbstractOperation& op_;
+  const Trace& trace_;
+  int64_t size_;
+};
+
+namespace internal {
+
+// The op's own rule, that of its class, or the built-in one. Null if there is none.
+BatchRule FindBatchRule(const OpDef& def);
+
+}  // namespace internal
+}  // namespace spool

@@ -1,0 +1,116 @@
+#include <spool/abstract/error.h>
+#include <spool/abstract/message.h>
+#include <spool/io/file.h>
+#include <spool/transforms/profiler.h>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <map>
+#include <ostream>
+
+namespace spool {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double Microseconds(std::chrono::nanoseconds time) { return std::chrono::duration<double, std::micro>(time).count(); }
+
+int ThreadNumber() {
+  static std::atomic<int> count = 0;
+  thread_local const int number = count++;
+  return number;
+}
+
+}  // namespace
+
+class ProfilingContext::Operation final : public DecoratorOperation {
+ public:
+  static constexpr Kind kKind{"ProfilingOperation", &DecoratorOperation::kKind};
+
+  explicit Operation(ProfilingContext* context) : DecoratorOperation(kKind, context) {}
+
+  absl::Status Execute(absl::Span<Tensor> outputs) override {
+    if (def().op_class == OpClass::kCall) return Decompose(outputs);
+    std::string inputs;
+    for (int i = 0; i < num_inputs(); ++i) inputs += internal::Text(i > 0 ? ", " : "", input(i));
+    const Clock::time_point start = Clock::now();
+    SPOOL_RETURN_IF_ERROR(HandToParent(outputs));
+    const Clock::time_point end = Clock::now();
+
+    int64_t bytes = 0;
+    if (def().view == nullptr && def().op_class != OpClass::kState) {
+      for (const Tensor& output : outputs) bytes += output.size() * SizeOf(output.dtype());
+    }
+    auto& profile = *cast<ProfilingContext>(&context());
+    const std::lock_guard lock(profile.mutex_);
+    profile.events_.push_back(
+        {def().name, ToString(origin()), inputs, start - profile.created_, end - start, bytes, ThreadNumber()});
+    return absl::OkStatus();
+  }
+};
+
+OperationPtr ProfilingContext::CreateOperation() { return OperationPtr(new Operation(this)); }
+
+std::vector<ProfileEvent> ProfilingContext::events() const {
+  const std::lock_guard lock(mutex_);
+  return events_;
+}
+
+void ProfilingContext::Clear() {
+  const std::lock_guard lock(mutex_);
+  events_.clear();
+}
+
+absl::Status ProfilingContext::WriteChromeTrace(const std::string& path) const {
+  nlohmann::json list = nlohmann::json::array();
+  for (const ProfileEvent& event : events()) {
+    list.push_back({{"name", event.op},
+                    {"cat", event.origin},
+                    {"ph", "X"},
+                    {"ts", Microseconds(event.start)},
+                    {"dur", Microseconds(event.duration)},
+                    {"pid", 0},
+                    {"tid", event.thread},
+                    {"args", {{"inputs", event.inputs}, {"bytes", event.bytes}}}});
+  }
+  const nlohmann::json trace = {{"traceEvents", std::move(list)}};
+  const absl::Status written =
+      internal::WriteFile(path, trace.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return written.ok() ? written
+                      : ReportError(internal::Prefixed(internal::NamingFile("WriteChromeTrace", path), written));
+}
+
+std::string ToString(const ProfilingContext& profile) {
+  struct Total {
+    int64_t calls = 0;
+    double microseconds = 0;
+    int64_t bytes = 0;
+  };
+  std::map<std::string, Total> by_op;
+  Total all;
+  for (const ProfileEvent& event : profile.events()) {
+    for (Total* total : {&by_op[event.op], &all}) {
+      ++total->calls;
+      total->microseconds += Microseconds(event.duration);
+      total->bytes += event.bytes;
+    }
+  }
+  std::vector<std::pair<std::string, Total>> rows(by_op.begin(), by_op.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.microseconds; });
+  rows.emplace_back("total", all);
+
+  std::string text = absl::StrFormat("%-20s %8s %12s %7s %14s\n", "op", "calls", "time (us)", "share", "bytes");
+  for (const auto& [op, total] : rows) {
+    const double share = all.microseconds > 0 ? 100 * total.microseconds / all.microseconds : 0;
+    absl::StrAppendFormat(&text, "%-20s %8d %12.1f %6.1f%% %14d\n", absl::Utf8SafeCEscape(op), total.calls,
+                          total.microseconds, share, total.bytes);
+  }
+  return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const ProfilingContext& profile) { return out << ToString(profile); }
+
+}  // namespace spool
