@@ -1,0 +1,33 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+function(spool_test_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE spool::spool)
+  target_compile_options(${name} PRIVATE -O1) # Tests spend far longer being compiled than being run.
+  spool_warnings(${name})
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/tests/(api/.*|allocation_test.cc)$")
+spool_test_program(spool_tests ${sources})
+target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(spool_tests PRIVATE
+  Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+
+# It replaces malloc, and so is a program of its own. Sanitizers replace malloc too, and turn the pools off.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  spool_test_program(allocation_test allocation_test.cc)
+  target_link_libraries(allocation_test PRIVATE GTest::gtest_main)
+  gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST)
+endif()
+
+# Each script gets the source folder, the build folder and the compiler.
+file(GLOB scripts CONFIGURE_DEPENDS project/*_test.sh)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  add_test(NAME project/${name} COMMAND ${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  set_tests_properties(project/${name} PROPERTIES COST 100)
+endforeach()

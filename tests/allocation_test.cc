@@ -1,0 +1,92 @@
+// Counts the calls to malloc and its relatives, by standing in front of the C library's.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstddef>
+
+#include "bench/models.h"
+
+static std::atomic<int64_t> mallocs = 0;
+
+extern "C" {
+void* __libc_malloc(size_t bytes);
+void* __libc_calloc(size_t count, size_t bytes);
+void* __libc_realloc(void* block, size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+void* malloc(size_t bytes) { return ++mallocs, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) { return ++mallocs, __libc_calloc(count, bytes); }
+void* realloc(void* block, size_t bytes) { return ++mallocs, __libc_realloc(block, bytes); }
+void* aligned_alloc(size_t alignment, size_t bytes) { return ++mallocs, __libc_memalign(alignment, bytes); }
+}
+
+namespace spool {
+namespace {
+
+const void* Address(const Variable& variable) { return cast<StridedHandle>(variable.Read().handle())->data(); }
+
+template <class Step>
+int64_t MallocsWhenWarm(const Step& step) {
+  for (int i = 0; i < 3; ++i) step();
+  const int64_t before = mallocs;
+  for (int i = 0; i < 20; ++i) step();
+  return mallocs - before;
+}
+
+TEST(AllocationTest, TheCounterSeesNewAndAlignedNew) {
+  EXPECT_EQ(MallocsWhenWarm([] { ::operator delete(::operator new(100)); }), 20);
+  constexpr std::align_val_t kAlignment{64};
+  EXPECT_EQ(MallocsWhenWarm([] { ::operator delete(::operator new(100, kAlignment), kAlignment); }), 20);
+}
+
+TEST(AllocationTest, AWarmPolicyStepCallsNoMallocAndCopiesNoParameter) {
+  Generator rng(0);
+  const nn::Sequential net = bench::PolicyNet(rng);
+  nn::Adam adam(nn::Parameters(net));
+  const Tensor x = RandomNormal({32, 8}, rng);
+  const Tensor y = RandomNormal({32, 4}, rng);
+  std::vector<const void*> homes;
+  for (const Variable& parameter : adam.parameters()) homes.push_back(Address(parameter));
+
+  const float first = MseLoss(net(x), y).Item<float>().value();
+  float last = first;
+  int moves = 0;
+  const auto step = [&] {
+    last = adam.Minimize([&] { return MseLoss(net(x), y); }).Item<float>().value();
+    for (size_t i = 0; i < homes.size(); ++i) moves += Address(adam.parameters()[i]) != homes[i] ? 1 : 0;
+  };
+  EXPECT_EQ(MallocsWhenWarm(step), 0);
+  EXPECT_EQ(moves, 0);
+  EXPECT_LT(last, first);
+}
+
+TEST(AllocationTest, AProductMakesNoCopyOfATransposedWeight) {
+  CpuContext cpu({.threads = 1});
+  const ContextScope scope(cpu);
+  const Tensor weight = Abs(Ones({1024, 1024}));
+  const int64_t weight_bytes = cpu.memory().live_bytes;
+  EXPECT_TRUE(Grad([&](const Tensor& x) { return Sum(Linear(x, weight)); })(Ones({8, 1024})).ok());
+  EXPECT_LT(cpu.memory().peak_bytes, weight_bytes + weight_bytes / 8);
+}
+
+TEST(AllocationTest, WarmTransformsCallNoMalloc) {
+  const Tensor x = Linspace(0, 1, 200);
+  const auto chain = [](Tensor h) {
+    for (int i = 0; i < 300; ++i) h = Tanh(h * 0.5 + 1);
+    return h;
+  };
+  EXPECT_EQ(MallocsWhenWarm([&] { Vmap(Grad(Grad(chain)))(x); }), 0);
+  EXPECT_EQ(MallocsWhenWarm([&] { Jvp(chain, x, x); }), 0);
+}
+
+TEST(AllocationTest, FreedBlocksAreCachedAndUsedAgain) {
+  CpuContext cpu;
+  const ContextScope scope(cpu);
+  EXPECT_TRUE(Abs(Ones(1024)).ok());
+  EXPECT_EQ(cpu.memory().cached_bytes, 4096);
+  const Tensor again = Abs(Ones(1000));
+  EXPECT_EQ(cpu.memory().cached_bytes, 0);
+}
+
+}  // namespace
+}  // namespace spool

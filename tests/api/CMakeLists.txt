@@ -1,0 +1,20 @@
+# A user's project. It gets Spool in the way that SPOOL_FROM names, and builds each program in this folder.
+cmake_minimum_required(VERSION 3.22)
+project(host LANGUAGES CXX)
+
+if(SPOOL_FROM STREQUAL "package")
+  find_package(spool 0.1 REQUIRED)
+elseif(SPOOL_FROM STREQUAL "subdirectory")
+  add_subdirectory(${SPOOL_SOURCE} spool)
+else()
+  include(FetchContent)
+  FetchContent_Declare(spool SOURCE_DIR ${SPOOL_SOURCE})
+  FetchContent_MakeAvailable(spool)
+endif()
+
+file(GLOB programs *.cc)
+foreach(program IN LISTS programs)
+  get_filename_component(name ${program} NAME_WE)
+  add_executable(${name} ${program})
+  target_link_libraries(${name} PRIVATE spool::spool)
+endforeach()

@@ -1,0 +1,105 @@
+#include <Eigen/Core>
+
+#include <random>
+
+#include "tests/backends/cpu/instruction_sets.h"
+#include "tests/expect.h"
+
+namespace spool {
+namespace {
+
+SPOOL_ON_EACH_INSTRUCTION_SET(ProductTest);
+
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+std::vector<double> EigenProduct(const Tensor& a, const Tensor& b) {
+  const std::vector<double> left = Values(a);
+  const std::vector<double> right = Values(b);
+  const Matrix product = Matrix::Map(left.data(), a.dim(0), a.dim(1)) * Matrix::Map(right.data(), b.dim(0), b.dim(1));
+  return {product.data(), product.data() + product.size()};
+}
+
+// 0 is dense, 1 transposed, 2 strided on both axes, and 3 one row that is broadcast.
+Tensor Stored(int layout, int64_t rows, int64_t columns, DType dtype) {
+  if (layout == 1) return Transpose(Sample({columns, rows}, 1, -1, 1, dtype));
+  if (layout == 3) return BroadcastTo(Sample(columns, 2, -1, 1, dtype), {rows, columns});
+  const Tensor dense = Sample({rows, columns}, 3, -1, 1, dtype);
+  return layout == 0 ? dense : Scattered(dense);
+}
+
+TEST_P(ProductTest, MatchesEigenAtAnySizeAndLayout) {
+  constexpr int64_t kSizes[] = {1, 2, 5, 6, 7, 13, 16, 31, 48, 64, 65, 130, 257, 530};
+  std::mt19937 engine(0);
+  for (int trial = 0; trial < 192; ++trial) {
+    const int64_t m = kSizes[engine() % 12];
+    const int64_t k = kSizes[engine() % 14];
+    const int64_t n = kSizes[engine() % 14];
+    const DType dtype = trial / 16 % 2 == 0 ? DType::kF32 : DType::kF64;
+    const Tensor a = Stored(trial % 4, m, k, dtype);
+    const Tensor b = Stored(trial / 4 % 4, k, n, dtype);
+    const double tolerance = dtype == DType::kF32 ? 2e-5 : 1e-13;
+    ASSERT_TRUE(Holds(MatMul(a, b), {m, n}, EigenProduct(a, b), tolerance)) << a.spec() << b.spec() << trial;
+    const Tensor bias = Scattered(Sample(n, 4, -1, 1, dtype));
+    ASSERT_TRUE(Holds(Linear(a, Transpose(b), bias) - bias, {m, n}, EigenProduct(a, b), tolerance)) << trial;
+  }
+}
+
+TEST_P(ProductTest, MultipliesIntegersAndHalves) {
+  const Tensor a = F64({1, 2, 3, 4, 5, 6}, {2, 3});
+  for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64, DType::kF16, DType::kBF16}) {
+    const Tensor typed = Cast(a, dtype);
+    EXPECT_TRUE(Matches(MatMul(typed, Transpose(typed)), Cast(F64({14, 32, 32, 77}, {2, 2}), dtype)));
+  }
+}
+
+// Convolution from its definition, with both gradients of Sum(y * cotangent).
+struct DirectConv {
+  DirectConv(const Tensor& x, const Tensor& w, const Tensor& cotangent, const ConvOptions& options)
+      : y(cotangent.size()), dx(x.size()), dw(w.size()) {
+    const std::vector<double> xs = Values(x);
+    const std::vector<double> ws = Values(w);
+    const std::vector<double> gs = Values(cotangent);
+    const int64_t filter_size = w.size() / w.dim(0);
+    for (int64_t out = 0; out < cotangent.size(); ++out) {
+      const int64_t filter = out / cotangent.dim(3) / cotangent.dim(2) % w.dim(0);
+      const int64_t image = out / (cotangent.size() / x.dim(0));
+      for (int64_t tap = 0; tap < filter_size; ++tap) {
+        const int64_t channel = filter / (w.dim(0) / options.groups) * w.dim(1) + tap / w.dim(3) / w.dim(2);
+        const int64_t row = out / cotangent.dim(3) % cotangent.dim(2) * options.stride[0] - options.padding[0] +
+                            tap / w.dim(3) % w.dim(2) * options.dilation[0];
+        const int64_t column =
+            out % cotangent.dim(3) * options.stride[1] - options.padding[1] + tap % w.dim(3) * options.dilation[1];
+        if (row < 0 || row >= x.dim(2) || column < 0 || column >= x.dim(3)) continue;
+        const int64_t in = ((image * x.dim(1) + channel) * x.dim(2) + row) * x.dim(3) + column;
+        y[out] += xs[in] * ws[filter * filter_size + tap];
+        dx[in] += gs[out] * ws[filter * filter_size + tap];
+        dw[filter * filter_size + tap] += gs[out] * xs[in];
+      }
+    }
+  }
+
+  std::vector<double> y, dx, dw;
+};
+
+TEST_P(ProductTest, ConvolutionAndItsGradientsMatchTheDefinition) {
+  std::mt19937 engine(0);
+  const auto up_to = [&](int most) { return static_cast<int64_t>(engine() % most + 1); };
+  for (int trial = 0; trial < 40; ++trial) {
+    const ConvOptions options{{up_to(3), up_to(2)}, {up_to(4) - 1, up_to(5) - 1}, {up_to(2), up_to(2)}, up_to(3)};
+    // The first is large enough to be cut into bands.
+    const int64_t channels = trial == 0 ? 40 : up_to(4);
+    const Tensor x = Sample({trial == 0 ? 2 : up_to(10), channels * options.groups, trial == 0 ? 90 : 4 + up_to(6),
+                             trial == 0 ? 70 : 6 + up_to(20)});
+    const Tensor w = Sample({up_to(4) * options.groups, channels, up_to(3), up_to(4)}, 1);
+    const auto [y, pullback] = Vjp([&](const Tensor& a, const Tensor& b) { return Conv(a, b, options); }, x, w);
+    const Tensor cotangent = Sample(y.shape(), 2);
+    const auto [dx, dw] = pullback(cotangent);
+    const DirectConv want(x, w, cotangent, options);
+    ASSERT_TRUE(Holds(y, y.shape(), want.y, 1e-12)) << trial;
+    ASSERT_TRUE(Holds(dx, x.shape(), want.dx, 1e-12)) << trial;
+    ASSERT_TRUE(Holds(dw, w.shape(), want.dw, 1e-12)) << trial;
+  }
+}
+
+}  // namespace
+}  // namespace spool

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# A folder includes only itself and those before it, and the public headers include no heavy library.
+set -euo pipefail
+source_dir=$1 build_dir=$2 compiler=$3
+cd "$source_dir"
+
+layers=(abstract ops io gradients backends tape transforms graph devices nn plugin)
+failed=0
+refuse() {
+  if grep -rnE "#include [<\"]$2" "$1"; then
+    echo "^ $3"
+    failed=1
+  fi
+}
+
+for i in "${!layers[@]}"; do
+  [[ -d ${layers[i]} ]] || continue
+  later=$(IFS='|' && echo "${layers[*]:i+1}")
+  refuse "${layers[i]}" "spool/($later|spool\.h)[/>]" "${layers[i]}/ comes before that"
+  refuse "${layers[i]}" '(\.\./|[a-z_/]+\.h")' "the library includes its headers as <spool/...>"
+done
+refuse backends spool/gradients/ "back ends know nothing of gradients"
+for folder in tape transforms; do refuse $folder spool/backends/ "transforms know nothing of back ends"; done
+
+if "$compiler" -std=c++20 -M -I "$build_dir/include" -x c++ spool.h | grep -E 'Eigen|hwy/|nlohmann|hash_map|unordered_map$'; then
+  echo "^ spool.h must not pull that in"
+  failed=1
+fi
+exit $failed
