@@ -30,10 +30,10 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Installs what the build needs, and any packages that are named, and configures build/.
+# Installs what the build needs, and configures build/.
 configure() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libeigen3-dev libhwy-dev zlib1g-dev \
-    libgtest-dev libgmock-dev libbenchmark-dev nlohmann-json3-dev "$@"
+    libgtest-dev libgmock-dev libbenchmark-dev nlohmann-json3-dev
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
   if [[ ! -f $build/CMakeCache.txt ]]; then
     if command -v ninja >/dev/null; then options+=(-G Ninja); fi
@@ -46,7 +46,7 @@ configure() {
 }
 cmake_options=()
 
-# Builds the targets that are named, or all of them.
+# Builds one target.
 build() {
-  cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${@:-all}" >&2
+  cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "$1" >&2
 }
