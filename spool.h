@@ -4,6 +4,7 @@
 #include <spool/abstract/context.h>
 #include <spool/abstract/decorator.h>
 #include <spool/abstract/error.h>
+#include <spool/abstract/flag.h>
 #include <spool/abstract/function.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/tensor.h>
@@ -13,6 +14,14 @@
 #include <spool/backends/cpu/kernel.h>
 #include <spool/devices/default_context.h>
 #include <spool/gradients/registry.h>
+#include <spool/graph/checkpoint.h>
+#include <spool/graph/compile.h>
+#include <spool/graph/control_flow.h>
+#include <spool/graph/graph.h>
+#include <spool/graph/graph_file.h>
+#include <spool/graph/graph_function.h>
+#include <spool/graph/passes.h>
+#include <spool/graph/tracing_context.h>
 #include <spool/io/idx.h>
 #include <spool/nn/adam.h>
 #include <spool/nn/batches.h>

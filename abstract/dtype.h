@@ -44,27 +44,22 @@ constexpr DType Widened(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtyp
 std::string_view ToString(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
+namespace internal {
+template <class T, class... Options>
+inline constexpr bool kIsOneOf = (std::is_same_v<T, Options> || ...);
+}  // namespace internal
+
 template <class T>
 constexpr DType DTypeOf() {
-  if constexpr (std::is_same_v<T, bool>)
-    return DType::kBool;
-  else if constexpr (std::is_same_v<T, uint8_t>)
-    return DType::kU8;
-  else if constexpr (std::is_same_v<T, int32_t>)
-    return DType::kI32;
-  else if constexpr (std::is_same_v<T, int64_t>)
-    return DType::kI64;
-  else if constexpr (std::is_same_v<T, Float16>)
-    return DType::kF16;
-  else if constexpr (std::is_same_v<T, BFloat16>)
-    return DType::kBF16;
-  else if constexpr (std::is_same_v<T, float>)
-    return DType::kF32;
-  else {
-    static_assert(std::is_same_v<T, double>,
-                  "An element is a float, double, Float16, BFloat16, int32_t, int64_t, uint8_t or bool");
-    return DType::kF64;
-  }
+  static_assert(internal::kIsOneOf<T, float, double, Float16, BFloat16, int32_t, int64_t, uint8_t, bool>,
+                "No dtype has elements of this type");
+  if (std::is_same_v<T, bool>) return DType::kBool;
+  if (std::is_same_v<T, uint8_t>) return DType::kU8;
+  if (std::is_same_v<T, int32_t>) return DType::kI32;
+  if (std::is_same_v<T, int64_t>) return DType::kI64;
+  if (std::is_same_v<T, Float16>) return DType::kF16;
+  if (std::is_same_v<T, BFloat16>) return DType::kBF16;
+  return std::is_same_v<T, float> ? DType::kF32 : DType::kF64;
 }
 
 // Calls `visit` with a zero of the C++ type that `dtype` stands for.

@@ -22,6 +22,9 @@ class AbstractFunction {
   int num_inputs() const { return num_inputs_; }
   int num_outputs() const { return num_outputs_; }
 
+  // Whether it is known to draw random numbers.
+  virtual bool draws() const { return false; }
+
   // Runs the function's ops in the current context. Errors are carried in the outputs.
   void Call(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
 
@@ -43,6 +46,9 @@ using FunctionBody = std::function<void(absl::Span<const Tensor> inputs, absl::S
 
 // A function that runs C++ code.
 FunctionPtr MakeFunction(std::string name, int num_inputs, int num_outputs, FunctionBody body);
+
+// Whether an op draws random numbers, itself or in a function that it holds.
+bool Draws(const OpDef& op, Attrs attrs);
 
 namespace attr {
 inline constexpr Attr<FunctionPtr> kFunction("function");

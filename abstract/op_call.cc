@@ -5,10 +5,18 @@
 
 namespace spool {
 
+OpCall& OpCall::SetDeclared(Attrs attrs) {
+  for (const Attribute& attribute : attrs) {
+    if (std::ranges::count(op_->def().attrs, attribute.key) > 0) op_->SetAttrs(Attrs({&attribute, 1}));
+  }
+  return *this;
+}
+
 void OpCall::Run(absl::Span<Tensor> outputs) {
   for (int i = 0; i < op_->num_inputs(); ++i) {
-    if (CarriesError(op_->input(i))) [[unlikely]]
+    if (CarriesError(op_->input(i))) [[unlikely]] {
       return std::fill(outputs.begin(), outputs.end(), op_->input(i));
+    }
   }
   if (absl::Status status = op_->Execute(outputs); !status.ok()) [[unlikely]] {
     std::fill(outputs.begin(), outputs.end(), ErrorTensor(std::move(status)));

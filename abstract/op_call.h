@@ -33,6 +33,8 @@ class OpCall {
     op_->SetAttrs(attrs);
     return *this;
   }
+  // Sets only those that the op declares.
+  OpCall& SetDeclared(Attrs attrs);
 
   // If an input carries an error, every result carries that one.
   void Run(absl::Span<Tensor> outputs);

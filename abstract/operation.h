@@ -49,8 +49,9 @@ class AbstractOperation : public internal::Pooled {
   void AddInputArg(TensorArg&& input) {
     TensorArg& added = inputs_.emplace_back(std::move(input));
     const auto* wrapper = dyn_cast<WrapperHandle>(added.tensor().handle());
-    if (wrapper != nullptr && wrapper->left_over()) [[unlikely]]
+    if (wrapper != nullptr && wrapper->left_over()) [[unlikely]] {
       DropLeftovers(added);
+    }
   }
 
   template <class T>

@@ -15,8 +15,9 @@ class Pool {
   void* Allocate(size_t bytes) {
     const SizeClass size = ClassOf(bytes);
     FreeBlock* block = heads_[size.index];
-    if (block == nullptr) [[unlikely]]
+    if (block == nullptr) [[unlikely]] {
       return New(size.bytes);
+    }
     heads_[size.index] = block->next;
     room_ += size.bytes;
     return block;
@@ -24,8 +25,9 @@ class Pool {
 
   void Free(void* block, size_t bytes) noexcept {
     const SizeClass size = ClassOf(bytes);
-    if (size.bytes > room_) [[unlikely]]
+    if (size.bytes > room_) [[unlikely]] {
       return Delete(block);
+    }
     room_ -= size.bytes;
     heads_[size.index] = new (block) FreeBlock{heads_[size.index]};
   }

@@ -21,8 +21,9 @@ class PublicCall {
   }
 
   void Require(const Tensor& argument) {
-    if (!argument.defined() || CarriesError(argument)) [[unlikely]]
+    if (!argument.defined() || CarriesError(argument)) [[unlikely]] {
       Reject(argument);
+    }
   }
   // For an argument that may be left undefined.
   void Allow(const Tensor& argument) {

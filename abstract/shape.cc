@@ -41,6 +41,12 @@ Dims Dims::Then(const Dims& more) const {
   return result;
 }
 
+Dims Dims::Permuted(const Dims& order) const {
+  Dims result;
+  for (const int64_t position : order) result.push_back(values_[position]);
+  return result;
+}
+
 void Dims::CopyTailFrom(const Dims& other) { std::copy(other.begin() + kHead, other.end(), begin() + kHead); }
 
 absl::Status CheckShape(const Shape& shape) {
@@ -66,6 +72,16 @@ Dims DenseStrides(const Shape& shape) {
     step *= shape[axis];
   }
   return strides;
+}
+
+bool AreDense(const Shape& shape, const Dims& strides) {
+  bool dense = true;
+  int64_t step = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    dense &= shape[axis] == 1 || strides[axis] == step;
+    step *= shape[axis];
+  }
+  return dense || step == 0;
 }
 
 std::string ToString(const Dims& dims) {

@@ -77,6 +77,8 @@ class Dims {
   Dims With(int64_t position, int64_t value) const;
   Dims Without(int64_t position) const;
   Dims Then(const Dims& more) const;
+  // Entry i is the one at order[i].
+  Dims Permuted(const Dims& order) const;
 
   friend bool operator==(const Dims& a, const Dims& b) {
     if (a.size_ != b.size_) return false;
@@ -122,6 +124,9 @@ absl::Status CheckShape(const Shape& shape);
 
 // The steps between neighbours along each axis, in elements, for row-major storage with no gaps.
 Dims DenseStrides(const Shape& shape);
+
+// Whether `strides` give that storage. Those of axes of size 1, and of an empty tensor, do not matter.
+bool AreDense(const Shape& shape, const Dims& strides);
 
 // "[2,3]" and "f32[2,3]".
 std::string ToString(const Dims& dims);

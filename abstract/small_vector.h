@@ -38,8 +38,9 @@ class SmallVector {
   // The arguments must not refer to an element.
   template <class... Args>
   T& emplace_back(Args&&... args) {
-    if (size_ == capacity_) [[unlikely]]
+    if (size_ == capacity_) [[unlikely]] {
       Grow();
+    }
     T* added = new (data_ + size_) T(std::forward<Args>(args)...);
     ++size_;
     return *added;

@@ -6,14 +6,7 @@
 namespace spool {
 
 StridedHandle::StridedHandle(const Kind& kind, const TensorSpec& spec, void* data, const Dims& strides)
-    : AbstractTensorHandle(kind, spec), data_(data), strides_(strides) {
-  if (size() == 0) return;
-  int64_t step = 1;
-  for (int axis = strides.size() - 1; axis >= 0; --axis) {
-    dense_ &= spec.shape[axis] == 1 || strides[axis] == step;
-    step *= spec.shape[axis];
-  }
-}
+    : AbstractTensorHandle(kind, spec), data_(data), dense_(AreDense(spec.shape, strides)), strides_(strides) {}
 
 void Number::Store(DType dtype, void* destination) const {
   if (dtype_ == DType::kF64) {

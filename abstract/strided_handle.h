@@ -23,6 +23,9 @@ class StridedHandle : public AbstractTensorHandle {
   StridedHandle(const Kind& kind, const TensorSpec& spec, void* data) : AbstractTensorHandle(kind, spec), data_(data) {}
   StridedHandle(const Kind& kind, const TensorSpec& spec, void* data, const Dims& strides);
 
+  // For a handle that only describes memory to kernels, and that no tensor refers to.
+  void set_data(void* data) { data_ = data; }
+
  private:
   void* data_;
   bool dense_ = true;

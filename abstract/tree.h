@@ -51,10 +51,6 @@ concept HasFields = requires(T tree) {
   tree.Fields();
 };
 template <class T>
-concept MapLike = requires {
-  typename T::mapped_type;
-};
-template <class T>
 concept TupleLike = requires {
   std::tuple_size<T>::value;
 };
@@ -83,27 +79,36 @@ auto KeepAux(Replacement replacement, Result result) {
   }
 }
 
+// Calls `on_tensor` on each tensor in `tree`, and `on_plain` on all else that tells it from another tree of its type:
+// the sizes of its containers, its keys, and its numbers and strings.
+template <class Tree, class OnTensor, class OnPlain>
+void WalkTree(Tree& tree, const OnTensor& on_tensor, const OnPlain& on_plain) {
+  [[maybe_unused]] const auto walk = [&](auto& part) { WalkTree(part, on_tensor, on_plain); };
+  if constexpr (std::is_same_v<Tree, Tensor>) {
+    on_tensor(tree);
+  } else if constexpr (HasFields<Tree>) {
+    auto fields = tree.Fields();
+    walk(fields);
+  } else if constexpr (kIsOptional<Tree>) {
+    on_plain(tree.has_value());
+    if (tree.has_value()) walk(*tree);
+  } else if constexpr (TupleLike<Tree>) {
+    std::apply([&](auto&... parts) { (walk(parts), ...); }, tree);
+  } else if constexpr (Owning<Tree> && !PlainLeaf<Tree>) {
+    on_plain(tree.size());
+    for (auto& part : tree) walk(part);
+  } else {
+    static_assert(PlainLeaf<Tree>, "Not a tree of tensors: see <spool/abstract/tree.h>");
+    on_plain(tree);
+  }
+}
+
 }  // namespace internal
 
 // Calls `visit` on each tensor in `tree`, in order. It may replace them.
 template <class Tree, class Visit>
 void ForEachTensor(Tree& tree, const Visit& visit) {
-  if constexpr (std::is_same_v<Tree, Tensor>) {
-    visit(tree);
-  } else if constexpr (internal::HasFields<Tree>) {
-    auto fields = tree.Fields();
-    ForEachTensor(fields, visit);
-  } else if constexpr (internal::kIsOptional<Tree>) {
-    if (tree.has_value()) ForEachTensor(*tree, visit);
-  } else if constexpr (internal::MapLike<Tree>) {
-    for (auto& entry : tree) ForEachTensor(entry.second, visit);
-  } else if constexpr (internal::TupleLike<Tree>) {
-    std::apply([&](auto&... parts) { (ForEachTensor(parts, visit), ...); }, tree);
-  } else if constexpr (internal::Owning<Tree> && !internal::PlainLeaf<Tree>) {
-    for (auto& part : tree) ForEachTensor(part, visit);
-  } else {
-    static_assert(internal::PlainLeaf<Tree>, "Not a tree of tensors: see <spool/abstract/tree.h>");
-  }
+  internal::WalkTree(tree, visit, [](const auto&) {});
 }
 
 namespace internal {

@@ -45,6 +45,12 @@ Variable::Variable(const Tensor& initial) : cell_(MakeTensor<internal::VariableC
   if (CarriesError(stored)) cell_ = std::move(stored);
 }
 
+Variable Variable::FromCell(const Tensor& cell) {
+  Variable variable;
+  if (isa<internal::VariableCell>(cell.handle())) variable.cell_ = cell;
+  return variable;
+}
+
 Tensor Variable::Read() const { return OpCall(ops::kReadVariable, cell_).Run(); }
 
 absl::Status Variable::Assign(const Tensor& value) const {

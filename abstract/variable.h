@@ -33,6 +33,8 @@ class Variable {
 
   // The cell itself, as the input of an op that reads or writes it.
   const Tensor& cell() const { return cell_; }
+  // The reverse. Undefined for any other tensor.
+  static Variable FromCell(const Tensor& cell);
 
  private:
   Tensor cell_;

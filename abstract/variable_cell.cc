@@ -22,7 +22,11 @@ void VariableCell::Store(Tensor value) const {
 
 absl::Status VariableCell::CopyToHost(void* destination) const {
   const Tensor value = Load();
-  return value.defined() ? value.handle()->CopyToHost(destination) : value.status();
+  return value.defined() ? value.handle()->CopyToHost(destination) : NeverAssigned();
+}
+
+absl::Status NeverAssigned() {
+  return absl::FailedPreconditionError("the variable was created in a traced function, and has no value outside it");
 }
 
 absl::Status CheckIsCell(const Tensor& tensor) {

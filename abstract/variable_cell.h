@@ -34,6 +34,9 @@ class VariableCell final : public AbstractTensorHandle {
   mutable Tensor value_;
 };
 
+// The error for a cell that is empty.
+absl::Status NeverAssigned();
+
 // Refuses a tensor that is not a variable's cell.
 absl::Status CheckIsCell(const Tensor& tensor);
 

@@ -9,12 +9,20 @@
 namespace spool::bench {
 namespace {
 
+// A compiled step takes its data as arguments, so none of its work can be folded away.
+template <class Step, class... Data>
+void TimeStep(benchmark::State& state, bool compiled, const Step& step, const Data&... data) {
+  if (compiled) return Time(state, Compile(step), data...);
+  Time(state, step, data...);
+}
+
 // Times Adam on loss(model(x), y).
 template <class Model, class Loss>
-void Train(benchmark::State& state, const Model& model, const Loss& loss, const Tensor& inputs, const Tensor& targets) {
+void Train(benchmark::State& state, bool compiled, const Model& model, const Loss& loss, const Tensor& inputs,
+           const Tensor& targets) {
   nn::Adam adam(nn::Parameters(model));
   const auto step = [&](const Tensor& x, const Tensor& y) { return adam.Minimize([&] { return loss(model(x), y); }); };
-  Time(state, step, inputs, targets);
+  TimeStep(state, compiled, step, inputs, targets);
 }
 
 Tensor SquaredError(const Tensor& prediction, const Tensor& target) { return MseLoss(prediction, target); }
@@ -23,7 +31,7 @@ Tensor Misclassification(const Tensor& logits, const Tensor& classes) {
   return CrossEntropy(Flatten(logits, 0, -2), classes);
 }
 
-void Chain(benchmark::State& state) {
+void Chain(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const auto chain = [](const Tensor& x, const Tensor& w, const Tensor& b) {
     Tensor h = x;
@@ -32,17 +40,17 @@ void Chain(benchmark::State& state) {
   };
   const Tensor x = RandomUniform(8, rng);
   const Tensor w = RandomUniform(8, rng);
-  Time(state, Grad<1, 2>(chain), x, w, RandomUniform(8, rng));
+  TimeStep(state, compiled, Grad<1, 2>(chain), x, w, RandomUniform(8, rng));
 }
 
-void Policy(benchmark::State& state) {
+void Policy(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const nn::Sequential net = PolicyNet(rng);
   const Tensor x = RandomNormal({32, 8}, rng);
-  Train(state, net, SquaredError, x, RandomNormal({32, 4}, rng));
+  Train(state, compiled, net, SquaredError, x, RandomNormal({32, 4}, rng));
 }
 
-void Pinn(benchmark::State& state) {
+void Pinn(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const nn::Sequential net({nn::Linear(2, 32, rng), Tanh, nn::Linear(32, 32, rng), Tanh, nn::Linear(32, 32, rng), Tanh,
                             nn::Linear(32, 1, rng)});
@@ -63,52 +71,53 @@ void Pinn(benchmark::State& state) {
     });
   };
   const Tensor x = RandomUniform({256, 1}, rng);
-  Time(state, step, x, RandomUniform({256, 1}, rng));
+  TimeStep(state, compiled, step, x, RandomUniform({256, 1}, rng));
 }
 
-void Recurrent(benchmark::State& state) {
+void Recurrent(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const nn::Sequential net({Lstm(16, 64, rng), nn::Linear(64, 1, rng)});
   const Tensor x = RandomNormal({32, 16, 16}, rng);
-  Train(state, net, SquaredError, x, RandomNormal({16, 1}, rng));
+  Train(state, compiled, net, SquaredError, x, RandomNormal({16, 1}, rng));
 }
 
-void Mlp(benchmark::State& state) {
+void Mlp(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const nn::Sequential net(
       {nn::Linear(784, 256, rng), Relu, nn::Linear(256, 128, rng), Relu, nn::Linear(128, 10, rng)});
   const Tensor x = RandomUniform({128, 784}, rng);
-  Train(state, net, Misclassification, x, RandomInteger(128, 0, 10, rng));
+  Train(state, compiled, net, Misclassification, x, RandomInteger(128, 0, 10, rng));
 }
 
-void Cnn(benchmark::State& state) {
+void Cnn(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const nn::MaxPool halve({.kernel_size = 2});
   const nn::Sequential net({nn::Conv2d(1, 32, 3, rng, {.padding = 1}), Relu, halve,
                             nn::Conv2d(32, 64, 3, rng, {.padding = 1}), Relu, halve, nn::Flatten(),
                             nn::Linear(3136, 128, rng), Relu, nn::Linear(128, 10, rng)});
   const Tensor x = RandomUniform({64, 1, 28, 28}, rng);
-  Train(state, net, Misclassification, x, RandomInteger(64, 0, 10, rng));
+  Train(state, compiled, net, Misclassification, x, RandomInteger(64, 0, 10, rng));
 }
 
-void Transformer(benchmark::State& state) {
+void Transformer(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const Gpt net({.vocabulary = 128, .time = 64, .width = 128, .heads = 4, .blocks = 4}, rng);
   const Tensor ids = RandomInteger({16, 64}, 0, 128, rng);
-  Train(state, net, Misclassification, ids, RandomInteger(1024, 0, 128, rng));
+  Train(state, compiled, net, Misclassification, ids, RandomInteger(1024, 0, 128, rng));
 }
 
-void Pointwise(benchmark::State& state) {
+void Pointwise(benchmark::State& state, bool compiled) {
   Generator rng(0);
   const auto formula = [](const Tensor& x, const Tensor& y) {
     return Sum(Sigmoid(x * y) * Tanh(x + y) + Exp(-(x * x)));
   };
   const Tensor x = RandomNormal(1 << 22, rng);
-  Time(state, Grad<0, 1>(formula), x, RandomNormal(1 << 22, rng));
+  TimeStep(state, compiled, Grad<0, 1>(formula), x, RandomNormal(1 << 22, rng));
 }
 
-#define SPOOL_WORKLOAD(name, function) \
-  BENCHMARK(function)->Name(name "/eager")->UseRealTime()->Unit(benchmark::kMicrosecond)
+#define SPOOL_WORKLOAD(name, function)                                                                          \
+  BENCHMARK_CAPTURE(function, eager, false)->Name(name "/eager")->UseRealTime()->Unit(benchmark::kMicrosecond); \
+  BENCHMARK_CAPTURE(function, compiled, true)->Name(name "/compiled")->UseRealTime()->Unit(benchmark::kMicrosecond)
 
 SPOOL_WORKLOAD("chain", Chain);
 SPOOL_WORKLOAD("policy", Policy);

@@ -1,6 +1,6 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms devices nn)
+set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn)
 
 find_package(absl CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)

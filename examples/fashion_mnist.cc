@@ -86,12 +86,12 @@ Tensor CountCorrect(const Tensor& logits, const Tensor& labels) { return Sum(Arg
 
 absl::Status Train(const nn::Sequential& model, const Examples& train, int64_t batch_size, spool::Generator& rng) {
   nn::Adam adam(nn::Parameters(model));
-  const auto step = [&](const Tensor& images, const Tensor& labels) {
+  const auto step = spool::Compile([&](const Tensor& images, const Tensor& labels) {
     return adam.Minimize([&] {
       const Tensor logits = model(images);
       return spool::WithAux{CrossEntropy(logits, labels), CountCorrect(logits, labels)};
     });
-  };
+  });
 
   const int epochs = absl::GetFlag(FLAGS_epochs);
   for (int epoch = 0; epoch < epochs; ++epoch) {
@@ -176,7 +176,8 @@ int main(int argc, char** argv) {
                         : Run();
   if (status.ok()) return 0;
   absl::FPrintF(stderr, "fashion_mnist: %s\n", status.message());
-  if (absl::IsNotFound(status))
+  if (absl::IsNotFound(status)) {
     absl::FPrintF(stderr, "Name the data's folder with --data, or let scripts/run fetch it.\n");
+  }
   return 1;
 }

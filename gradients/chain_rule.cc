@@ -67,11 +67,12 @@ void PullBack(const GradientRule* rule, const Step& step, Tensor& first, absl::S
     Tensor& cotangent = cotangents[i];
     if (!joint) {
       const bool use_up = i == last && step.def().op_class == OpClass::kElementwise;
-      cotangent = FromFormula(rule, step, i, use_up ? Operand(std::move(first)) : Operand(first));
+      cotangent = FromFormula(rule, step, i, use_up ? Operand(std::exchange(first, {})) : Operand(first));
     }
     if (!cotangent.defined() || CarriesError(cotangent)) continue;
-    if (!step.Fits(i, cotangent))
+    if (!step.Fits(i, cotangent)) {
       cotangent = FitCotangent(step.def().name, i, {step.dtype(i), step.shape(i)}, cotangent);
+    }
   }
 }
 

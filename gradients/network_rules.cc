@@ -17,12 +17,8 @@ using namespace ops;  // NOLINT(google-build-using-namespace): the table is easi
 // Runs a relative of the step's op over the same windows, to give the cotangent of `input`.
 template <class... Operands>
 Tensor Windowed(const OpDef& relative, const Step& s, int input, const Operands&... operands) {
-  OpCall call(relative, operands...);
-  for (const Attribute& attribute : s.attrs()) {
-    if (attribute.key != &attr::kShape) call.SetAll(Attrs({&attribute, 1}));
-  }
-  if (&relative != &kConv && &relative != &kAvgPool) call.Set(attr::kShape, s.shape(input));
-  return call.Run();
+  const Attribute shape(&attr::kShape, s.shape(input));
+  return OpCall(relative, operands...).SetDeclared(s.attrs()).SetDeclared(Attrs({&shape, 1})).Run();
 }
 
 Tensor MaxPoolRule(const Step& s) {

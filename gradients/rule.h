@@ -57,6 +57,9 @@ class GradientRule {
   // Fills in the cotangents of the inputs that the step needs.
   using Joint = void (*)(const Step& step, absl::Span<Tensor> cotangents);
 
+  // Fills in the tangents of the results from those of the inputs, of which a zero is undefined.
+  using Forward = void (*)(const Step& step, absl::Span<const Tensor> of_inputs, absl::Span<Tensor> tangents);
+
   // One formula for each input.
   template <class Lambda>
   constexpr GradientRule(Reads reads, Lambda only) : GradientRule(Formula(reads, only)) {}
@@ -77,6 +80,14 @@ class GradientRule {
     return rule;
   }
 
+  // For the rare op whose forward derivative cannot be had from its reverse rule. It can read every value.
+  constexpr GradientRule WithForward(Forward forward) const {
+    GradientRule rule = *this;
+    rule.forward_ = forward;
+    return rule;
+  }
+
+  Forward forward() const { return forward_; }
   bool differentiable() const { return differentiable_; }
   Joint joint() const { return joint_; }
   Formula formula(int input) const { return input < kMostFormulas ? formulas_[input] : Formula(); }
@@ -88,6 +99,7 @@ class GradientRule {
 
   std::array<Formula, kMostFormulas> formulas_;
   Joint joint_ = nullptr;
+  Forward forward_ = nullptr;
   Reads joint_reads_ = Reads::kNothing;
   bool differentiable_ = true;
 };

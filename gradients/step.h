@@ -10,6 +10,9 @@
 #include <cstdint>
 
 namespace spool {
+
+class GradientRegistry;
+
 namespace internal {
 
 // One input or output of a recorded op.
@@ -37,6 +40,7 @@ class Step {
     absl::Span<Tensor> cotangents = {};
     // For each node, whether its gradient is needed. Null if all are.
     const uint8_t* needed = nullptr;
+    const GradientRegistry* registry = nullptr;
   };
 
   explicit Step(const Record& record) : record_(record) {}
@@ -70,6 +74,8 @@ class Step {
     return true;
   }
 
+  // The rules in use, for an op that differentiates a function of its own. Null stands for the default.
+  const GradientRegistry* registry() const { return record_.registry; }
   const OpDef& def() const { return record_.def; }
   int num_inputs() const { return static_cast<int>(record_.inputs.size()); }
   int num_outputs() const { return static_cast<int>(record_.outputs.size()); }

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <fcntl.h>
 #include <filesystem>
+#include <memory>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -40,6 +41,22 @@ absl::Status SystemError(int errno_value) {
 
 absl::Status CheckPath(const std::string& path) {
   return path.find('\0') == std::string::npos ? absl::OkStatus() : Invalid("the path contains a zero byte");
+}
+
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  SPOOL_RETURN_IF_ERROR(CheckPath(path));
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (file == nullptr) return SystemError(errno);
+  constexpr size_t kChunk = 1 << 16;
+  std::string contents;
+  for (size_t got = kChunk; got == kChunk;) {
+    const size_t start = contents.size();
+    contents.resize(start + kChunk);
+    got = std::fread(contents.data() + start, 1, kChunk, file.get());
+    if (std::ferror(file.get()) != 0) return SystemError(errno);
+    contents.resize(start + got);
+  }
+  return contents;
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view contents) {

@@ -18,8 +18,9 @@ void Initialise(Layer& layer, const Shape& shape, Generator& generator, const Op
   const double bound = fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0;
   const UniformOptions range{.low = -bound, .high = bound, .dtype = options.dtype};
   layer.weight = Variable(RandomUniform(shape, generator, range));
-  if (options.bias && !CarriesError(layer.weight.cell()))
+  if (options.bias && !CarriesError(layer.weight.cell())) {
     layer.bias = Variable(RandomUniform(shape[0], generator, range));
+  }
 }
 
 Tensor ReadIfDefined(const Variable& variable) { return variable.defined() ? variable.Read() : Tensor(); }
@@ -59,6 +60,11 @@ Tensor Conv2d::operator()(const Tensor& x) const { return Conv(x, weight, ReadIf
 void Conv2d::Visit(Visitor& visit) {
   visit("weight", weight);
   visit("bias", bias);
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+  Generator same_stream = generator;
+  return training.Get() ? spool::Dropout(x, rate, same_stream) : x;
 }
 
 Tensor Flatten::operator()(const Tensor& x) const { return spool::Flatten(x, 1); }

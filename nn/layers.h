@@ -66,6 +66,18 @@ struct AvgPool {
   AvgPoolOptions options;
 };
 
+// Applies Dropout in training mode, and does nothing in evaluation mode.
+struct Dropout {
+  Dropout(double drop_rate, Generator& stream) : rate(drop_rate), generator(stream) {}
+
+  Tensor operator()(const Tensor& x) const;
+  void Visit(Visitor& visit) { visit.TrainingMode(training); }
+
+  double rate;
+  Generator generator;
+  Flag training{true};
+};
+
 // Maps [batch, ...] to [batch, the rest].
 struct Flatten {
   Tensor operator()(const Tensor& x) const;

@@ -5,7 +5,7 @@
 namespace spool {
 
 void nn::Visitor::operator()(std::string_view name, Variable& parameter) {
-  if (parameter.defined()) callback_(prefix_ + std::string(name), parameter);
+  if (parameter.defined() && callback_) callback_(prefix_ + std::string(name), parameter);
 }
 
 size_t nn::Visitor::Enter(std::string_view name) {

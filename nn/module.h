@@ -11,6 +11,7 @@
 // Copying a module shares its variables.
 #pragma once
 
+#include <spool/abstract/flag.h>
 #include <spool/abstract/variable.h>
 
 #include <functional>
@@ -34,7 +35,16 @@ class Visitor {
  public:
   using Callback = std::function<void(const std::string& name, Variable& parameter)>;
 
-  explicit Visitor(Callback callback) : callback_(std::move(callback)) {}
+  using ModeCallback = std::function<void(Flag& training)>;
+
+  // Either may be empty.
+  explicit Visitor(Callback callback, ModeCallback on_mode = {})
+      : callback_(std::move(callback)), on_mode_(std::move(on_mode)) {}
+
+  // For a module that works differently in training: the flag that SetTraining is to set.
+  void TrainingMode(Flag& training) {
+    if (on_mode_) on_mode_(training);
+  }
 
   // An undefined variable, such as an absent bias, is skipped.
   void operator()(std::string_view name, Variable& parameter);
@@ -64,6 +74,7 @@ class Visitor {
   size_t Enter(std::string_view name);
 
   Callback callback_;
+  ModeCallback on_mode_;
   std::string prefix_;
 };
 
@@ -92,6 +103,13 @@ std::vector<Variable> Parameters(const M& module) {
   std::vector<Variable> parameters;
   for (NamedParameter& named : NamedParameters(module)) parameters.push_back(std::move(named.variable));
   return parameters;
+}
+
+// Puts all the parts of `module` in training mode, as they start, or in evaluation mode.
+template <Module M>
+void SetTraining(const M& module, bool training) {
+  Visitor set({}, [training](const Flag& flag) { flag.Set(training); });
+  const_cast<M&>(module).Visit(set);
 }
 
 }  // namespace spool::nn

@@ -36,8 +36,9 @@ void Optimizer::Refuse(const char* why) {
 std::vector<Variable> Optimizer::NewState() const {
   std::vector<Variable> state;
   state.reserve(parameters_.size());
-  for (const Variable& parameter : parameters_)
+  for (const Variable& parameter : parameters_) {
     state.emplace_back(Zeros(parameter.shape(), Widened(parameter.dtype())));
+  }
   return state;
 }
 

@@ -31,6 +31,9 @@ inline constexpr Attr<int64_t> kGroups("groups");
 inline constexpr Attr<bool> kCeilMode("ceil_mode");
 inline constexpr Attr<bool> kCountIncludePad("count_include_pad");
 
+// The name of a unary op, or empty.
+inline constexpr Attr<std::string> kActivation("activation");
+
 inline constexpr Attr<int64_t> kLow("low");
 inline constexpr Attr<int64_t> kHigh("high");
 

@@ -12,15 +12,13 @@ absl::Status CastShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   return absl::OkStatus();
 }
 
-bool SameLayout(const AbstractOperation&, const Shape&, ViewLayout&) { return true; }
-
 }  // namespace
 
 constinit const OpDef ops::kCast{
     .name = "Cast", .id = kCastId, .op_class = OpClass::kLinear, .attrs = {&attr::kDType}, .shape_rule = CastShape};
 
 constinit const OpDef ops::kStopGradient{
-    .name = "StopGradient", .id = kStopGradientId, .shape_rule = SameAsInputShape, .view = SameLayout};
+    .name = "StopGradient", .id = kStopGradientId, .shape_rule = SameAsInputShape, .view = SameLayoutView};
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;

@@ -46,24 +46,18 @@ bool ReshapeView(const AbstractOperation& op, const Shape& result, ViewLayout& l
   return true;
 }
 
-Dims Permuted(const Dims& dims, const Axes& order) {
-  Dims result;
-  for (const int64_t axis : order) result.push_back(dims[axis]);
-  return result;
-}
-
 absl::Status PermuteShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const Tensor& x = op.input(0);
   const Axes& order = op.attr(attr::kOrder);
   bool complete = order.size() == x.rank();
   for (int axis = 0; axis < x.rank(); ++axis) complete &= order.Contains(axis);
   if (!complete) return Invalid(order, " does not name each axis of ", x, " once");
-  outputs[0] = {x.dtype(), Permuted(x.shape(), order)};
+  outputs[0] = {x.dtype(), x.shape().Permuted(order)};
   return absl::OkStatus();
 }
 
 bool PermuteView(const AbstractOperation& op, const Shape&, ViewLayout& layout) {
-  layout.strides = Permuted(layout.strides, op.attr(attr::kOrder));
+  layout.strides = layout.strides.Permuted(op.attr(attr::kOrder));
   return true;
 }
 

@@ -40,8 +40,9 @@ Tensor ClassLoss(const Tensor& log_probabilities, const Tensor& classes, int axi
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   PublicCall call("MseLoss", input, target);
-  if (input.shape() != target.shape())
+  if (input.shape() != target.shape()) {
     call.Refuse("the shapes of the input ", input, " and target ", target, " differ");
+  }
   return call.failed() ? call.error() : Reduced(Square(input - target), options.reduction);
 }
 

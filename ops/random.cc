@@ -74,8 +74,9 @@ Generator::Generator(uint64_t seed) : state_(Constant<int64_t>({static_cast<int6
 Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options) {
   PublicCall call("RandomUniform");
   const double width = options.high - options.low;
-  if (!(width >= 0 && std::isfinite(width)))
+  if (!(width >= 0 && std::isfinite(width))) {
     return call.Refuse("no range runs from ", options.low, " to ", options.high);
+  }
   Tensor unit = UnitUniform(shape, options.dtype, generator);
   return options.low == 0 && width == 1 ? unit : std::move(unit) * width + options.low;
 }

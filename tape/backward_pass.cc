@@ -37,8 +37,9 @@ Tensor BackwardPass::Start(absl::Span<const Tensor> targets, absl::Span<const Te
     call.Fail(absl::FailedPreconditionError(
         "an earlier call consumed the tape; to compute several gradients, create it with {.persistent = true}"));
   }
-  if (!seeds.empty() && seeds.size() != targets.size())
+  if (!seeds.empty() && seeds.size() != targets.size()) {
     call.Refuse("got ", seeds.size(), " seeds for ", targets.size(), " targets");
+  }
   if (room != sources.size()) call.Refuse("got ", sources.size(), " sources, but room for ", room, " gradients");
   if (call.failed()) return call.error();
 
@@ -112,7 +113,8 @@ Tensor BackwardPass::Visit(const Tape::Entry& entry) {
                    .outputs = outputs,
                    .dims = tape_.dims_.data(),
                    .cotangents = {of_outputs_.data(), outputs.size()},
-                   .needed = needs_.data()});
+                   .needed = needs_.data(),
+                   .registry = tape_.registry_});
   PullBack(entry.rule, step, of_outputs_[0], {of_inputs_.data(), inputs.size()});
   for (size_t i = 0; i < outputs.size(); ++i) of_outputs_[i] = {};
   for (int i = 0; i < entry.num_inputs; ++i) {

@@ -16,8 +16,9 @@ using internal::VariableCell;
 
 void CheckWatchable(PublicCall& call, const Trace& trace, const Tensor& tensor) {
   if (trace.ended()) call.Fail(absl::FailedPreconditionError("the tape has finished; use a new one"));
-  if (!IsFloating(tensor.dtype()))
+  if (!IsFloating(tensor.dtype())) {
     call.Refuse("cannot differentiate with respect to ", tensor, ", which is not floating");
+  }
 }
 
 }  // namespace

@@ -104,6 +104,7 @@ class Tape {
   friend class internal::BackwardPass;
   friend class internal::Recording;
   friend class PauseRecording;
+  friend class TapeContext;
 
   static constexpr int32_t kNone = -1;
 
@@ -142,6 +143,8 @@ class Tape {
   bool consumed_ = false;
   int pauses_ = 0;
   int64_t forgotten_ = 0;
+  // That of the latest TapeContext for this tape.
+  const GradientRegistry* registry_ = nullptr;
   Trace trace_;
   internal::PooledVector<Entry> entries_;
   internal::PooledVector<Node> nodes_;

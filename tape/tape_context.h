@@ -14,7 +14,9 @@ class TapeContext final : public DecoratorContext {
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
   TapeContext(AbstractContext* parent, Tape* tape, const GradientRegistry& registry)
-      : DecoratorContext(kKind, parent), tape_(tape), registry_(&registry) {}
+      : DecoratorContext(kKind, parent), tape_(tape), registry_(&registry) {
+    tape->registry_ = &registry;
+  }
   TapeContext(AbstractContext* parent, Tape* tape, GradientRegistry&& temporary) = delete;
 
   Tape& tape() const { return *tape_; }

@@ -39,7 +39,7 @@ TEST(AllocationTest, TheCounterSeesNewAndAlignedNew) {
   EXPECT_EQ(MallocsWhenWarm([] { ::operator delete(::operator new(100, kAlignment), kAlignment); }), 20);
 }
 
-TEST(AllocationTest, AWarmPolicyStepCallsNoMallocAndCopiesNoParameter) {
+void ExpectThriftyPolicyStep(bool compiled) {
   Generator rng(0);
   const nn::Sequential net = bench::PolicyNet(rng);
   nn::Adam adam(nn::Parameters(net));
@@ -51,13 +51,26 @@ TEST(AllocationTest, AWarmPolicyStepCallsNoMallocAndCopiesNoParameter) {
   const float first = MseLoss(net(x), y).Item<float>().value();
   float last = first;
   int moves = 0;
+  const auto eager_step = [&](const Tensor& input) { return adam.Minimize([&] { return MseLoss(net(input), y); }); };
+  const auto compiled_step = Compile(eager_step);
   const auto step = [&] {
-    last = adam.Minimize([&] { return MseLoss(net(x), y); }).Item<float>().value();
+    last = (compiled ? compiled_step(x) : eager_step(x)).Item<float>().value();
     for (size_t i = 0; i < homes.size(); ++i) moves += Address(adam.parameters()[i]) != homes[i] ? 1 : 0;
   };
   EXPECT_EQ(MallocsWhenWarm(step), 0);
   EXPECT_EQ(moves, 0);
   EXPECT_LT(last, first);
+}
+
+TEST(AllocationTest, AWarmPolicyStepCallsNoMallocAndCopiesNoParameter) { ExpectThriftyPolicyStep(/*compiled=*/false); }
+
+TEST(AllocationTest, AWarmCompiledStepCallsNoMallocAndCopiesNoParameter) { ExpectThriftyPolicyStep(/*compiled=*/true); }
+
+TEST(AllocationTest, WarmCompiledControlFlowCallsNoMalloc) {
+  const auto body = [](const Tensor& c, const Tensor& x) { return std::pair(Cond(x > 0, Sin, Neg, c * x), c); };
+  const auto f = Compile(Grad([&](const Tensor& x) { return Scan(body, Ones({}), x).first; }));
+  const Tensor x = Linspace(-1, 1, 10);
+  EXPECT_EQ(MallocsWhenWarm([&] { f(x); }), 0);
 }
 
 TEST(AllocationTest, AProductMakesNoCopyOfATransposedWeight) {

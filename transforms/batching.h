@@ -9,13 +9,15 @@
 
 namespace spool {
 
-// An op that was called on one example, with the tensors that stand behind its inputs. At least one of them is batched.
+// An op that was called on one example, with the tensors that stand behind its inputs. At least one of them is batched,
+// or the op draws random numbers.
 //
 // A BatchRule gets this, runs in the context outside the Vmap, and sets each output with the batch as its first axis.
 // It may return false instead, to have the op decomposed, or else run on each example in turn.
 class BatchedOp {
  public:
-  BatchedOp(const AbstractOperation& op, const Trace& trace, int64_t size) : op_(op), trace_(trace), size_(size) {}
+  BatchedOp(const AbstractOperation& op, const Trace& trace, int64_t size, bool same_draws)
+      : op_(op), trace_(trace), size_(size), same_draws_(same_draws) {}
 
   const OpDef& def() const { return op_.def(); }
   Attrs attrs() const { return op_.attrs(); }
@@ -26,6 +28,7 @@ class BatchedOp {
   int num_inputs() const { return op_.num_inputs(); }
   // The number of examples.
   int64_t size() const { return size_; }
+  bool same_draws() const { return same_draws_; }
 
   bool batched(int i) const;
   // That of one example.
@@ -38,10 +41,16 @@ class BatchedOp {
   // broadcast against each other as those of one example do.
   Tensor Aligned(int i, int rank) const;
 
+  // Says that the rule gives this output without the batch axis, since it is the same for every example.
+  void MarkShared(int output) const { shared_.push_back(output); }
+  bool shared(int output) const;
+
  private:
   const AbstractOperation& op_;
   const Trace& trace_;
   int64_t size_;
+  bool same_draws_;
+  mutable internal::PooledVector<int> shared_;
 };
 
 namespace internal {

@@ -234,12 +234,14 @@ absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs,
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!floating(outputs[i])) continue;
     SPOOL_RETURN_IF_ERROR(outputs[i].status());
-    if (outputs[i].dtype() != DType::kF64)
+    if (outputs[i].dtype() != DType::kF64) {
       return Refuse("output ", i, " is ", outputs[i], ", but the function must compute in f64");
+    }
     subject.output_names.push_back(Text("output ", i));
   }
-  if (subject.inputs.empty() || subject.output_names.empty())
+  if (subject.inputs.empty() || subject.output_names.empty()) {
     return Refuse("needs a floating input and a floating output");
+  }
   Generator generator(options.seed);
   return Checker(subject, options, generator).Run();
 }

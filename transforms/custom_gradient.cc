@@ -1,5 +1,5 @@
 // The forward function runs as ordinary code, on inputs that no derivative tracks. One op then ties its results to
-// the real inputs: (inputs..., results...) -> results, with the user's pullback as an attribute.
+// the real inputs.
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
@@ -10,13 +10,19 @@
 
 #include <algorithm>
 
-namespace spool::internal {
+namespace spool {
+namespace internal {
 namespace {
 
 constexpr char kName[] = "CustomGradient";
 
 absl::Status ResultShapes(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const int first = op.num_inputs() - static_cast<int>(outputs.size());
+  const FunctionPtr& pullback = op.attr(attr::kFunction);
+  if (pullback == nullptr || pullback->num_outputs() != first ||
+      pullback->num_inputs() != op.num_inputs() + std::ssize(outputs)) {
+    return Invalid("the inputs or results do not fit its function");
+  }
   for (int i = first; i < op.num_inputs(); ++i) outputs[i - first] = op.input(i).spec();
   return absl::OkStatus();
 }
@@ -61,15 +67,6 @@ bool BatchPullback(const BatchedOp& op, absl::Span<Tensor> outputs) {
 
 constexpr GradientRule kRule = GradientRule::Jointly(Reads::kInputs | Reads::kOutput, CallPullback);
 
-constexpr OpDef kAttachGradient{.name = kName,
-                                .inputs = {0, Arity::kAny},
-                                .outputs = OpDef::kAnyOutputs,
-                                .attrs = {&attr::kFunction},
-                                .shape_rule = ResultShapes,
-                                .decomposition = PassResults,
-                                .gradient = &kRule,
-                                .batching = BatchPullback};
-
 }  // namespace
 
 TensorList Detached(absl::Span<const Tensor> inputs) {
@@ -88,15 +85,16 @@ TensorList AttachGradient(absl::Span<const Tensor> inputs, absl::Span<const Tens
     const absl::Span<Tensor> all = absl::MakeSpan(copies);
     const TensorList given = pullback(all.first(in), all.subspan(in, out), all.last(out));
     PublicCall call(kName);
-    if (given.size() != in)
+    if (given.size() != in) {
       call.Refuse("the backward function gave ", given.size(), " tensors for ", in, " in the arguments");
+    }
     for (size_t i = 0; i < in; ++i) {
       cotangents[i] =
           call.failed() ? call.error() : FitCotangent(kName, static_cast<int>(i), arguments[i].spec(), given[i]);
     }
   };
   TensorList outputs(out);
-  OpCall(kAttachGradient)
+  OpCall(ops::kCustomGradient)
       .AddAll(inputs)
       .AddAll(results)
       .Set(attr::kFunction, MakeFunction(kName, static_cast<int>(in + 2 * out), static_cast<int>(in), std::move(body)))
@@ -104,4 +102,15 @@ TensorList AttachGradient(absl::Span<const Tensor> inputs, absl::Span<const Tens
   return outputs;
 }
 
-}  // namespace spool::internal
+}  // namespace internal
+
+constinit const OpDef ops::kCustomGradient{.name = internal::kName,
+                                           .inputs = {0, Arity::kAny},
+                                           .outputs = OpDef::kAnyOutputs,
+                                           .attrs = {&attr::kFunction},
+                                           .shape_rule = internal::ResultShapes,
+                                           .decomposition = internal::PassResults,
+                                           .gradient = &internal::kRule,
+                                           .batching = internal::BatchPullback};
+
+}  // namespace spool

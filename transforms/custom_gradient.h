@@ -9,6 +9,11 @@
 #include <utility>
 
 namespace spool {
+namespace ops {
+// (inputs..., results...) -> the results, whose pullback is its `function`.
+extern const OpDef kCustomGradient;
+}  // namespace ops
+
 namespace internal {
 
 // Maps (inputs, results, cotangents of the results) to the cotangents of the inputs.
@@ -17,13 +22,6 @@ using FlatPullback = std::function<TensorList(absl::Span<Tensor>, absl::Span<Ten
 TensorList Detached(absl::Span<const Tensor> inputs);
 // `results`, now depending on `inputs` through `pullback`.
 TensorList AttachGradient(absl::Span<const Tensor> inputs, absl::Span<const Tensor> results, FlatPullback pullback);
-
-// The structure of a tree, which keeps none of its tensors alive.
-template <class Tree>
-Tree Emptied(Tree tree) {
-  ForEachTensor(tree, [](Tensor& leaf) { leaf = {}; });
-  return tree;
-}
 
 }  // namespace internal
 

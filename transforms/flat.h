@@ -33,6 +33,13 @@ Tree Rebuilt(Tree tree, absl::Span<Tensor> leaves) {
   return tree;
 }
 
+// The structure of a tree, which keeps none of its tensors alive.
+template <class Tree>
+Tree Emptied(Tree tree) {
+  ForEachTensor(tree, [](Tensor& leaf) { leaf = {}; });
+  return tree;
+}
+
 // Maps the tensors of a tree like `argument` to those that `f` gives for it, without any auxiliary part. It keeps the
 // last whole result.
 template <class F, class Tree>
@@ -56,5 +63,19 @@ class Flattened {
   const Tree& argument_;
   mutable std::optional<Result> result_;
 };
+
+// Gives f(args...) as `transform` makes it. That gets `f` as a function of the tensors in the arguments, and those
+// tensors. It must call the function, and give a replacement for each tensor in its result.
+template <class Transform, class F, class... Args>
+auto ThroughLeaves(const Transform& transform, const F& f, const Args&... args) {
+  std::tuple<std::decay_t<const Args>...> trees(args...);
+  std::optional<std::decay_t<decltype(f(args...))>> result;
+  const auto flat = [&](absl::Span<Tensor> leaves) {
+    SetLeaves(trees, leaves);
+    return Leaves(result.emplace(std::apply(f, std::as_const(trees))));
+  };
+  TensorList replacements = transform(flat, Leaves(trees));
+  return Rebuilt(*std::move(result), absl::MakeSpan(replacements));
+}
 
 }  // namespace spool::internal

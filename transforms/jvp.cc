@@ -10,12 +10,14 @@ Tensor CheckDirections(const char* function, absl::Span<const Tensor> primals, a
   PublicCall call(function);
   for (const Tensor& primal : primals) call.Require(primal);
   for (const Tensor& tangent : tangents) call.Require(tangent);
-  if (primals.size() != tangents.size())
+  if (primals.size() != tangents.size()) {
     return call.Refuse("got ", tangents.size(), " tangents for ", primals.size(), " tensors");
+  }
   for (size_t i = 0; i < primals.size(); ++i) {
     const Tensor& primal = primals[i];
-    if (!IsFloating(primal.dtype()))
+    if (!IsFloating(primal.dtype())) {
       call.Refuse("cannot differentiate with respect to ", primal, ", which is not floating");
+    }
     if (primal.spec() != tangents[i].spec()) call.Refuse("the tangent for ", primal, " is ", tangents[i]);
   }
   return call.error();

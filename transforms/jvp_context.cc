@@ -28,6 +28,7 @@ class Linearised {
           StepValue{.saved = Value(i), .node = Dual(i) != nullptr ? i : -1, .dtype = Value(i).dtype()});
     }
     for (const Tensor& output : outputs_) values_.emplace_back(StepValue{.saved = output, .dtype = output.dtype()});
+    if (rule != nullptr && rule->forward() != nullptr) return FromForwardRule(*rule, tangents);
     if (op_class == OpClass::kElementwise && rule != nullptr && rule->joint() == nullptr) {
       return FromSlopes(*rule, tangents[0]);
     }
@@ -44,7 +45,8 @@ class Linearised {
             .attrs = op_.attrs(),
             .inputs = values.first(op_.num_inputs()),
             .outputs = values.subspan(op_.num_inputs()),
-            .cotangents = cotangents};
+            .cotangents = cotangents,
+            .registry = &context_.registry()};
   }
 
   void OfLinear(absl::Span<Tensor> tangents) const {
@@ -77,8 +79,15 @@ class Linearised {
       const auto slope = rule.formula(i).compute;
       Accumulate(tangent, slope != nullptr ? TimesSlope(Dual(i)->tangent(), slope(step)) : MissingRule(op_.def(), i));
     }
-    if (tangent.defined() && tangent.shape() != outputs_[0].shape())
+    if (tangent.defined() && tangent.shape() != outputs_[0].shape()) {
       tangent = BroadcastTo(tangent, outputs_[0].shape());
+    }
+  }
+
+  void FromForwardRule(const GradientRule& rule, absl::Span<Tensor> tangents) const {
+    TensorList of_inputs;
+    for (int i = 0; i < op_.num_inputs(); ++i) of_inputs.push_back(Dual(i) != nullptr ? Dual(i)->tangent() : Tensor());
+    rule.forward()(Step(Record({})), of_inputs, tangents);
   }
 
   // The reverse rule is linear in the cotangents, so differentiating it with respect to them transposes it.

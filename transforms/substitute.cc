@@ -17,8 +17,9 @@ class SubstituteOperation final : public DecoratorOperation {
     for (int i = 0; i < num_inputs() && def().op_class == OpClass::kState; ++i) {
       const Tensor* value = cast<SubstituteContext>(&context())->Find(input(i));
       if (value == nullptr) continue;
-      if (&def() != &ops::kReadVariable)
+      if (&def() != &ops::kReadVariable) {
         return Blame(Invalid("cannot change a variable while a tensor stands in for it"));
+      }
       SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
       outputs[0] = *value;
       return absl::OkStatus();
@@ -33,8 +34,9 @@ SubstituteContext::SubstituteContext(const char* function, absl::Span<const Vari
                                      absl::Span<const Tensor> values)
     : DecoratorContext(kKind, &CurrentContext()) {
   PublicCall call(function);
-  if (variables.size() != values.size())
+  if (variables.size() != values.size()) {
     call.Refuse("got ", values.size(), " tensors for ", variables.size(), " variables");
+  }
   for (size_t i = 0; i < variables.size() && !call.failed(); ++i) {
     call.Require(variables[i].cell());
     call.Require(values[i]);

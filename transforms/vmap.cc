@@ -34,8 +34,9 @@ Batch Prepare(const char* function, absl::Span<const Tensor> inputs, const VmapO
     call.Require(input);
     if (input.rank() == 0) call.Refuse("cannot map over ", input, ", which has no axes; mark it kUnbatched in in_axes");
     const int64_t examples = input.dim(call.Axis(input, axis));
-    if (examples != size.value_or(examples))
+    if (examples != size.value_or(examples)) {
       call.Refuse("axis ", axis, " of ", input, " has ", examples, " examples, not ", *size);
+    }
     size = examples;
     if (!call.failed()) batch.inputs[i] = MoveAxis(WithoutLeftovers(input), axis, 0);
   }

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <tuple>
 #include <utility>
 
 namespace spool {
@@ -38,22 +37,17 @@ TensorList FlatVmap(const char* function, FlatFunction f, absl::Span<const Tenso
 template <class F>
 auto Vmap(F f, const VmapOptions& options = {}) {
   return [f = std::move(f), options](const auto&... args) {
-    std::tuple<std::decay_t<decltype(args)>...> trees(args...);
     internal::PooledVector<int> arguments;
     int position = 0;
-    std::apply(
-        [&](auto&... tree) {
-          ((ForEachTensor(tree, [&](Tensor&) { arguments.push_back(position); }), ++position), ...);
-        },
-        trees);
-    std::optional<std::decay_t<decltype(f(args...))>> result;
-    const auto flat = [&](absl::Span<Tensor> examples) {
-      internal::SetLeaves(trees, examples);
-      return internal::Leaves(result.emplace(std::apply(f, std::as_const(trees))));
+    [[maybe_unused]] const auto note_argument = [&](auto tree) {
+      ForEachTensor(tree, [&](const Tensor&) { arguments.push_back(position); });
+      ++position;
     };
-    internal::TensorList batches =
-        internal::FlatVmap("Vmap", flat, internal::Leaves(trees), options, arguments, position);
-    return internal::Rebuilt(*std::move(result), absl::MakeSpan(batches));
+    (note_argument(args), ...);
+    const auto map = [&](internal::FlatFunction flat, absl::Span<const Tensor> inputs) {
+      return internal::FlatVmap("Vmap", flat, inputs, options, arguments, position);
+    };
+    return internal::ThroughLeaves(map, f, args...);
   };
 }
 

@@ -1,3 +1,4 @@
+#include <spool/abstract/function.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/public_call.h>
 #include <spool/ops/attributes.h>
@@ -7,11 +8,15 @@
 #include <spool/transforms/batching.h>
 #include <spool/transforms/vmap_context.h>
 
+#include <algorithm>
+
 namespace spool {
 
 using internal::BatchedHandle;
 
 bool BatchedOp::batched(int i) const { return TrackedBy<BatchedHandle>(trace_, op_.input(i)) != nullptr; }
+
+bool BatchedOp::shared(int output) const { return std::ranges::find(shared_, output) != shared_.end(); }
 
 const Tensor& BatchedOp::input(int i) const {
   return batched(i) ? cast<BatchedHandle>(op_.input(i).handle())->value() : op_.input(i);
@@ -50,10 +55,10 @@ class VmapOperation final : public DecoratorOperation {
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
     if (def().op_class == OpClass::kCall) return Decompose(outputs);
-    const BatchedOp batch(*this, owner().trace(), owner().size());
+    const BatchedOp batch(*this, owner().trace(), owner().size(), owner().same_draws());
     bool batched = false;
     for (int i = 0; i < num_inputs(); ++i) batched |= batch.batched(i);
-    const bool draws = def().op_class == OpClass::kRandom && !owner().same_draws();
+    const bool draws = !owner().same_draws() && Draws(def(), attrs());
     if (!batched && !draws) return HandToParent(outputs);
     if (def().op_class == OpClass::kState) {
       return Blame(
@@ -66,6 +71,7 @@ class VmapOperation final : public DecoratorOperation {
     SPOOL_RETURN_IF_ERROR(specs.empty() ? CheckSignature(outputs.size()) : InferOutputs(absl::MakeSpan(specs)));
     if (!RunBatch(batch, batched, specs, outputs)) return Decompose(outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (batch.shared(static_cast<int>(i))) continue;
       const Tensor& output = outputs[i];
       const bool fits = specs.empty()
                             ? output.rank() > 0 && output.dim(0) == batch.size()
@@ -83,7 +89,7 @@ class VmapOperation final : public DecoratorOperation {
   bool RunBatch(const BatchedOp& batch, bool batched, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs) {
     const ContextScope in_parent(owner().parent());
     const OriginScope named(origin());
-    if (!batched) {
+    if (!batched && def().op_class == OpClass::kRandom) {
       OpCall draw(def());
       for (int i = 0; i < num_inputs(); ++i) draw.Add(input(i));
       draw.SetAll(attrs()).Set(attr::kShape, Shape(batch.size()).Then(attr(attr::kShape))).Run(outputs);

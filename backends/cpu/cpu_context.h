@@ -41,6 +41,9 @@ class CpuContext final : public AbstractContext {
   // Returns the cached blocks to the system.
   void ReleaseCachedMemory();
 
+  // For compiled graphs, which call the kernels themselves.
+  const internal::CpuDevice& device() const { return *device_; }
+
   OperationPtr CreateOperation() override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::Status RegisterFunction(FunctionPtr function) override;

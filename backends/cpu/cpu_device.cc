@@ -34,7 +34,7 @@ void CpuDevice::CopyInto(const StridedHandle& source, const StridedHandle& desti
     TileBuffer buffer;
     for (int64_t position = begin; position < end; position += kTile) {
       const int64_t count = std::min(kTile, end - position);
-      ConvertElements(source.dtype(), reader.Read(position, count, buffer), dtype, at(position), count);
+      ConvertElements(source.dtype(), reader.Read(position, count, &buffer), dtype, at(position), count);
     }
   });
 }

@@ -138,8 +138,9 @@ absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const T
     any_elements |= result.size() > 0;
   }
 
-  if (any_elements)
+  if (any_elements) {
     SPOOL_RETURN_IF_ERROR(CallKernel(kernel, context(), CpuKernelCall(device_, def(), attrs(), in, out)));
+  }
   for (size_t i = 0; i < specs.size(); ++i) {
     outputs[i] = results[i].dtype() == specs[i].dtype ? std::move(results[i]) : device_.Copy(*out[i], specs[i].dtype);
     if (!outputs[i].defined()) return OutOfMemory(specs[i]);

@@ -14,6 +14,7 @@ absl::Status NextKey(const CpuDevice& device, const VariableCell& state, Tensor&
   Tensor next = device.Allocate(state.spec());
   auto* words = static_cast<int64_t*>(ArrayOf(next).data());
   const std::lock_guard lock(state.mutex());
+  if (!state.locked_value().defined()) return NeverAssigned();
   SPOOL_RETURN_IF_ERROR(state.locked_value().handle()->CopyToHost(words));
   ++words[1];
   key = std::exchange(state.locked_value(), std::move(next));
@@ -32,7 +33,7 @@ bool HasStateKernel(const AbstractOperation& op) {
 
 absl::Status RunStateOp(const CpuDevice& device, const AbstractOperation& op, Tensor& output) {
   switch (op.def().id) {
-    case kReadVariableId: output = CellAt(op, 0).Load(); return absl::OkStatus();
+    case kReadVariableId: output = CellAt(op, 0).Load(); return output.defined() ? absl::OkStatus() : NeverAssigned();
     case ops::kNextKeyId: return NextKey(device, CellAt(op, 0), output);
     case ops::kAdamUpdateId: SPOOL_RETURN_IF_ERROR(RunAdamUpdate(device, op)); break;
     default:

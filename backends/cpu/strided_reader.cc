@@ -13,8 +13,9 @@ void CopyRun(const char* source, int64_t source_step, char* destination, int64_t
     std::memcpy(element, source, kBytes);
     for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, element, kBytes);
   } else {
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       std::memcpy(destination + i * destination_step, source + i * source_step, kBytes);
+    }
   }
 }
 
@@ -68,20 +69,20 @@ const char* StridedReader::Address(int64_t position) const {
   return address + position * steps_[outermost];
 }
 
-const void* StridedReader::Read(int64_t position, int64_t count, TileBuffer& buffer) {
+const void* StridedReader::Read(int64_t position, int64_t count, void* buffer) {
   if (sizes_.size() > 1 && position % sizes_[0] + count > sizes_[0]) {
     buffered_ = nullptr;
-    Copy(position, count, buffer.bytes);
-    return buffer.bytes;
+    Copy(position, count, buffer);
+    return buffer;
   }
   const char* source = Address(position);
   if (steps_[0] == element_bytes_ || count == 1) return source;
   if (source != buffered_ || count > buffered_count_) {
-    CopyElements(element_bytes_, source, steps_[0], buffer.bytes, element_bytes_, count);
+    CopyElements(element_bytes_, source, steps_[0], buffer, element_bytes_, count);
     buffered_ = source;
     buffered_count_ = count;
   }
-  return buffer.bytes;
+  return buffer;
 }
 
 void StridedReader::Copy(int64_t position, int64_t count, void* destination) const {

@@ -29,9 +29,9 @@ class StridedReader {
     return left_in_row < limit ? left_in_row : limit;
   }
 
-  // Points to `count` elements, at most kTile: in place if they are adjacent, and otherwise in `buffer`, which must be
+  // Points to `count` elements: in place if they are adjacent, and otherwise in `buffer`, which must hold them, be
   // the same one each time and be left alone in between.
-  const void* Read(int64_t position, int64_t count, TileBuffer& buffer);
+  const void* Read(int64_t position, int64_t count, void* buffer);
 
   void Copy(int64_t position, int64_t count, void* destination) const;
 

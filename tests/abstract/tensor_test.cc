@@ -26,8 +26,9 @@ TEST(TensorTest, ConvertsElementsAsItReadsThem) {
 TEST(TensorTest, StoresHalvesInTheirStandardBitPatterns) {
   const Tensor x = F64({1, -2, 65504, 1e6, 1 + 0x1p-11, 0x1p-24});
   std::vector<int> f16;
-  for (const Float16 value : Cast(x, DType::kF16).ToVector<Float16>().value_or(std::vector<Float16>()))
+  for (const Float16 value : Cast(x, DType::kF16).ToVector<Float16>().value_or(std::vector<Float16>())) {
     f16.push_back(value.bits);
+  }
   EXPECT_EQ(f16, (std::vector<int>{0x3C00, 0xC000, 0x7BFF, 0x7C00, 0x3C00, 0x0001}));
   EXPECT_EQ(Cast(Scalar(1 + 0x1.8p-7), DType::kBF16).Item<BFloat16>()->bits, 0x3F82);
   EXPECT_TRUE(Holds(Constant<BFloat16>({{0xC040}}), 1, {-3}));

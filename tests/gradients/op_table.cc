@@ -129,8 +129,9 @@ std::vector<OpEntry> MakeTable() {
                           &kAdd, &kSub,  &kMul,  &kMaximum,   &kMinimum, &kChainProduct}) {
     table.push_back(Pointwise(*op, Real));
   }
-  for (const OpDef* op : {&kReciprocal, &kSqrt, &kRsqrt, &kLog, &kLog1p, &kDiv, &kPow})
+  for (const OpDef* op : {&kReciprocal, &kSqrt, &kRsqrt, &kLog, &kLog1p, &kDiv, &kPow}) {
     table.push_back(Pointwise(*op, Positive));
+  }
   return table;
 }
 

@@ -40,8 +40,9 @@ Tensors Floating(Tensors tensors) {
 
 Tensors Directions(const Tensors& like) {
   Tensors directions;
-  for (const Tensor& tensor : like)
+  for (const Tensor& tensor : like) {
     directions.push_back(Sample(tensor.shape(), 7 + static_cast<int>(directions.size())));
+  }
   return directions;
 }
 
@@ -64,8 +65,9 @@ Tensors Derivatives(const Function& f, const Tensors& inputs) {
   const auto gradient = Grad([&](const Tensors& at) { return Sum(Sin(g(at) + 1)); });
   const auto [value, tangent] = Jvp(g, x, Directions(x));
   Tensors results = {value, tangent};
-  for (const Tensors& more : {gradient(x), Jvp(gradient, x, Directions(x)).tangent})
+  for (const Tensors& more : {gradient(x), Jvp(gradient, x, Directions(x)).tangent}) {
     results.insert(results.end(), more.begin(), more.end());
+  }
   return results;
 }
 
@@ -81,8 +83,9 @@ struct Batch {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if ((batched >> i & 1) == 0) continue;
       Tensors column;
-      for (int64_t number = 0; number < size; ++number)
+      for (int64_t number = 0; number < size; ++number) {
         column.push_back(examples[number][i] = Example(inputs[i], number));
+      }
       mapped[i] = Stack(column, -1);
     }
   }
@@ -156,6 +159,22 @@ TEST_P(OpTableTest, StridedMatchesDense) {
   Tensors strided;
   for (const Tensor& input : inputs) strided.push_back(Scattered(input));
   EXPECT_TRUE(AllMatch(Derivatives(f, strided), Derivatives(f, inputs), kRounding));
+}
+
+TEST_P(OpTableTest, CompiledMatchesEager) {
+  const auto compiled = Compile([&](const Tensors& x) { return Derivatives(f, x); });
+  for (int64_t number = 0; number < 2; ++number) {
+    Tensors x;
+    for (const Tensor& input : inputs) x.push_back(Example(input, number));
+    EXPECT_TRUE(AllMatch(compiled(x), Derivatives(f, x), kRounding));
+  }
+}
+
+TEST_P(OpTableTest, CompiledMatchesFiniteDifferencesToThirdOrder) {
+  const Function g = OfFloating(f, inputs);
+  const auto second = [&](const Tensors& x) { return Derivatives(g, x); };
+  // The checker takes the difference quotients outside any transform, so they come from the compiled graph.
+  EXPECT_TRUE(Succeeds(CheckGradients(Compile(second), Floating(inputs))));
 }
 
 TEST_P(OpTableTest, FusedMatchesDecomposed) {

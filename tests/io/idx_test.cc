@@ -47,8 +47,9 @@ TEST(IdxTest, ReadsEveryElementTypeAsBigEndian) {
 
 TEST(IdxTest, RefusesAFileCutOffAtAnyByte) {
   for (const std::string& whole : {kMatrix, Gzipped(kMatrix)}) {
-    for (size_t size = 0; size < whole.size(); ++size)
+    for (size_t size = 0; size < whole.size(); ++size) {
       EXPECT_TRUE(FailsWith(Loaded(whole.substr(0, size)), "cut off")) << size;
+    }
   }
 }
 

@@ -45,6 +45,14 @@ TEST(LayersTest, SequentialAppliesItsLayersInOrder) {
   EXPECT_TRUE(Matches(net(x), MatMul(Reshape(pooled, {5, 8}), Transpose(dense.weight)) + dense.bias, 1e-14));
 }
 
+TEST(LayersTest, DropoutActsOnlyInTrainingMode) {
+  Generator rng(0);
+  const nn::Sequential net({nn::Sequential({Abs, nn::Dropout(1, rng)})});
+  EXPECT_TRUE(Holds(net(Ones(2)), 2, {0, 0}));
+  nn::SetTraining(net, false);
+  EXPECT_TRUE(Holds(net(Ones(2)), 2, {1, 1}));
+}
+
 TEST(LayersTest, ALayerWithBadSizesReturnsTheError) {
   Generator rng(0);
   EXPECT_TRUE(FailsWith(nn::Linear(-1, 2, rng)(Ones(1)), "nn::Linear: the shape [2,-1] has a negative size"));

@@ -16,8 +16,9 @@ double Discrepancy(const Tensor& sample, double (*distribution)(double)) {
   std::sort(values.begin(), values.end());
   const auto count = static_cast<double>(values.size());
   double worst = 0;
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     worst = std::max(worst, std::abs(distribution(values[i]) - static_cast<double>(i) / count));
+  }
   return worst * std::sqrt(count);
 }
 

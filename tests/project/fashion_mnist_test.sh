@@ -30,6 +30,8 @@ refuses() {
 reaches 0.87
 reaches 0.89 --model=cnn --epochs=2
 
+SPOOL_COMPILE=0 reaches 0.8 --epochs=1
+
 [[ $("$example" --help) == *--epochs* ]] || fail "--help does not list the flags"
 refuses "--model must be mlp or cnn" --model=rnn
 refuses "--epochs must not be negative" --epochs=-1

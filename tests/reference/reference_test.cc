@@ -44,9 +44,11 @@ class Case {
     if (fields_.value("error", false)) {
       EXPECT_TRUE(FailsWith(whole(inputs_), expression[0].get<std::string>()));
       EXPECT_TRUE(FailsWith(Vmap(whole)(pairs), expression[0].get<std::string>()));
+      EXPECT_TRUE(FailsWith(Compile(whole)(inputs_), expression[0].get<std::string>()));
       return;
     }
     Expect("value", whole(inputs_));
+    Expect("value", Compile(whole)(inputs_));
     Expect("value", Select(Vmap(whole)(pairs), 0, 1));
 
     const auto f = [&](const Tensors& varied) {
@@ -56,7 +58,10 @@ class Case {
       return whole(inputs);
     };
     const auto gradient = [&](const Tensors& at) { return Vjp(f, at).pullback(TensorOf(fields_.at("cotangent"))); };
-    if (fields_.contains("grads")) Expect("grads", gradient(floating_));
+    if (fields_.contains("grads")) {
+      Expect("grads", gradient(floating_));
+      Expect("grads", Compile(gradient)(floating_));
+    }
     if (fields_.contains("jvp")) Expect("jvp", Jvp(f, floating_, TensorsOf(fields_.at("tangents"))).tangent);
     if (fields_.contains("hvp")) {
       Expect("hvp", Jvp(gradient, floating_, TensorsOf(fields_.at("tangents"))).tangent);

@@ -8,8 +8,9 @@ namespace {
 // A user's elementwise op, for f64: hypot(a, b).
 absl::Status HypotKernel(const CpuKernelCall& call) {
   call.ParallelFor(call.output().size(), 20, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
+    for (int64_t i = begin; i < end; ++i) {
       call.out<double>()[i] = std::hypot(call.in<double>(0)[i], call.in<double>(1)[i]);
+    }
   });
   return absl::OkStatus();
 }
@@ -29,8 +30,9 @@ constexpr Attr<double> kScale("scale");
 Tensor captured;
 absl::Status TimesFirstKernel(const CpuKernelCall& call) {
   const absl::StatusOr<double> factor = captured.defined() ? captured.Item<double>() : call.attr(kScale);
-  for (int64_t i = 0; i < call.output().size() && factor.ok(); ++i)
+  for (int64_t i = 0; i < call.output().size() && factor.ok(); ++i) {
     call.out<double>()[i] = *factor * call.in<double>(0)[i] * call.in<double>(0)[0];
+  }
   return factor.status();
 }
 constexpr CpuKernel kTimesFirstKernel{TimesFirstKernel};

@@ -34,6 +34,14 @@ const Transform kTransforms[] = {
      [](Function f) -> Function {
        return CustomGradient(f, [=](const Tensor& x, const Tensor&, const Tensor& g) { return g * Grad(f)(x); });
      }},
+    {"Compile", 0, [](Function f) -> Function { return Compile(f); }},
+    {"Checkpoint", 0, [](Function f) -> Function { return Checkpoint(f); }},
+    {"Cond", 0, [](Function f) -> Function { return [=](const Tensor& x) { return Cond(x < 0, Neg, f, x); }; }},
+    {"Scan", 0,
+     [](Function f) -> Function {
+       const auto add_half = [=](const Tensor& sum, const Tensor& x) { return std::pair(sum + f(x) / 2, 0); };
+       return [=](const Tensor& x) { return Scan(add_half, Scalar(0.0), Stack({x, x})).first; };
+     }},
     {"WithValues", 0,
      [](Function f) -> Function {
        return [=, v = Variable(Scalar(0.0))](const Tensor& x) { return WithValues({v}, {x}, [&] { return f(v); }); };
@@ -91,8 +99,9 @@ TEST(NestingTest, AnAuxiliaryResultOfAnInnerDerivativeIsSeenByTheOuter) {
                             [&](const Tensor& x) { return Hessian(with_cube)(x).aux; }};
   for (const Transform& outer : kTransforms) {
     const double want[] = {8, 12, 12};
-    for (const Function& cube : cubes)
+    for (const Function& cube : cubes) {
       EXPECT_TRUE(Holds(outer.apply(cube)(Scalar(2.0)), {}, {want[outer.order]})) << outer.name;
+    }
   }
 }
 

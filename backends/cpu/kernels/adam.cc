@@ -70,6 +70,7 @@ absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op)
   TensorList values(op.num_inputs());
   for (int i = 0; i < op.num_inputs(); ++i) {
     const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
+    if (cell != nullptr && !cell->locked_value().defined()) return NeverAssigned();
     values[i] = cell != nullptr ? WritableValue(device, cell->locked_value()) : device.Dense(op.input(i));
     if (!values[i].defined()) return OutOfMemory(op.input(i).spec());
   }

@@ -5,6 +5,7 @@
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/windows.h>
 
@@ -134,6 +135,7 @@ absl::Status WithPatches(const CpuKernelCall& call, const Geometry& g, int64_t j
 template <class T>
 absl::Status Conv(const CpuKernelCall& call) {
   const Geometry g(call, call.input(0).shape(), call.input(1).shape());
+  const ElementwiseLoop activation = ActivationOf(call);
   return WithPatches<T>(call, g, g.bands * g.planes(), [&](int64_t begin, int64_t end, auto& patches, auto multiply) {
     for (int64_t job = begin; job < end; ++job) {
       const int64_t band = job / g.planes();
@@ -146,7 +148,9 @@ absl::Status Conv(const CpuKernelCall& call) {
                 .a = {call.in<T>(1) + g.WeightOffset(plane), g.depth, 1},
                 .b = patches.view(),
                 .c = call.out<T>() + g.OutputOffset(plane, band),
-                .c_stride = g.windows.output_size()});
+                .c_stride = g.windows.output_size(),
+                .row_bias = call.num_inputs() == 3 ? call.in<T>(2) + plane % g.groups * g.filters : nullptr,
+                .activation = activation});
     }
   });
 }

@@ -3,8 +3,15 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/strided_reader.h>
+#include <spool/ops/attributes.h>
 
 namespace spool::internal {
+
+ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
+  const std::string& name = call.attr(attr::kActivation);
+  const OpDef* op = name.empty() ? nullptr : ops::Find(name);
+  return op != nullptr ? call.device().simd().Elementwise(*op, call.output().dtype()) : nullptr;
+}
 
 Dims BroadcastStrides(const StridedHandle& array, const Shape& shape) {
   const Dims own = array.strides();
@@ -29,7 +36,7 @@ absl::Status ElementwiseKernel(const CpuKernelCall& call) {
       int64_t length = std::min(kTile, end - position);
       for (int i = 0; i < count; ++i) length = readers[i].Reach(position, length);
       const void* inputs[kMostInputs];
-      for (int i = 0; i < count; ++i) inputs[i] = readers[i].Read(position, length, buffers[i]);
+      for (int i = 0; i < count; ++i) inputs[i] = readers[i].Read(position, length, &buffers[i]);
       loop(length, call.out<char>() + position * SizeOf(result.dtype()), inputs);
       position += length;
     }

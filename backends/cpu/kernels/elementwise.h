@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/strided_handle.h>
+#include <spool/backends/cpu/kernel.h>
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/ops/elementwise.h>
 
@@ -18,6 +19,9 @@ inline bool KeepsDType(const OpDef& def) {
 #undef SPOOL_KEEPS_DTYPE
   return kKeeps[def.id - kNumCoreOps];
 }
+
+// The loop for the unary op that the `activation` of a fused product names. Null if there is none.
+ElementwiseLoop ActivationOf(const CpuKernelCall& call);
 
 // The strides with which `array` reads as a tensor of the larger `shape`.
 Dims BroadcastStrides(const StridedHandle& array, const Shape& shape);

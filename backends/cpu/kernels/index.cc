@@ -59,11 +59,12 @@ class IndexWalk {
     int64_t column = 0;
     for (int64_t first = outer * runs_per_outer; first < end; first += kTile) {
       const int64_t count = std::min(kTile, end - first);
-      const auto* indices = static_cast<const int64_t*>(reader.Read(first, count, buffer));
+      const auto* indices = static_cast<const int64_t*>(reader.Read(first, count, &buffer));
       for (int64_t i = 0; i < count; ++i) {
         const int64_t index = indices[i];
-        if (index < least_ || index >= indexed_.size)
+        if (index < least_ || index >= indexed_.size) {
           return reinterpret_cast<const int64_t*>(reader.Address(first + i));
+        }
         visit((first + i) * run_, ((outer + (index < 0 ? 1 : 0)) * indexed_.size + index) * indexed_.inner + column);
         if ((column += run_) < indexed_.inner) continue;
         column = 0;

@@ -103,7 +103,8 @@ absl::Status Linear(const CpuKernelCall& call) {
                   .a = LastTwoAxes<T>(call.input(0)),
                   .b = LastTwoAxes<T>(call.input(1)).Transposed(),
                   .c = call.out<T>(),
-                  .c_stride = shape[1]};
+                  .c_stride = shape[1],
+                  .activation = ActivationOf(call)};
   Tensor dense_bias;
   if (call.num_inputs() == 3) {
     const StridedHandle& bias = call.input(2);

@@ -12,7 +12,7 @@ namespace {
 
 template <class T>
 bool IsNan(T value) {
-  return value != value;  // NOLINT(misc-redundant-expression)
+  return value != value;
 }
 
 template <class T>

@@ -81,8 +81,9 @@ void ForEachWindow(const CpuKernelCall& call, const StridedHandle& unpooled, con
                                 const int64_t count = std::min(kWindowsAtOnce, positions - first);
                                 for (int64_t i = 0; i < count; ++i) prepared[i] = Window(windows, first + i);
                                 for (int64_t plane = begin; plane < end; ++plane) {
-                                  for (int64_t i = 0; i < count; ++i)
+                                  for (int64_t i = 0; i < count; ++i) {
                                     visit(prepared[i], plane * input_size, plane * positions + first + i);
+                                  }
                                 }
                               }
                             });

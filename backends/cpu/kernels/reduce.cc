@@ -4,6 +4,7 @@
 // f64 or i64 accumulators. The order of the additions follows from the input's layout alone, never from the threads.
 #include <spool/abstract/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/attributes.h>
@@ -18,34 +19,28 @@ namespace {
 constexpr int64_t kWidth = 256;
 
 struct Plan {
-  StridedReader reader;
+  Plan(const Shape& shape, const Axes& axes) {
+    int last_reduced = -1;
+    for (const int64_t axis : axes) last_reduced = std::max(last_reduced, static_cast<int>(axis));
+    const auto append = [&](int axis, int64_t& group) {
+      order.push_back(axis);
+      group *= shape[axis];
+    };
+    for (int axis = 0; axis <= last_reduced; ++axis) {
+      if (!axes.Contains(axis)) append(axis, outer);
+    }
+    for (int axis = 0; axis <= last_reduced; ++axis) {
+      if (axes.Contains(axis)) append(axis, rows);
+    }
+    for (int axis = last_reduced + 1; axis < shape.size(); ++axis) append(axis, inner);
+  }
+
+  // The input's axes, in the order that they are read in.
+  Axes order;
   int64_t outer = 1;
   int64_t rows = 1;
   int64_t inner = 1;
 };
-
-Plan MakePlan(const StridedHandle& x, const Axes& axes) {
-  int last_reduced = -1;
-  for (const int64_t axis : axes) last_reduced = std::max(last_reduced, static_cast<int>(axis));
-  Plan plan;
-  Shape shape;
-  Dims strides;
-  const Dims own_strides = x.strides();
-  const auto append = [&](int axis, int64_t& group) {
-    shape.push_back(x.shape()[axis]);
-    strides.push_back(own_strides[axis]);
-    group *= x.shape()[axis];
-  };
-  for (int axis = 0; axis <= last_reduced; ++axis) {
-    if (!axes.Contains(axis)) append(axis, plan.outer);
-  }
-  for (int axis = 0; axis <= last_reduced; ++axis) {
-    if (axes.Contains(axis)) append(axis, plan.rows);
-  }
-  for (int axis = last_reduced + 1; axis < own_strides.size(); ++axis) append(axis, plan.inner);
-  plan.reader = StridedReader(x.data(), x.dtype(), shape, strides);
-  return plan;
-}
 
 template <class Sum>
 Sum Identity(Fold fold) {
@@ -55,15 +50,20 @@ Sum Identity(Fold fold) {
   return fold == Fold::kMin ? Limits::max() : Limits::min();
 }
 
-// Folds rows of `width` adjacent columns. Sum is the accumulators' type.
-template <class Sum>
+Fold FoldOf(const OpDef& def) {
+  return def.id == ops::kMaxId ? Fold::kMax : (def.id == ops::kMinId ? Fold::kMin : Fold::kSum);
+}
+
+// Folds rows of `width` adjacent columns. Sum is the accumulators' type, and Open gives a reader of the input.
+template <class Sum, class Open>
 class Folder {
  public:
-  Folder(const CpuKernelCall& call, const Plan& plan, Fold fold)
+  Folder(const CpuKernelCall& call, const Plan& plan, const Open& open)
       : plan_(plan),
-        identity_(Identity<Sum>(fold)),
-        fold_(call.device().simd().Folding(fold, call.input(0).dtype())),
-        merge_(call.device().simd().Folding(fold, DTypeOf<Sum>())) {}
+        reader_(open()),
+        identity_(Identity<Sum>(FoldOf(call.def()))),
+        fold_(call.device().simd().Folding(FoldOf(call.def()), call.output().dtype())),
+        merge_(call.device().simd().Folding(FoldOf(call.def()), DTypeOf<Sum>())) {}
 
   // `start` is the position of the first element of the first row.
   void Run(int64_t start, int64_t rows, int64_t width, Sum* sums) {
@@ -84,14 +84,15 @@ class Folder {
     const int64_t rows_per_tile = width == plan_.inner ? kTile / width : 1;
     while (rows > 0) {
       int64_t taken = std::min(rows, rows_per_tile);
-      if (plan_.inner == 1) taken = plan_.reader.Reach(start, taken);
-      fold_(plan_.reader.Read(start, taken * width, buffer_), taken, width, sums);
+      if (plan_.inner == 1) taken = reader_.Reach(start, taken);
+      fold_(reader_.Read(start, taken * width, &buffer_), taken, width, sums);
       start += taken * plan_.inner;
       rows -= taken;
     }
   }
 
-  Plan plan_;
+  const Plan& plan_;
+  std::invoke_result_t<Open> reader_;
   Sum identity_;
   FoldLoop fold_;
   FoldLoop merge_;
@@ -108,32 +109,31 @@ void Finish(const CpuKernelCall& call, int64_t rows, Sum* sums, int64_t width, i
 }
 
 // With so few results, only the rows can be shared among threads.
-template <class Sum>
-void ReduceInParts(const CpuKernelCall& call, const Plan& plan, Fold fold) {
+template <class Sum, class Open>
+void ReduceInParts(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   constexpr int64_t kParts = 8;
   Sum sums[kParts][kWidth];
   call.device().ParallelFor(kParts, plan.rows / kParts * plan.inner, [&](int64_t begin, int64_t end) {
-    Folder<Sum> folder(call, plan, fold);
+    Folder<Sum, Open> folder(call, plan, open);
     for (int64_t part = begin; part < end; ++part) {
       const int64_t first = plan.rows * part / kParts;
       folder.Run(first * plan.inner, plan.rows * (part + 1) / kParts - first, plan.inner, sums[part]);
     }
   });
-  const Folder<Sum> folder(call, plan, fold);
+  const Folder<Sum, Open> folder(call, plan, open);
   for (int64_t part = 1; part < kParts; ++part) folder.Merge(sums[part], plan.inner, sums[0]);
   Finish(call, plan.rows, sums[0], plan.inner, 0);
 }
 
-template <class Sum>
-void Reduce(const CpuKernelCall& call, Fold fold) {
-  const Plan plan = MakePlan(call.input(0), call.attr(attr::kAxes));
+template <class Sum, class Open>
+void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   if (plan.outer == 1 && plan.inner <= kWidth && plan.rows * plan.inner >= 1 << 16) {
-    return ReduceInParts<Sum>(call, plan, fold);
+    return ReduceInParts<Sum>(call, plan, open);
   }
   const int64_t strips = (plan.inner + kWidth - 1) / kWidth;
   const int64_t cost = plan.rows * std::min(plan.inner, kWidth);
   call.device().ParallelFor(plan.outer * strips, cost, [&](int64_t begin, int64_t end) {
-    Folder<Sum> folder(call, plan, fold);
+    Folder<Sum, Open> folder(call, plan, open);
     Sum sums[kWidth];
     for (int64_t job = begin; job < end; ++job) {
       const int64_t outer = job / strips;
@@ -145,17 +145,25 @@ void Reduce(const CpuKernelCall& call, Fold fold) {
   });
 }
 
+template <class Open>
+void Reduce(const CpuKernelCall& call, const Plan& plan, const Open& open) {
+  (IsFloating(call.output().dtype()) ? ReduceInto<double, Open> : ReduceInto<int64_t, Open>)(call, plan, open);
+}
+
 }  // namespace
 
 absl::Status ReduceKernel(const CpuKernelCall& call) {
-  const int id = call.def().id;
-  const Fold fold = id == ops::kMaxId ? Fold::kMax : (id == ops::kMinId ? Fold::kMin : Fold::kSum);
-  if (IsFloating(call.input(0).dtype())) {
-    Reduce<double>(call, fold);
-  } else {
-    Reduce<int64_t>(call, fold);
-  }
+  const StridedHandle& x = call.input(0);
+  const Plan plan(x.shape(), call.attr(attr::kAxes));
+  Reduce(call, plan, [&] {
+    return StridedReader(x.data(), x.dtype(), x.shape().Permuted(plan.order), x.strides().Permuted(plan.order));
+  });
   return absl::OkStatus();
+}
+
+void RunFusedReduction(const FusedLoop& loop, const CpuKernelCall& call) {
+  const Plan plan(loop.shape, call.attr(attr::kAxes));
+  Reduce(call, plan, [&] { return FusedRunner(loop, call, plan.order); });
 }
 
 }  // namespace spool::internal

@@ -10,8 +10,9 @@ absl::Status SoftmaxKernel(const CpuKernelCall& call) {
     const FloatKernels<T>& simd = call.device().simd().of<T>();
     const auto normalise = call.def().id == ops::kSoftmaxId ? simd.softmax : simd.log_softmax;
     call.device().ParallelFor(call.output().size() / width, 4 * width + 64, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row)
+      for (int64_t row = begin; row < end; ++row) {
         normalise(call.in<T>(0) + row * width, width, call.out<T>() + row * width);
+      }
     });
   });
   return absl::OkStatus();

@@ -16,7 +16,7 @@ template <Fold kFold, class Sum>
 HWY_INLINE Sum Combine(Sum a, Sum b) {
   if constexpr (kFold == Fold::kSum) return a + b;
   const bool wins = kFold == Fold::kMax ? b > a : b < a;
-  return (wins | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression): true for NaN.
+  return (wins | (b != b)) ? b : a;  // Only NaN is unequal to itself.
 }
 
 template <Fold kFold, class T, class Sum>

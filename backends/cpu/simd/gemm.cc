@@ -130,8 +130,9 @@ void PackPanel(MatrixView<T> b, int64_t depth, int64_t columns, T* panel) {
   const int64_t width = InWholeVectors<T>(columns);
   if (b.column_stride == 1) {
     for (int64_t row = 0; row < depth; ++row) {
-      for (int64_t j = 0; j < columns; j += V::kLanes)
+      for (int64_t j = 0; j < columns; j += V::kLanes) {
         V::Load(b.At(row, j), columns - j, 0).Store(panel + row * width + j);
+      }
     }
   } else if (b.row_stride == 1) {
     for (int64_t j = 0; j < columns; j += V::kLanes) {
@@ -144,9 +145,20 @@ void PackPanel(MatrixView<T> b, int64_t depth, int64_t columns, T* panel) {
   }
 }
 
+template <class T>
+void FinishRow(const Gemm<T>& p, int64_t row) {
+  using V = Pack<T>;
+  T* const c = p.c + row * p.c_stride;
+  for (int64_t j = 0; j < p.n && p.row_bias != nullptr; j += V::kLanes) {
+    (V::Load(c + j, p.n - j) + V::Splat(p.row_bias[row])).Store(c + j, p.n - j);
+  }
+  const void* const input = c;
+  if (p.activation != nullptr) p.activation(p.n, c, &input);
+}
+
 // Multiplies all of a by a block of b that fits in the scratch space.
 template <class T>
-void MultiplyBlock(const Gemm<T>& p, T* scratch) {
+void MultiplyBlock(const Gemm<T>& p, bool finishes, T* scratch) {
   static constexpr auto kTiles = TileTable<T>(std::make_integer_sequence<int, kGemmTileRows * kTileVectors>());
   constexpr int64_t kFirstLevelBytes = 32 << 10;
   // Packing pays only if b is reused, and is spread too widely to stay in cache as it is.
@@ -168,8 +180,9 @@ void MultiplyBlock(const Gemm<T>& p, T* scratch) {
     const int64_t rows = std::min(kGemmTileRows, p.m - row);
     tile.a = {p.a.At(row, 0), p.a.row_stride, p.a.column_stride};
     if (gather_a && rows == kGemmTileRows) {
-      for (int64_t i = 0; i < p.k; ++i)
+      for (int64_t i = 0; i < p.k; ++i) {
         std::memcpy(gathered + i * kGemmTileRows, tile.a.At(0, i), kGemmTileRows * sizeof(T));
+      }
       tile.a = {gathered, 1, kGemmTileRows};
     }
     for (int64_t j = 0; j < p.n; j += kTileColumns<T>) {
@@ -181,6 +194,7 @@ void MultiplyBlock(const Gemm<T>& p, T* scratch) {
       tile.addend = p.accumulate ? tile.c : (p.bias != nullptr ? p.bias + j : nullptr);
       kTiles[(rows - 1) * kTileVectors + width / Pack<T>::kLanes - 1](tile);
     }
+    for (int64_t i = 0; i < rows && finishes; ++i) FinishRow(p, row + i);
   }
 }
 
@@ -199,7 +213,7 @@ void Multiply(const Gemm<T>& whole, T* scratch) {
       block.a.data = whole.a.At(0, i * depth);
       block.b.data = whole.b.At(i * depth, column);
       block.accumulate = whole.accumulate || i > 0;
-      MultiplyBlock(block, scratch);
+      MultiplyBlock(block, i == blocks - 1 && (whole.row_bias != nullptr || whole.activation != nullptr), scratch);
     }
   }
 }

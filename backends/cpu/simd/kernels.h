@@ -63,6 +63,9 @@ struct Gemm {
   int64_t c_stride = 0;
   const T* bias = nullptr;
   bool accumulate = false;
+  // If set, these are applied in turn to each finished strip of c. The first has an entry for each row.
+  const T* row_bias = nullptr;
+  ElementwiseLoop activation = nullptr;
 };
 
 // `count` adjacent elements of a patch matrix, and where in the image the first of them comes from.

@@ -18,8 +18,9 @@ template <class T>
 HWY_INLINE Pack<T> RowMaximum(const T* row, int64_t width) {
   using V = Pack<T>;
   V maximum = V::Splat(kMasked<T>);
-  for (int64_t i = 0; i < width; i += V::kLanes)
+  for (int64_t i = 0; i < width; i += V::kLanes) {
     maximum = hn::Max(maximum.raw, V::Load(row + i, width - i, kMasked<T>).raw);
+  }
   return hn::MaxOfLanes(typename V::Tag(), maximum.raw);
 }
 
@@ -54,8 +55,9 @@ void LogSoftmax(const T* row, int64_t width, T* result) {
   using V = Pack<T>;
   const V maximum = RowMaximum(row, width);
   const V log_sum = MathLog(V(SumOfExponentials<false>(row, width, maximum, result)));
-  for (int64_t i = 0; i < width; i += V::kLanes)
+  for (int64_t i = 0; i < width; i += V::kLanes) {
     (V::Load(row + i, width - i) - maximum - log_sum).Store(result + i, width - i);
+  }
 }
 
 void Install(SimdKernels& kernels) {

@@ -42,8 +42,9 @@ std::vector<T> Arguments() {
   std::mt19937_64 engine(0);
   for (int i = 0; i < 10'000; ++i) {
     values.push_back(std::bit_cast<T>(static_cast<Bits>(engine())));
-    for (const double range : {2, 20, 110, 750})
+    for (const double range : {2, 20, 110, 750}) {
       values.push_back(static_cast<T>(range * (std::ldexp(engine(), -63) - 1)));
+    }
     values.push_back(static_cast<T>(i * 7 * std::numbers::pi / 2));
   }
   return values;

@@ -22,8 +22,9 @@ TEST_P(ReductionTest, EverySetOfAxesMatchesAPlainLoop) {
     std::vector<double> maxima(kept.Product(), -kInf);
     for (int64_t i = 0; i < x.size(); ++i) {
       int64_t out = 0;
-      for (int axis = 0; axis < 4; ++axis)
+      for (int axis = 0; axis < 4; ++axis) {
         out = out * kept[axis] + i / shape.From(axis + 1).Product() % shape[axis] % kept[axis];
+      }
       sums[out] += values[i];
       maxima[out] = std::max(maxima[out], values[i]);
     }

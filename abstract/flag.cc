@@ -1,0 +1,51 @@
+#include <spool/abstract/flag.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace spool {
+namespace {
+
+using internal::FlagLog;
+
+constinit thread_local FlagLog* current_log = nullptr;
+
+}  // namespace
+
+bool Flag::Get() const {
+  if (current_log == nullptr) return *value_;
+  if (const auto* written = FlagLog::Find(current_log->writes_, *this)) return written->value;
+  if (const auto* read = FlagLog::Find(current_log->reads_, *this)) return read->value;
+  current_log->reads_.push_back({*this, *value_});
+  return current_log->reads_.back().value;
+}
+
+void Flag::Set(bool value) const {
+  if (current_log == nullptr) {
+    *value_ = value;
+  } else if (auto* written = FlagLog::Find(current_log->writes_, *this)) {
+    written->value = value;
+  } else {
+    current_log->writes_.push_back({*this, value});
+  }
+}
+
+FlagLog::Scope::Scope(FlagLog& log) : outer_(std::exchange(current_log, &log)) {}
+
+FlagLog::Scope::~Scope() { current_log = outer_; }
+
+FlagLog::Setting* FlagLog::Find(std::vector<Setting>& settings, const Flag& flag) {
+  const auto found =
+      std::ranges::find_if(settings, [&](const Setting& setting) { return setting.flag.value_ == flag.value_; });
+  return found != settings.end() ? &*found : nullptr;
+}
+
+bool FlagLog::StillHolds() const {
+  return std::ranges::all_of(reads_, [](const Setting& read) { return read.flag.Get() == read.value; });
+}
+
+void FlagLog::ApplyWrites() const {
+  for (const Setting& write : writes_) write.flag.Set(write.value);
+}
+
+}  // namespace spool

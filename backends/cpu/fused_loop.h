@@ -1,0 +1,76 @@
+// Runs a chain of elementwise ops as a register program, a tile at a time, with the precompiled loops.
+#pragma once
+
+#include <spool/backends/cpu/kernel.h>
+#include <spool/backends/cpu/strided_reader.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace spool::internal {
+
+// Its slots are the inputs, then the outputs, then the registers. The inputs broadcast to `shape`.
+struct FusedLoop {
+  struct Instruction {
+    const OpDef* op;
+    // That of the last operand.
+    DType dtype;
+    int32_t result;
+    std::array<int32_t, 3> operands;
+  };
+
+  Shape shape;
+  int num_inputs = 0;
+  std::vector<DType> outputs = {};
+  int num_slots = 0;
+  // Of the widest dtype in it.
+  int64_t element_bytes = 1;
+  std::vector<Instruction> code = {};
+};
+
+// One thread's registers and readers for one call.
+class FusedRunner {
+ public:
+  // Positions count through the loop's shape with its axes in `order`.
+  FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order);
+  FusedRunner(const FusedRunner&) = delete;
+  FusedRunner& operator=(const FusedRunner&) = delete;
+  ~FusedRunner();
+
+  // Computes `count` elements of each output from `position`. They go to the start of destinations[i].
+  void Run(int64_t position, int64_t count, void* const* destinations);
+
+  // These let the only output be read as a StridedReader reads a tensor.
+  static int64_t Reach(int64_t /*position*/, int64_t limit) { return limit; }
+  const void* Read(int64_t position, int64_t count, void* buffer) {
+    Run(position, count, &buffer);
+    return buffer;
+  }
+
+ private:
+  // An input that is not dense in the order of the loop.
+  struct Gathered {
+    int input;
+    StridedReader reader;
+  };
+
+  int64_t RegisterBytes() const { return tile_ * loop_.element_bytes; }
+
+  const FusedLoop& loop_;
+  const CpuKernelCall& call_;
+  PooledVector<Gathered> gathered_;
+  PooledVector<const void*> slots_;
+  int64_t tile_;
+  // A tile for each gathered input, and then the registers.
+  int64_t scratch_bytes_;
+  char* scratch_;
+};
+
+// Fills the outputs of `call`, which are those of `loop`.
+void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call);
+
+// Runs the Sum, Mean, Max or Min of `call` over the only output of `loop`, whose inputs `call` has.
+void RunFusedReduction(const FusedLoop& loop, const CpuKernelCall& call);
+
+}  // namespace spool::internal

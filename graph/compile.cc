@@ -1,0 +1,121 @@
+#include <spool/abstract/flag.h>
+#include <spool/graph/compile.h>
+#include <spool/graph/tracer.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace spool::internal {
+namespace {
+
+struct Entry {
+  std::string key;
+  FlagLog flags;
+  std::shared_ptr<const void> structure;
+  // Which tensors of the result there are. The graph has one more output, so that even a call without any can fail.
+  std::vector<bool> defined;
+  std::shared_ptr<const GraphFunction> function;
+  bool writes_variables = false;
+};
+
+TensorList Defined(absl::Span<const Tensor> tensors) {
+  TensorList defined;
+  defined.reserve(tensors.size());
+  std::ranges::copy_if(tensors, std::back_inserter(defined), &Tensor::defined);
+  return defined;
+}
+
+}  // namespace
+
+class CompileCache {
+ public:
+  explicit CompileCache(CompileOptions given) : options(std::move(given)) {}
+
+  std::shared_ptr<const Entry> Find(std::string_view key) {
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find_if(
+        entries, [&](const auto& entry) { return entry->key == key && entry->flags.StillHolds(); });
+    if (found == entries.end()) return nullptr;
+    std::rotate(entries.begin(), found, found + 1);
+    return entries.front();
+  }
+
+  void Add(std::shared_ptr<const Entry> entry) {
+    const std::lock_guard lock(mutex);
+    entries.insert(entries.begin(), std::move(entry));
+    if (std::ssize(entries) > std::max(options.cache_size, 0)) entries.pop_back();
+  }
+
+  const CompileOptions options;
+  // Guards `entries`, of which the one used last is first.
+  std::mutex mutex;
+  std::vector<std::shared_ptr<const Entry>> entries;
+  // Threads that make the same first call trace it once.
+  std::recursive_mutex tracing_mutex;
+  // Calls that write variables take turns, so that none loses an update or repeats a random draw.
+  std::mutex writing_mutex;
+};
+
+CompiledBase::CompiledBase(const CompileOptions& options) : cache_(std::make_shared<CompileCache>(options)) {}
+
+void CompiledBase::ClearCache() const {
+  const std::lock_guard lock(cache_->mutex);
+  cache_->entries.clear();
+}
+
+int CompiledBase::cached_traces() const {
+  const std::lock_guard lock(cache_->mutex);
+  return static_cast<int>(cache_->entries.size());
+}
+
+absl::StatusOr<Graph> CompiledBase::LastGraph() const {
+  const std::lock_guard lock(cache_->mutex);
+  if (cache_->entries.empty()) return absl::FailedPreconditionError("LastGraph: no call has been compiled");
+  return cache_->entries.front()->function->CompiledGraph();
+}
+
+CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Tensor> inputs,
+                                            absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const {
+  std::shared_ptr<const Entry> entry = cache_->Find(key.bytes());
+  std::unique_lock tracing(cache_->tracing_mutex, std::defer_lock);
+  if (entry == nullptr) {
+    tracing.lock();
+    entry = cache_->Find(key.bytes());
+  }
+  if (entry == nullptr) {
+    auto fresh = std::make_shared<Entry>();
+    fresh->key = key.bytes();
+    const auto body = [&](absl::Span<Tensor> traced) {
+      TensorList arguments;
+      auto next = traced.begin();
+      for (const Tensor& input : inputs) arguments.push_back(input.defined() ? std::move(*next++) : Tensor());
+      const FlagLog::Scope logging(fresh->flags);
+      FlatResult result = f(absl::MakeSpan(arguments));
+      fresh->structure = std::move(result.structure);
+      for (const Tensor& leaf : result.leaves) fresh->defined.push_back(leaf.defined());
+      result.leaves.push_back(Immediate(true, DType::kBool));
+      return Defined(result.leaves);
+    };
+    PublicCall call("Compile");
+    Graph graph = TraceFlat(call, body, SpecsOf(Defined(inputs)));
+    if (call.failed()) return {TensorList(fresh->defined.size(), call.error()), fresh->structure};
+    fresh->writes_variables = std::ranges::any_of(graph.nodes, &GraphNode::writes_variables);
+    fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);
+    cache_->Add(entry = std::move(fresh));
+  }
+  if (tracing.owns_lock()) tracing.unlock();
+
+  std::unique_lock writing(cache_->writing_mutex, std::defer_lock);
+  if (entry->writes_variables) writing.lock();
+  TensorList outputs(entry->function->num_outputs());
+  entry->function->Call(Defined(inputs), absl::MakeSpan(outputs));
+  if (!CarriesError(outputs.back())) entry->flags.ApplyWrites();
+  FlatResult result{TensorList(entry->defined.size()), entry->structure};
+  auto next = outputs.begin();
+  for (size_t i = 0; i < result.leaves.size(); ++i) {
+    if (entry->defined[i]) result.leaves[i] = std::move(*next++);
+  }
+  return result;
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,33 @@
+// What the writer and the reader of graph files agree on. docs/graph-files.md describes the format.
+#pragma once
+
+#include <spool/abstract/attribute.h>
+
+#include <zlib.h>
+
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+namespace spool::internal::graph_file {
+
+inline constexpr std::string_view kMagic = "SPOOLGRF";
+inline constexpr uint32_t kVersion = 1;
+// The magic, the version and the length of the body come first, and the body's checksum last.
+inline constexpr size_t kHeaderBytes = 20;
+inline constexpr size_t kTrailerBytes = 4;
+// How deeply functions may hold functions.
+inline constexpr int kMostNesting = 64;
+
+enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate };
+
+static_assert(std::endian::native == std::endian::little, "Numbers are stored as they lie in memory");
+// The file has these numbers in it.
+static_assert(static_cast<int>(DType::kBool) == 0 && static_cast<int>(DType::kF64) == 7 && kNumDTypes == 8);
+static_assert(std::is_same_v<AttrValue, std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr>>);
+
+inline uint32_t Checksum(std::string_view bytes) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+}  // namespace spool::internal::graph_file

@@ -1,0 +1,146 @@
+#include <spool/abstract/decorator.h>
+#include <spool/abstract/op_call.h>
+#include <spool/graph/graph_function.h>
+#include <spool/graph/program.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace spool {
+namespace {
+
+using internal::PublicCall;
+
+std::atomic<bool>& CompileSwitch() {
+  static std::atomic<bool> enabled = [] {
+    const char* setting = std::getenv("SPOOL_COMPILE");  // NOLINT(concurrency-mt-unsafe)
+    return setting == nullptr || std::string_view(setting) != "0";
+  }();
+  return enabled;
+}
+
+}  // namespace
+
+bool CompileEnabled() { return CompileSwitch(); }
+
+void SetCompileEnabled(bool enabled) { CompileSwitch() = enabled; }
+
+GraphFunction::GraphFunction(std::string name, Graph graph, std::optional<PassOptions> passes)
+    : AbstractFunction(kKind, std::move(name), static_cast<int>(graph.inputs.size()),
+                       static_cast<int>(graph.outputs.size())),
+      graph_(std::move(graph)),
+      passes_(std::move(passes)) {
+  draws_ = std::ranges::any_of(graph_.nodes, [](const GraphNode& node) { return Draws(*node.op, Attrs(node.attrs)); });
+}
+
+GraphFunction::~GraphFunction() = default;
+
+const internal::Program* GraphFunction::Compiled(Tensor& failure) const {
+  const std::lock_guard lock(mutex_);
+  if (program_ == nullptr) {
+    PublicCall call("Compile");
+    program_ = internal::Program::Build(call, graph_, passes_.value_or(PassOptions()));
+    failure = call.error();
+  }
+  return program_.get();
+}
+
+absl::StatusOr<Graph> GraphFunction::CompiledGraph() const {
+  Tensor failure;
+  if (const internal::Program* program = Compiled(failure)) return program->graph();
+  return failure.status();
+}
+
+void GraphFunction::Run(absl::Span<const Tensor> given, absl::Span<Tensor> outputs) const {
+  internal::TensorList inputs;
+  inputs.reserve(given.size());
+  Tensor failure;
+  for (size_t i = 0; i < given.size() && !failure.defined(); ++i) {
+    const Tensor& input = inputs.emplace_back(WithoutLeftovers(given[i]));
+    const TensorSpec& wanted = graph_.values[graph_.inputs[i]].spec;
+    if (CarriesError(input)) {
+      failure = input;
+    } else if (!input.defined() || input.spec() != wanted) {
+      failure = ErrorTensor(internal::Invalid(name(), ": input ", i, " must be ", wanted, ", but it is ",
+                                              input.defined() ? ToString(input.spec()) : "undefined"));
+    }
+  }
+  if (!failure.defined() && !(passes_.has_value() && internal::CompilesHere(inputs))) {
+    internal::Replay(graph_, inputs, outputs);
+    return;
+  }
+  const internal::Program* program = failure.defined() ? nullptr : Compiled(failure);
+  if (program == nullptr) return std::fill(outputs.begin(), outputs.end(), failure);
+  program->Run(*cast<CpuContext>(&CurrentContext()), inputs, outputs);
+}
+
+absl::StatusOr<std::shared_ptr<const GraphFunction>> MakeFunction(std::string name, Graph graph,
+                                                                  const PassOptions& passes) {
+  if (const absl::Status status = graph.Check(); !status.ok()) {
+    return ReportError(internal::Prefixed("MakeFunction", status));
+  }
+  return std::make_shared<const GraphFunction>(std::move(name), std::move(graph), passes);
+}
+
+namespace internal {
+
+const GraphFunction* GraphFunctionIn(const AttrValue& value) {
+  const auto* function = std::get_if<FunctionPtr>(&value);
+  return function != nullptr ? dyn_cast<GraphFunction>(function->get()) : nullptr;
+}
+
+Specs SpecsOf(const Graph& graph, const std::vector<ValueId>& ids) {
+  Specs specs;
+  specs.reserve(ids.size());
+  for (const ValueId id : ids) specs.push_back(graph.values[id].spec);
+  return specs;
+}
+
+Tensor Replay(const Graph& graph, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
+  PooledVector<int> uses(graph.values.size());
+  for (const GraphNode& node : graph.nodes) {
+    for (const ValueId input : node.inputs) ++uses[input];
+  }
+  for (const ValueId output : graph.outputs) ++uses[output];
+  TensorList values(graph.values.size());
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
+  const auto take = [&](ValueId id) -> Tensor {
+    if (graph.values[id].constant.defined()) return graph.values[id].constant;
+    return --uses[id] == 0 ? std::move(values[id]) : values[id];
+  };
+
+  TensorList results;
+  for (const GraphNode& node : graph.nodes) {
+    const OriginScope named(node.origin);
+    OpCall call(*node.op);
+    for (const ValueId input : node.inputs) call.Add(take(input));
+    results.resize(node.outputs.size());
+    call.SetAll(Attrs(node.attrs)).Run(absl::MakeSpan(results));
+    for (size_t i = 0; i < results.size(); ++i) {
+      Tensor result = std::move(results[i]);
+      if (CarriesError(result)) {
+        std::ranges::fill(outputs, result);
+        return result;
+      }
+      if (uses[node.outputs[i]] > 0) values[node.outputs[i]] = std::move(result);
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = take(graph.outputs[i]);
+  return {};
+}
+
+AbstractContext& DeviceContext() {
+  AbstractContext* context = &CurrentContext();
+  while (const auto* decorator = dyn_cast<DecoratorContext>(context)) context = &decorator->parent();
+  return *context;
+}
+
+bool CompilesHere(absl::Span<const Tensor> inputs) {
+  const auto plain = [](const Tensor& input) {
+    return !input.defined() || isa<StridedHandle>(WithoutLeftovers(input).handle());
+  };
+  return CompileEnabled() && isa<CpuContext>(&CurrentContext()) && std::ranges::all_of(inputs, plain);
+}
+
+}  // namespace internal
+}  // namespace spool

@@ -1,0 +1,64 @@
+// Key: the bytes that tell one traced call, or one node, from another.
+#pragma once
+
+#include <spool/abstract/pool.h>
+#include <spool/abstract/tensor.h>
+#include <spool/abstract/tree.h>
+
+#include <string_view>
+#include <type_traits>
+
+namespace spool::internal {
+
+class Key {
+ public:
+  std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
+
+  // Floats count by their bits, so 0 and -0 differ, and NaN equals itself.
+  template <PlainLeaf T>
+  void Add(const T& value) {
+    if constexpr (std::is_convertible_v<T, std::string_view>) {
+      Add(std::string_view(value).size());
+      Append(value);
+    } else if constexpr (std::is_same_v<T, long double>) {
+      Add(static_cast<double>(value));
+      Add(static_cast<double>(value - static_cast<double>(value)));
+    } else {
+      Append({reinterpret_cast<const char*>(&value), sizeof(value)});
+    }
+  }
+  void Add(const Dims& dims) {
+    Add(std::string_view(reinterpret_cast<const char*>(dims.begin()), dims.size() * sizeof(int64_t)));
+  }
+
+  // Everything about `tree` but the elements of its tensors.
+  template <class Tree>
+  void AddTree(Tree& tree) {
+    const auto add_tensor = [this](const Tensor& tensor) {
+      Add(tensor.defined());
+      Add(tensor.dtype());
+      Add(tensor.shape());
+      Add(tensor.device());
+    };
+    WalkTree(tree, add_tensor, [this](const auto& plain) { Add(plain); });
+  }
+
+ private:
+  void Append(std::string_view more) { bytes_.insert(bytes_.end(), more.begin(), more.end()); }
+
+  PooledVector<char> bytes_;
+};
+
+// Whether two trees differ in nothing but their tensors.
+template <class Tree>
+bool SameStructure(Tree& a, Tree& b) {
+  const auto structure = [](Tree& tree) {
+    Key key;
+    WalkTree(
+        tree, [](const Tensor&) {}, [&](const auto& plain) { key.Add(plain); });
+    return key;
+  };
+  return structure(a).bytes() == structure(b).bytes();
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,47 @@
+// The passes that rewrite a graph to run faster. None changes what happens to NaN.
+#pragma once
+
+#include <spool/graph/graph.h>
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <vector>
+
+namespace spool {
+
+using Pass = std::function<absl::Status(Graph& graph)>;
+
+// In the order that they run.
+struct PassOptions {
+  // Computes, once, the nodes that depend only on constants and are not much larger than those.
+  bool fold_constants = true;
+  // Computes equal nodes once.
+  bool merge_equal_nodes = true;
+  // Drops the nodes that no output or variable depends on, and with them any error that they would have given.
+  bool prune = true;
+  // Your own. The graph is checked after each.
+  std::vector<Pass> custom = {};
+  // Lets a matrix product or a convolution add its bias, and apply an activation, while its result is in cache.
+  bool fuse_epilogues = true;
+  // Runs chains of elementwise ops, and a reduction of their result, a tile at a time.
+  bool fuse_elementwise = true;
+  // Lets values that are not needed at the same time share memory. This applies when the graph runs.
+  bool plan_memory = true;
+};
+
+// On failure, `graph` is as it was.
+absl::Status Optimize(Graph& graph, const PassOptions& options = {});
+
+namespace internal {
+
+// Each takes a sound graph, and leaves one. After a failure of one of the user's passes, it may not be.
+absl::Status RunPasses(Graph& graph, const PassOptions& options);
+void FoldConstants(Graph& graph);
+void MergeEqualNodes(Graph& graph);
+void Prune(Graph& graph);
+void FuseEpilogues(Graph& graph);
+void FuseElementwise(Graph& graph);
+
+}  // namespace internal
+}  // namespace spool
