@@ -4,6 +4,7 @@
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/key.h>
 #include <spool/graph/passes.h>
+#include <spool/ops/op_list.h>
 
 #include <algorithm>
 #include <numeric>
@@ -39,6 +40,11 @@ bool Fold(Graph& graph, const GraphNode& node, AbstractOperation& op) {
   if (!op.Execute(absl::MakeSpan(results)).ok() || !std::ranges::all_of(results, &Tensor::ok)) return false;
   for (size_t i = 0; i < results.size(); ++i) graph.values[node.outputs[i]].constant = std::move(results[i]);
   return true;
+}
+
+bool IsOne(const Tensor& constant) {
+  return isa<StridedHandle>(constant.handle()) && constant.size() == 1 && !IsHalf(constant.dtype()) &&
+         constant.Item<double>().value_or(0) == 1;
 }
 
 struct AddToKey {
@@ -91,9 +97,23 @@ void FilterNodes(Graph& graph, Keep keep) {
 
 void FoldConstants(Graph& graph) {
   const OperationPtr op = DeviceContext().CreateOperation();
-  FilterNodes(graph, [&](const GraphNode& node) {
+  std::vector<ValueId> replacement(graph.values.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  // Every gradient starts from a 1, which a sum then broadcasts. A product with that is exactly its other factor.
+  std::vector<bool> broadcast_one(graph.values.size());
+  const auto all_ones = [&](ValueId id) { return broadcast_one[id] || IsOne(graph.values[id].constant); };
+  FilterNodes(graph, [&](GraphNode& node) {
+    for (ValueId& input : node.inputs) input = replacement[input];
+    const ValueId result = node.outputs[0];
+    if (node.op == &ops::kBroadcastTo) broadcast_one[result] = all_ones(node.inputs[0]);
+    if (node.op == &ops::kChainProduct && all_ones(node.inputs[0]) &&
+        graph.values[node.inputs[1]].spec == graph.values[result].spec) {
+      replacement[result] = node.inputs[1];
+      return false;
+    }
     return MustRun(node) || !WorthFolding(graph, node) || !Fold(graph, node, *op);
   });
+  for (ValueId& output : graph.outputs) output = replacement[output];
 }
 
 void MergeEqualNodes(Graph& graph) {

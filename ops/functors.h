@@ -2,7 +2,8 @@
 //
 // V is a scalar or a SIMD vector. This file has no includes and no guard: a back end includes it inside a namespace
 // of its own, once for each instruction set, after defining SPOOL_FUNCTOR as the qualifiers that a function needs
-// there. For its value types the back end supplies the operators, Select, and the functions that start with "Math".
+// there. For its value types the back end supplies the operators, Select, AllOf, and the functions that start with
+// "Math".
 
 #define SPOOL_UNARY(Name, expression) \
   struct Name##Functor {              \
@@ -49,7 +50,6 @@ SPOOL_BINARY(Div,          a / b);
 SPOOL_BINARY(Pow,          MathPow(a, b));
 SPOOL_BINARY(Maximum,      Select((a < b) | !(b == b), b, a));
 SPOOL_BINARY(Minimum,      Select((b < a) | !(b == b), b, a));
-SPOOL_BINARY(ChainProduct, Select((a == V(0)) | (b == V(0)), V(0), a * b));
 SPOOL_BINARY(Equal,        a == b);
 SPOOL_BINARY(NotEqual,     !(a == b));
 SPOOL_BINARY(Less,         a < b);
@@ -69,21 +69,39 @@ struct WhereFunctor {
 struct SigmoidFunctor {
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    const V decay = MathExp(-MathAbs(x));
+    const V decay = MathDecay(x);
     return Select(x < V(0), decay, V(1)) / (V(1) + decay);
   }
 };
 
-// From the result, as y * (1 - y), the slope would be lost in the upper tail.
+// The usual y (1 - y) and 1 - y^2 lose these two slopes in the tails. They are written through the functions all the
+// same, so that a loop for a function and its slope divides only once.
 struct SigmoidSlopeFunctor {
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    const V decay = MathExp(-MathAbs(x));
-    return decay / (V(1) + decay * (V(2) + decay));
+    const V y = SigmoidFunctor::Apply(x);
+    return y * Select(x < V(0), V(1) - y, MathDecay(x) * y);
   }
 };
 
-SPOOL_UNARY(TanhSlope, V(4) * SigmoidSlopeFunctor::Apply(x + x));
+struct TanhSlopeFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x) {
+    const V above = V(1) + MathAbs(MathTanh(x));
+    return MathDecay(x + x) * (above * above);
+  }
+};
+
+// Zero times anything else is zero already, and NaN is rare.
+struct ChainProductFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V a, V b) {
+    const V product = a * b;
+    if (AllOf(product == product)) [[likely]]
+      return product;
+    return Select(((a == V(0)) | (b == V(0))) & !(product == product), V(0), product);
+  }
+};
 
 #undef SPOOL_UNARY
 #undef SPOOL_BINARY

@@ -4,7 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <new>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 namespace spool::internal {
 namespace {
@@ -26,6 +31,16 @@ int ClassOf(int64_t bytes) {
   const auto last = static_cast<uint64_t>(std::max(bytes, kSmallestBlock) - 1);
   const int shift = static_cast<int>(std::bit_width(last)) - 4;
   return shift * 8 + static_cast<int>((last >> shift) & 7);
+}
+
+// With small pages, streaming through a large tensor spends much of its time on address translation.
+void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] int64_t bytes) {
+#ifdef __linux__
+  constexpr size_t kHugePage = 2 << 20;
+  auto room = static_cast<size_t>(bytes);
+  if (std::align(kHugePage, kHugePage, block, room) != nullptr)
+    madvise(block, room / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
 }
 
 int64_t BytesIn(int size_class) { return int64_t{9 + size_class % 8} << (size_class / 8); }
@@ -54,9 +69,13 @@ Buffer CpuAllocator::Allocate(int64_t bytes) {
 void* CpuAllocator::AllocateFresh(int64_t bytes) {
   // Shapes that keep changing would otherwise leave blocks behind in every class.
   if (stats_.cached_bytes > std::max(2 * high_water_, kModestCache)) DropCache();
-  if (void* block = ::operator new(bytes, kAlignment, std::nothrow)) return block;
-  DropCache();
-  return ::operator new(bytes, kAlignment, std::nothrow);
+  void* block = ::operator new(bytes, kAlignment, std::nothrow);
+  if (block == nullptr) {
+    DropCache();
+    block = ::operator new(bytes, kAlignment, std::nothrow);
+  }
+  if (block != nullptr) PreferHugePages(block, bytes);
+  return block;
 }
 
 void CpuAllocator::Free(void* block, int size_class) {

@@ -3,71 +3,127 @@
 #include <spool/backends/cpu/kernels/elementwise.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace spool::internal {
+namespace {
+
+constexpr int64_t kLine = 64;
+// The most elements in a vector, on any instruction set.
+constexpr int64_t kLanes = 16;
+// A shorter tile does not pay for the calls to the loops.
+constexpr int64_t kShortestTile = 128;
+// The registers in use should stay in the first-level cache.
+constexpr int64_t kRegisterFileBytes = 16 << 10;
+// A tensor with more elements than this is taken not to be in cache.
+constexpr int64_t kUncachedSize = 1 << 17;
+
+int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+}  // namespace
 
 FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order)
     : loop_(loop), call_(call), slots_(loop.num_slots) {
+  const int64_t size = loop.shape.Product();
+  const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
+  // Reading back part of a vector that was just stored stalls, which a long chain on a few elements does at each step.
+  padded_ = size < kShortestTile && size % kLanes != 0 && std::ssize(loop.code) > 2 * int64_t{first_register};
+
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
     const StridedHandle& input = call.input(i);
-    if (in_order && input.dense() && input.size() == loop.shape.Product()) continue;
-    gathered_.push_back({i,
-                         {input.data(), input.dtype(), loop.shape.Permuted(order),
-                          BroadcastStrides(input, loop.shape).Permuted(order)}});
+    if (!in_order || !input.dense() || input.size() != size) {
+      gathered_.push_back({i,
+                           {input.data(), input.dtype(), loop.shape.Permuted(order),
+                            BroadcastStrides(input, loop.shape).Permuted(order)}});
+    } else if (size > kUncachedSize) {
+      streams_.emplace_back(i, SizeOf(input.dtype()));
+    }
   }
+  for (int i = loop.num_inputs; i < first_register && size > kUncachedSize; ++i)
+    streams_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
 
-  // The registers should stay in the first-level cache, unless tiles get too short to pay for a call.
-  constexpr int64_t kRegisterFileBytes = 16 << 10;
-  constexpr int64_t kLine = 64;
-  const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
-  const int64_t tiles = std::ssize(gathered_) + loop.num_slots - first_register;
-  const int64_t fitting = kRegisterFileBytes / loop.element_bytes / std::max<int64_t>(tiles, 1);
-  const int64_t wanted = std::clamp<int64_t>(loop.shape.Product(), 1, std::clamp<int64_t>(fitting, 128, kTile));
-  const int64_t per_line = kLine / loop.element_bytes;
-  tile_ = (wanted + per_line - 1) / per_line * per_line;
-  scratch_bytes_ = tiles * RegisterBytes();
-  scratch_ = PoolAllocator<char>().allocate(scratch_bytes_);
-  for (int slot = first_register; slot < loop.num_slots; ++slot) {
-    slots_[slot] = scratch_ + (std::ssize(gathered_) + slot - first_register) * RegisterBytes();
+  const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
+  const int64_t longest =
+      std::clamp(RoundUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile), kShortestTile, kTile);
+  tile_ = RoundUp(std::clamp<int64_t>(size, 1, longest), std::max(kLanes, kLine / loop.element_bytes));
+  scratch_ = PoolAllocator<char>().allocate(loop.num_slots * tile_ * loop.element_bytes);
+  for (int slot = 0; slot < loop.num_slots; ++slot) slots_[slot] = Register(slot);
+}
+
+FusedRunner::~FusedRunner() { PoolAllocator<char>().deallocate(scratch_, Register(loop_.num_slots) - scratch_); }
+
+void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations) {
+  for (int64_t done = 0; done < count;) {
+    int64_t length = std::min(tile_, count - done);
+    for (const Gathered& input : gathered_) length = input.reader.Reach(position + done, length);
+    PointAtInputs(position + done, length);
+    if (padded_ && length == loop_.shape.Product()) return RunPadded(length, destinations);
+    for (size_t i = 0; i < loop_.outputs.size(); ++i) {
+      slots_[loop_.num_inputs + i] = static_cast<char*>(destinations[i]) + done * SizeOf(loop_.outputs[i]);
+    }
+    done += length;
+    Execute(length, streams_.empty() ? 0 : std::min(length, count - done - length));
   }
 }
 
-FusedRunner::~FusedRunner() { PoolAllocator<char>().deallocate(scratch_, scratch_bytes_); }
+void FusedRunner::PointAtInputs(int64_t position, int64_t count) {
+  auto next = gathered_.begin();
+  for (int i = 0; i < loop_.num_inputs; ++i) {
+    if (next != gathered_.end() && next->input == i) {
+      slots_[i] = (next++)->reader.Read(position, count, Register(i));
+    } else {
+      slots_[i] = call_.in<char>(i) + position * SizeOf(call_.input(i).dtype());
+    }
+  }
+}
 
-void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations) {
+// The spare lanes repeat the first element, so they cost no more than it does.
+void FusedRunner::RunPadded(int64_t count, void* const* destinations) {
+  const int64_t padded_count = RoundUp(count, kLanes);
+  for (int i = 0; i < loop_.num_inputs; ++i) {
+    const int64_t bytes = SizeOf(call_.input(i).dtype());
+    std::memmove(Register(i), std::exchange(slots_[i], Register(i)), count * bytes);
+    CopyElements(bytes, Register(i), 0, Register(i) + count * bytes, bytes, padded_count - count);
+  }
+  Execute(padded_count, 0);
+  for (int i = 0; i < std::ssize(loop_.outputs); ++i) {
+    std::memcpy(destinations[i], slots_[loop_.num_inputs + i], count * SizeOf(loop_.outputs[i]));
+  }
+}
+
+// Only the first and last instructions touch main memory. Asking for a little of a later tile after each one lets the
+// memory work while the others do.
+void FusedRunner::Execute(int64_t count, int64_t next_count) {
   const SimdKernels& simd = call_.device().simd();
-  const void** const slots = slots_.data();
-  for (int64_t done = 0; done < count;) {
-    const int64_t start = position + done;
-    int64_t length = std::min(tile_, count - done);
-    for (const Gathered& input : gathered_) length = input.reader.Reach(start, length);
-    auto next = gathered_.begin();
-    for (int i = 0; i < loop_.num_inputs; ++i) {
-      if (next != gathered_.end() && next->input == i) {
-        slots[i] = next->reader.Read(start, length, scratch_ + (next - gathered_.begin()) * RegisterBytes());
-        ++next;
-      } else {
-        slots[i] = call_.in<char>(i) + start * SizeOf(call_.input(i).dtype());
-      }
+  const void* const* const slots = slots_.data();
+  const auto writable = [slots](int32_t slot) { return const_cast<void*>(slots[slot]); };
+  const int64_t share = RoundUp(next_count / std::ssize(loop_.code) + 1, kLanes);
+  int64_t fetched = 0;
+  for (const FusedLoop::Instruction& step : loop_.code) {
+    const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
+    if (step.variant == FusedLoop::Variant::kPaired) {
+      simd.Paired(*step.op, step.dtype)(count, writable(step.result), writable(step.second_result), operands[0]);
+    } else {
+      const bool summed = step.variant == FusedLoop::Variant::kSummed;
+      const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);
+      loop(count, writable(step.result), operands);
     }
-    for (size_t i = 0; i < loop_.outputs.size(); ++i) {
-      slots[loop_.num_inputs + i] = static_cast<char*>(destinations[i]) + done * SizeOf(loop_.outputs[i]);
+    if (fetched >= next_count) continue;
+    const int64_t end = std::min(fetched + share, next_count);
+    for (const auto& [slot, bytes] : streams_) {
+      const char* next = static_cast<const char*>(slots[slot]) + 2 * count * bytes;
+      for (int64_t offset = fetched * bytes; offset < end * bytes; offset += kLine) __builtin_prefetch(next + offset);
     }
-    for (const FusedLoop::Instruction& step : loop_.code) {
-      const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
-      simd.Elementwise(*step.op, step.dtype)(length, const_cast<void*>(slots[step.result]), operands);
-    }
-    done += length;
+    fetched = end;
   }
 }
 
 void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call) {
   call.device().ParallelFor(loop.shape.Product(), std::ssize(loop.code), [&](int64_t begin, int64_t end) {
     SmallVector<void*, 8> destinations;
-    for (int i = 0; i < std::ssize(loop.outputs); ++i) {
+    for (int i = 0; i < std::ssize(loop.outputs); ++i)
       destinations.emplace_back(call.out<char>(i) + begin * SizeOf(loop.outputs[i]));
-    }
     FusedRunner(loop, call, Axes::Iota(loop.shape.size())).Run(begin, end - begin, destinations.data());
   });
 }

@@ -12,11 +12,19 @@ namespace spool::internal {
 
 // Its slots are the inputs, then the outputs, then the registers. The inputs broadcast to `shape`.
 struct FusedLoop {
+  enum class Variant : uint8_t {
+    kAlone,
+    kSummed,  // The third operand is added to the op's result.
+    kPaired,  // The other op of its pair gives `second_result`.
+  };
+
   struct Instruction {
     const OpDef* op;
+    Variant variant;
     // That of the last operand.
     DType dtype;
     int32_t result;
+    int32_t second_result;
     std::array<int32_t, 3> operands;
   };
 
@@ -55,15 +63,21 @@ class FusedRunner {
     StridedReader reader;
   };
 
-  int64_t RegisterBytes() const { return tile_ * loop_.element_bytes; }
+  char* Register(int64_t number) const { return scratch_ + number * tile_ * loop_.element_bytes; }
+  void PointAtInputs(int64_t position, int64_t count);
+  void RunPadded(int64_t count, void* const* destinations);
+  void Execute(int64_t count, int64_t next_count);
 
   const FusedLoop& loop_;
   const CpuKernelCall& call_;
+  // Whether inputs and outputs are copied through registers, so that every instruction works on whole vectors.
+  bool padded_;
   PooledVector<Gathered> gathered_;
   PooledVector<const void*> slots_;
+  // The slots that move through main memory, with the size of their elements.
+  PooledVector<std::pair<int, int64_t>> streams_;
   int64_t tile_;
-  // A tile for each gathered input, and then the registers.
-  int64_t scratch_bytes_;
+  // A register for each slot.
   char* scratch_;
 };
 

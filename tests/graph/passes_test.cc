@@ -63,6 +63,17 @@ TEST(PassesTest, AChainFusesWithItsBroadcastsAndTheReductionAfterIt) {
   EXPECT_EQ(OpsLeft({}, kept, x), "FusedLoop Sum Div");
 }
 
+TEST(PassesTest, AFusedGradientHasTheBitsOfTheEagerOneAtAnySize) {
+  const auto f = Grad([](Tensor x) {
+    for (int i = 0; i < 3; ++i) x = Sigmoid(x * x) * Tanh(x + 1) - Where(x > 0, Sin(x), x);
+    return Sum(x);
+  });
+  for (const int64_t size : {1, 8, 16, 100, 1000, 200'001}) {
+    const Tensor x = Sample(size, 0, -3, 3, DType::kF32);
+    EXPECT_TRUE(Matches(Compile(f)(x), f(x))) << size;
+  }
+}
+
 TEST(PassesTest, BiasAndActivationFoldIntoProducts) {
   const auto dense = [](const Tensor& x, const Tensor& w, const Tensor& b) { return Tanh(b + MatMul(x, w)); };
   EXPECT_EQ(OpsLeft({}, dense, Sample({13, 300}), Sample({300, 270}), Sample(270)), "Permute FusedLinear");

@@ -22,28 +22,77 @@ HWY_INLINE T Select(bool condition, T a, T b) {
 // The loop needs the functors.
 #include <spool/backends/cpu/simd/scalar_loop.h>
 
+// An elementary function is one long chain of dependent instructions. Working on several vectors side by side fills
+// the time that each waits.
+constexpr int kSideBySide = HWY_TARGET == HWY_SCALAR ? 1 : (kManyRegisters ? 4 : 2);
+
+// Calls Body::Run<n>(position, lanes) to cover `count` elements, n vectors at a time. The tail goes through the same
+// code as the rest, so an element's result does not depend on where it lies.
+template <class T, class Body>
+HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  int64_t i = 0;
+  for (; i + kSideBySide * kLanes <= count; i += kSideBySide * kLanes) body.template Run<kSideBySide>(i, kLanes);
+  for (; i < count; i += kLanes) body.template Run<1>(i, count - i);
+}
+
+// A third input is added to what the functor gives for the first two.
+template <class Functor, int kInputs, class T>
+struct Mapping {
+  HWY_INLINE Pack<T> At(int64_t position, int64_t lanes) const {
+    const Pack<T> x = Pack<T>::Load(in[0] + position, lanes);
+    if constexpr (kInputs == 1) {
+      return Functor::Apply(x);
+    } else {
+      const Pack<T> result = Functor::Apply(x, Pack<T>::Load(in[1] + position, lanes));
+      return kInputs == 2 ? result : result + Pack<T>::Load(in[kInputs - 1] + position, lanes);
+    }
+  }
+
+  template <int kVectors>
+  HWY_INLINE void Run(int64_t start, int64_t lanes) const {
+    Pack<T> results[kVectors];
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) results[v] = At(start + v * Pack<T>::kLanes, lanes);
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) results[v].Store(out + start + v * Pack<T>::kLanes, lanes);
+  }
+
+  const T* in[kInputs];
+  T* out;
+};
+
+template <class First, class Second, class T>
+struct PairMapping {
+  template <int kVectors>
+  HWY_INLINE void Run(int64_t start, int64_t lanes) const {
+    using V = Pack<T>;
+    V results[kVectors][2];
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      const V x = V::Load(in + start + v * V::kLanes, lanes);
+      results[v][0] = First::Apply(x);
+      results[v][1] = Second::Apply(x);
+    }
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      results[v][0].Store(first + start + v * V::kLanes, lanes);
+      results[v][1].Store(second + start + v * V::kLanes, lanes);
+    }
+  }
+
+  const T* in;
+  T* first;
+  T* second;
+};
+
 template <class Functor, int kInputs, class T>
 void VectorLoop(int64_t count, void* output, const void* const* inputs) {
-  using V = Pack<T>;
-  auto* out = static_cast<T*>(output);
-  const auto* a = static_cast<const T*>(inputs[0]);
-  const auto* b = static_cast<const T*>(inputs[kInputs - 1]);
-  int64_t i = 0;
-  for (; i + V::kLanes <= count; i += V::kLanes) {
-    if constexpr (kInputs == 1) {
-      Functor::Apply(V::Load(a + i)).Store(out + i);
-    } else {
-      Functor::Apply(V::Load(a + i), V::Load(b + i)).Store(out + i);
-    }
-  }
-  // The tail goes through the same code, so an element's result does not depend on where it lies.
-  if (const int64_t rest = count - i; rest > 0) {
-    if constexpr (kInputs == 1) {
-      Functor::Apply(V::Load(a + i, rest)).Store(out + i, rest);
-    } else {
-      Functor::Apply(V::Load(a + i, rest), V::Load(b + i, rest)).Store(out + i, rest);
-    }
-  }
+  Mapping<Functor, kInputs, T> mapping{.in = {}, .out = static_cast<T*>(output)};
+  for (int i = 0; i < kInputs; ++i) mapping.in[i] = static_cast<const T*>(inputs[i]);
+  ForEachVector<T>(count, mapping);
+}
+
+template <class First, class Second, class T>
+void PairLoop(int64_t count, void* first, void* second, const void* input) {
+  ForEachVector<T>(count, PairMapping<First, Second, T>{static_cast<const T*>(input), static_cast<T*>(first),
+                                                        static_cast<T*>(second)});
 }
 
 template <class Functor, int kInputs, Domain kDomain, Form kForm, class T>
@@ -63,6 +112,14 @@ void InstallFor(SimdKernels& kernels) {
   kernels.elementwise[ops::k##Name##Id - int{kNumCoreOps}][static_cast<int>(DTypeOf<T>())] = \
       LoopFor<Name##Functor, inputs, Domain::domain, Form::form, T>();
   SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
+#undef SPOOL_ENTRY
+#define SPOOL_ENTRY(First, Second) \
+  kernels.paired[ops::k##First##Id - int{kNumCoreOps}][sizeof(T) / 8] = PairLoop<First##Functor, Second##Functor, T>;
+  SPOOL_PAIRED_OPS(SPOOL_ENTRY)
+#undef SPOOL_ENTRY
+#define SPOOL_ENTRY(Name) \
+  kernels.summed[ops::k##Name##Id - int{kNumCoreOps}][sizeof(T) / 8] = VectorLoop<Name##Functor, 3, T>;
+  SPOOL_SUMMED_OPS(SPOOL_ENTRY)
 #undef SPOOL_ENTRY
 }
 

@@ -18,7 +18,7 @@ namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
 // With kGemmTileRows rows, a tile takes 24 of 32 registers, or 12 of 16.
-constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kTileVectors = kManyRegisters ? 4 : 2;
 template <class T>
 constexpr int64_t kTileColumns = kTileVectors* Pack<T>::kLanes;
 

@@ -20,6 +20,14 @@ inline constexpr int kNumElementwiseOps = 0 SPOOL_ELEMENTWISE_OPS(SPOOL_ONE_MORE
 // Applies an op to `count` adjacent elements of each input. The output may be one of the inputs.
 using ElementwiseLoop = void (*)(int64_t count, void* output, const void* const* inputs);
 
+// X(function, its slope). A gradient needs both of the same argument, and they share most of their work.
+#define SPOOL_PAIRED_OPS(X) X(Tanh, TanhSlope) X(Sigmoid, SigmoidSlope) X(Sin, Cos)
+// Applies both ops of a pair, for f32 or f64.
+using PairedLoop = void (*)(int64_t count, void* first, void* second, const void* input);
+
+// The binary ops that have a loop for op(a, b) + c too, for f32 and f64. Gradients are mostly sums of products.
+#define SPOOL_SUMMED_OPS(X) X(Add) X(Mul) X(ChainProduct)
+
 enum class Fold : uint8_t { kSum, kMax, kMin };
 // Folds each column of a dense [rows, width] into its accumulator: a double for floats, and otherwise an int64_t.
 using FoldLoop = void (*)(const void* input, int64_t rows, int64_t width, void* accumulators);
@@ -103,6 +111,13 @@ struct SimdKernels {
   ElementwiseLoop Elementwise(const OpDef& def, DType dtype) const {
     return elementwise[def.id - kNumCoreOps][static_cast<int>(dtype)];
   }
+  // `first` is the first op of a pair.
+  PairedLoop Paired(const OpDef& first, DType dtype) const {
+    return paired[first.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
+  }
+  ElementwiseLoop Summed(const OpDef& def, DType dtype) const {
+    return summed[def.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
+  }
   FoldLoop Folding(Fold fold, DType dtype) const { return folds[static_cast<int>(fold)][static_cast<int>(dtype)]; }
   template <class T>
   const FloatKernels<T>& of() const {
@@ -115,6 +130,8 @@ struct SimdKernels {
 
   std::string_view instruction_set;
   ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];
+  PairedLoop paired[kNumElementwiseOps][2];
+  ElementwiseLoop summed[kNumElementwiseOps][2];
   FoldLoop folds[3][kNumDTypes];
   FloatKernels<float> f32;
   FloatKernels<double> f64;

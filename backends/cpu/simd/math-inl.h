@@ -79,10 +79,14 @@ HWY_INLINE Pack<T> Nearest(Pack<T> x) {
   return hn::Round(x.raw);
 }
 
-// Keeps NaN.
+// Keeps NaN. On x86 one instruction does, since it gives its second operand when they are unordered.
 template <class T>
 HWY_INLINE Pack<T> AtMost(Pack<T> x, double limit) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Min(Pack<T>(limit).raw, x.raw);
+#else
   return Select(Pack<T>(limit) < x, Pack<T>(limit), x);
+#endif
 }
 
 // For a whole n within the range of normal exponents.
@@ -92,45 +96,71 @@ HWY_INLINE Pack<T> TwoToThe(Pack<T> n) {
   return hn::BitCast(typename Pack<T>::Tag(), hn::ShiftLeft<kFractionBits<T>>(bits));
 }
 
-// Gives p, and sets n, such that e^x = 2^n (1 + p).
+// x 2^n for a whole n, where 2^n itself may be out of range.
 template <class T>
-HWY_INLINE Pack<T> ExpFraction(Pack<T> x, Pack<T>& n) {
-  using V = Pack<T>;
-  n = Nearest(x * std::numbers::log2e);
-  const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
-  return MulAdd(r * r, Series<ExpTerm, Format<T>::kExpTerms>(r), r);
+HWY_INLINE Pack<T> TimesTwoToThe(Pack<T> x, Pack<T> n) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (std::is_same_v<T, float>) {
+    return typename Pack<T>::Vector{_mm512_maskz_scalef_ps(0xFFFF, x.raw.raw, n.raw.raw)};
+  } else {
+    return typename Pack<T>::Vector{_mm512_maskz_scalef_pd(0xFF, x.raw.raw, n.raw.raw)};
+  }
+#else
+  const Pack<T> half = Nearest(n * 0.5);
+  return x * TwoToThe(half) * TwoToThe(n - half);
+#endif
 }
+
+// e^x as 2^n (1 + fraction). An x so low that e^x is 0 counts as 0: masked entries are common, and really underflowing
+// is slow on some processors.
+template <class T>
+struct Exponential {
+  using V = Pack<T>;
+
+  explicit HWY_INLINE Exponential(V given) : vanishes(given < Format<T>::kExpUnderflow) {
+    const V x = hn::IfThenZeroElse(vanishes.bits, given.raw);
+    n = Nearest(x * std::numbers::log2e);
+    const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
+    fraction = MulAdd(r * r, Series<ExpTerm, Format<T>::kExpTerms>(r), r);
+  }
+
+  HWY_INLINE V Value() const { return hn::IfThenZeroElse(vanishes.bits, TimesTwoToThe(fraction + 1, n).raw); }
+
+  // (e^x - 1) / 2^shift. A shift of 1 keeps the scale in range when e^x is near the largest float.
+  template <int kShift>
+  HWY_INLINE V LessOne() const {
+    constexpr double kOne = 1.0 / (1 << kShift);
+    const V scale = hn::IfThenZeroElse(vanishes.bits, TimesTwoToThe(V(kOne), n).raw);
+    return MulAdd(scale, fraction, scale - kOne);
+  }
+
+  PackMask<T> vanishes;
+  V n;
+  V fraction;
+};
 
 template <class T>
 HWY_INLINE Pack<T> MathExp(Pack<T> x) {
-  using V = Pack<T>;
-  // Masked entries are common, and really underflowing is slow on some processors.
-  const auto vanishes = x < Format<T>::kExpUnderflow;
-  V n;
-  const V fraction = ExpFraction(Select(vanishes, V(0), AtMost(x, Format<T>::kExpOverflow)), n);
-  // 2^n itself can be out of range where the result is not.
-  const V half = Nearest(n * 0.5);
-  return Select(vanishes, V(0), (fraction + 1) * TwoToThe(half) * TwoToThe(n - half));
+  return Exponential<T>(AtMost(x, Format<T>::kExpOverflow)).Value();
+}
+
+// e^-|x|.
+template <class T>
+HWY_INLINE Pack<T> MathDecay(Pack<T> x) {
+  return Exponential<T>(hn::Or(x.raw, Pack<T>(-0.0).raw)).Value();
 }
 
 template <class T>
 HWY_INLINE Pack<T> MathExpm1(Pack<T> x) {
-  using V = Pack<T>;
-  V n;
-  const V fraction = ExpFraction(Select(x < -40, V(-40), AtMost(x, Format<T>::kExpOverflow)), n);
-  const V half_scale = TwoToThe(n - 1);
-  const V result = MulAdd(half_scale, fraction, half_scale - 0.5) * 2;
-  return Select(MathAbs(x) < std::numeric_limits<T>::epsilon() / 4, x, result);
+  const Pack<T> half = Exponential<T>(AtMost(x, Format<T>::kExpOverflow)).template LessOne<1>();
+  return Select(MathAbs(x) < std::numeric_limits<T>::epsilon() / 4, x, half + half);
 }
 
+// It starts as MathDecay(x + x) does, so that a loop for the function and its slope does that work once.
 template <class T>
 HWY_INLINE Pack<T> MathTanh(Pack<T> x) {
-  using V = Pack<T>;
-  V n;
-  const V fraction = ExpFraction(AtMost(MathAbs(x + x), 40), n);
-  const V scale = TwoToThe(n);
-  const V expm1 = MulAdd(scale, fraction, scale - 1);
-  return hn::CopySign((expm1 / (expm1 + 2)).raw, x.raw);
+  const Pack<T> fall = Exponential<T>(hn::Or((x + x).raw, Pack<T>(-0.0).raw)).template LessOne<0>();
+  return hn::CopySign((fall / (fall + 2)).raw, x.raw);
 }
 
 template <class T>
@@ -202,7 +232,7 @@ HWY_INLINE Pack<T> ShiftedSine(Pack<T> x, T (*exact)(T)) {
   const V result = Select(quadrant < 2, magnitude, -magnitude);
 
   const auto huge = V(Format<T>::kLargestAngle) < MathAbs(x);
-  return hn::AllFalse(typename V::Tag(), huge.bits) ? result : Select(huge, LaneByLane(exact, x), result);
+  return AllOf(!huge) ? result : Select(huge, LaneByLane(exact, x), result);
 }
 
 template <class T>

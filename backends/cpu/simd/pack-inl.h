@@ -15,6 +15,9 @@ namespace spool::internal::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+// Whether there are 32 vector registers, and not 16.
+constexpr bool kManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+
 template <class T>
 struct PackMask {
   HWY_INLINE PackMask operator!() const { return {hn::Not(bits)}; }
@@ -79,6 +82,11 @@ struct Pack {
 template <class T>
 HWY_INLINE Pack<T> Select(PackMask<T> condition, Pack<T> a, Pack<T> b) {
   return hn::IfThenElse(condition.bits, a.raw, b.raw);
+}
+
+template <class T>
+HWY_INLINE bool AllOf(PackMask<T> condition) {
+  return hn::AllTrue(typename Pack<T>::Tag(), condition.bits);
 }
 
 // a * b + c, rounded once where the instruction set can.

@@ -15,6 +15,8 @@ struct Elementary {
   const char* name;
   Tensor (*function)(Operand);
   long double (*exact)(long double);
+  // The slopes are products of several rounded factors.
+  int most_ulp = 4;
 };
 
 constexpr Elementary kFunctions[] = {
@@ -28,6 +30,10 @@ constexpr Elementary kFunctions[] = {
     {"Sqrt", Sqrt, sqrtl},
     {"Erfc", Erfc, erfcl},
     {"Rsqrt", Rsqrt, [](long double x) { return 1 / sqrtl(x); }},
+    {"TanhSlope", [](Operand x) { return OpCall(ops::kTanhSlope, x.tensor()).Run(); },
+     [](long double x) { return powl(coshl(x), -2); }, 8},
+    {"SigmoidSlope", [](Operand x) { return OpCall(ops::kSigmoidSlope, x.tensor()).Run(); },
+     [](long double x) { return powl(2 * coshl(x / 2), -2); }, 8},
     {"Sigmoid", Sigmoid, [](long double x) { return 1 / (1 + expl(-x)); }},
 };
 
@@ -51,7 +57,7 @@ std::vector<T> Arguments() {
 }
 
 template <class T, class Bits>
-void ExpectWithinFourUlp() {
+void ExpectWithinItsBound() {
   using Limits = std::numeric_limits<T>;
   const std::vector<T> arguments = Arguments<T, Bits>();
   for (const Elementary& entry : kFunctions) {
@@ -62,18 +68,18 @@ void ExpectWithinFourUlp() {
       const T got = results[i];
       const long double ulp =
           std::max<long double>(std::ldexp(Limits::epsilon(), std::ilogb(rounded)), Limits::denorm_min());
-      const bool right = std::isnan(rounded) ? std::isnan(got)
-                         : std::isinf(rounded)
-                             ? got == rounded
-                             : std::abs(got - exact) <= 4 * ulp && std::signbit(got) == std::signbit(rounded);
+      const bool right = std::isnan(rounded)   ? std::isnan(got)
+                         : std::isinf(rounded) ? got == rounded
+                                               : std::abs(got - exact) <= entry.most_ulp * ulp &&
+                                                     std::signbit(got) == std::signbit(rounded);
       ASSERT_TRUE(right) << entry.name << "(" << std::hexfloat << arguments[i] << ") is " << got << ", not " << rounded;
     }
   }
 }
 
-TEST_P(SimdMathTest, F32IsWithinFourUlp) { ExpectWithinFourUlp<float, uint32_t>(); }
+TEST_P(SimdMathTest, F32IsWithinItsBound) { ExpectWithinItsBound<float, uint32_t>(); }
 
-TEST_P(SimdMathTest, F64IsWithinFourUlp) { ExpectWithinFourUlp<double, uint64_t>(); }
+TEST_P(SimdMathTest, F64IsWithinItsBound) { ExpectWithinItsBound<double, uint64_t>(); }
 
 TEST_P(SimdMathTest, AnElementGivesTheSameBitsWhereverItLies) {
   const Tensor x = Concat({Sample(66, 0, -9, 9, DType::kF32), Constant<float>({1e20F})});
