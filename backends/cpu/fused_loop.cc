@@ -2,6 +2,8 @@
 #include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -17,17 +19,20 @@ constexpr int64_t kShortestTile = 128;
 constexpr int64_t kRegisterFileBytes = 16 << 10;
 // A tensor with more elements than this is taken not to be in cache.
 constexpr int64_t kUncachedSize = 1 << 17;
+// An output larger than this would be out of the cache again before it was read, so it need not enter it.
+constexpr int64_t kStreamedBytes = 8 << 20;
 
 int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
 }  // namespace
 
-FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order)
+FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order, bool only_read)
     : loop_(loop), call_(call), slots_(loop.num_slots) {
   const int64_t size = loop.shape.Product();
   const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
   // Reading back part of a vector that was just stored stalls, which a long chain on a few elements does at each step.
   padded_ = size < kShortestTile && size % kLanes != 0 && std::ssize(loop.code) > 2 * int64_t{first_register};
+  streamed_ = !only_read && size * loop.element_bytes > kStreamedBytes;
 
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
@@ -37,11 +42,11 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
                            {input.data(), input.dtype(), loop.shape.Permuted(order),
                             BroadcastStrides(input, loop.shape).Permuted(order)}});
     } else if (size > kUncachedSize) {
-      streams_.emplace_back(i, SizeOf(input.dtype()));
+      prefetched_.emplace_back(i, SizeOf(input.dtype()));
     }
   }
-  for (int i = loop.num_inputs; i < first_register && size > kUncachedSize; ++i)
-    streams_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
+  for (int i = loop.num_inputs; i < first_register && size > kUncachedSize && !only_read && !streamed_; ++i)
+    prefetched_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
 
   const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
   const int64_t longest =
@@ -59,12 +64,17 @@ void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations
     for (const Gathered& input : gathered_) length = input.reader.Reach(position + done, length);
     PointAtInputs(position + done, length);
     if (padded_ && length == loop_.shape.Product()) return RunPadded(length, destinations);
-    for (size_t i = 0; i < loop_.outputs.size(); ++i) {
-      slots_[loop_.num_inputs + i] = static_cast<char*>(destinations[i]) + done * SizeOf(loop_.outputs[i]);
+    const auto destination = [&](int i) {
+      return static_cast<char*>(destinations[i]) + done * SizeOf(loop_.outputs[i]);
+    };
+    for (int i = 0; i < std::ssize(loop_.outputs) && !streamed_; ++i) slots_[loop_.num_inputs + i] = destination(i);
+    Execute(length, prefetched_.empty() ? 0 : std::min(length, count - done - 2 * length));
+    for (int i = 0; i < std::ssize(loop_.outputs) && streamed_; ++i) {
+      call_.device().simd().stream(slots_[loop_.num_inputs + i], destination(i), length * SizeOf(loop_.outputs[i]));
     }
     done += length;
-    Execute(length, streams_.empty() ? 0 : std::min(length, count - done - length));
   }
+  if (streamed_) hwy::FlushStream();
 }
 
 void FusedRunner::PointAtInputs(int64_t position, int64_t count) {
@@ -111,7 +121,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
     }
     if (fetched >= next_count) continue;
     const int64_t end = std::min(fetched + share, next_count);
-    for (const auto& [slot, bytes] : streams_) {
+    for (const auto& [slot, bytes] : prefetched_) {
       const char* next = static_cast<const char*>(slots[slot]) + 2 * count * bytes;
       for (int64_t offset = fetched * bytes; offset < end * bytes; offset += kLine) __builtin_prefetch(next + offset);
     }
@@ -124,7 +134,8 @@ void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call) {
     SmallVector<void*, 8> destinations;
     for (int i = 0; i < std::ssize(loop.outputs); ++i)
       destinations.emplace_back(call.out<char>(i) + begin * SizeOf(loop.outputs[i]));
-    FusedRunner(loop, call, Axes::Iota(loop.shape.size())).Run(begin, end - begin, destinations.data());
+    FusedRunner(loop, call, Axes::Iota(loop.shape.size()), /*only_read=*/false)
+        .Run(begin, end - begin, destinations.data());
   });
 }
 

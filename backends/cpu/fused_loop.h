@@ -41,7 +41,8 @@ struct FusedLoop {
 class FusedRunner {
  public:
   // Positions count through the loop's shape with its axes in `order`.
-  FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order);
+  // The outputs go to tensors, unless they are only read.
+  FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order, bool only_read);
   FusedRunner(const FusedRunner&) = delete;
   FusedRunner& operator=(const FusedRunner&) = delete;
   ~FusedRunner();
@@ -72,10 +73,12 @@ class FusedRunner {
   const CpuKernelCall& call_;
   // Whether inputs and outputs are copied through registers, so that every instruction works on whole vectors.
   bool padded_;
+  // Whether outputs go from registers straight to main memory.
+  bool streamed_;
   PooledVector<Gathered> gathered_;
   PooledVector<const void*> slots_;
-  // The slots that move through main memory, with the size of their elements.
-  PooledVector<std::pair<int, int64_t>> streams_;
+  // The slots to prefetch, with the size of their elements.
+  PooledVector<std::pair<int, int64_t>> prefetched_;
   int64_t tile_;
   // A register for each slot.
   char* scratch_;

@@ -68,7 +68,7 @@ TEST(PassesTest, AFusedGradientHasTheBitsOfTheEagerOneAtAnySize) {
     for (int i = 0; i < 3; ++i) x = Sigmoid(x * x) * Tanh(x + 1) - Where(x > 0, Sin(x), x);
     return Sum(x);
   });
-  for (const int64_t size : {1, 8, 16, 100, 1000, 200'001}) {
+  for (const int64_t size : {1, 8, 16, 100, 1000, 200'001, 2'100'003}) {
     const Tensor x = Sample(size, 0, -3, 3, DType::kF32);
     EXPECT_TRUE(Matches(Compile(f)(x), f(x))) << size;
   }

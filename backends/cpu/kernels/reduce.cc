@@ -163,7 +163,7 @@ absl::Status ReduceKernel(const CpuKernelCall& call) {
 
 void RunFusedReduction(const FusedLoop& loop, const CpuKernelCall& call) {
   const Plan plan(loop.shape, call.attr(attr::kAxes));
-  Reduce(call, plan, [&] { return FusedRunner(loop, call, plan.order); });
+  Reduce(call, plan, [&] { return FusedRunner(loop, call, plan.order, /*only_read=*/true); });
 }
 
 }  // namespace spool::internal

@@ -4,7 +4,8 @@ namespace spool::internal {
 
 SimdKernels BestSimdKernels() {
   SimdKernels kernels = {};
-  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddPatchRuns, AddSoftmax, AddAdam}) {
+  for (const auto add :
+       {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddPatchRuns, AddStream, AddSoftmax, AddAdam}) {
     add(kernels);
   }
   return kernels;

@@ -133,6 +133,8 @@ struct SimdKernels {
   PairedLoop paired[kNumElementwiseOps][2];
   ElementwiseLoop summed[kNumElementwiseOps][2];
   FoldLoop folds[3][kNumDTypes];
+  // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.
+  void (*stream)(const void* source, void* destination, int64_t bytes);
   FloatKernels<float> f32;
   FloatKernels<double> f64;
 };
@@ -146,6 +148,7 @@ void AddIntegerLoops(SimdKernels& kernels);
 void AddFolds(SimdKernels& kernels);
 void AddGemm(SimdKernels& kernels);
 void AddPatchRuns(SimdKernels& kernels);
+void AddStream(SimdKernels& kernels);
 void AddSoftmax(SimdKernels& kernels);
 void AddAdam(SimdKernels& kernels);
 

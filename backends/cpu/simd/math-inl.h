@@ -96,45 +96,44 @@ HWY_INLINE Pack<T> TwoToThe(Pack<T> n) {
   return hn::BitCast(typename Pack<T>::Tag(), hn::ShiftLeft<kFractionBits<T>>(bits));
 }
 
-// x 2^n for a whole n, where 2^n itself may be out of range.
+// x 2^n for a whole n, where 2^n itself may be out of range. Zero in the lanes that are not `wanted`.
 template <class T>
-HWY_INLINE Pack<T> TimesTwoToThe(Pack<T> x, Pack<T> n) {
+HWY_INLINE Pack<T> TimesTwoToThe(PackMask<T> wanted, Pack<T> x, Pack<T> n) {
 #if HWY_TARGET == HWY_AVX3
   if constexpr (std::is_same_v<T, float>) {
-    return typename Pack<T>::Vector{_mm512_maskz_scalef_ps(0xFFFF, x.raw.raw, n.raw.raw)};
+    return typename Pack<T>::Vector{_mm512_maskz_scalef_ps(wanted.bits.raw, x.raw.raw, n.raw.raw)};
   } else {
-    return typename Pack<T>::Vector{_mm512_maskz_scalef_pd(0xFF, x.raw.raw, n.raw.raw)};
+    return typename Pack<T>::Vector{_mm512_maskz_scalef_pd(wanted.bits.raw, x.raw.raw, n.raw.raw)};
   }
 #else
+  n = hn::IfThenElseZero(wanted.bits, n.raw);
   const Pack<T> half = Nearest(n * 0.5);
-  return x * TwoToThe(half) * TwoToThe(n - half);
+  return Pack<T>(hn::IfThenElseZero(wanted.bits, x.raw)) * TwoToThe(half) * TwoToThe(n - half);
 #endif
 }
 
-// e^x as 2^n (1 + fraction). An x so low that e^x is 0 counts as 0: masked entries are common, and really underflowing
-// is slow on some processors.
+// e^x as 2^n (1 + fraction). The lanes where it is 0 are masked out: masked entries are common, and really
+// underflowing is slow on some processors.
 template <class T>
 struct Exponential {
   using V = Pack<T>;
 
-  explicit HWY_INLINE Exponential(V given) : vanishes(given < Format<T>::kExpUnderflow) {
-    const V x = hn::IfThenZeroElse(vanishes.bits, given.raw);
-    n = Nearest(x * std::numbers::log2e);
+  explicit HWY_INLINE Exponential(V x) : nonzero(!(x < Format<T>::kExpUnderflow)), n(Nearest(x * std::numbers::log2e)) {
     const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
     fraction = MulAdd(r * r, Series<ExpTerm, Format<T>::kExpTerms>(r), r);
   }
 
-  HWY_INLINE V Value() const { return hn::IfThenZeroElse(vanishes.bits, TimesTwoToThe(fraction + 1, n).raw); }
+  HWY_INLINE V Value() const { return TimesTwoToThe(nonzero, fraction + 1, n); }
 
   // (e^x - 1) / 2^shift. A shift of 1 keeps the scale in range when e^x is near the largest float.
   template <int kShift>
   HWY_INLINE V LessOne() const {
     constexpr double kOne = 1.0 / (1 << kShift);
-    const V scale = hn::IfThenZeroElse(vanishes.bits, TimesTwoToThe(V(kOne), n).raw);
-    return MulAdd(scale, fraction, scale - kOne);
+    const V scale = TimesTwoToThe(nonzero, V(kOne), n);
+    return MulAdd(scale, V(hn::IfThenElseZero(nonzero.bits, fraction.raw)), scale - kOne);
   }
 
-  PackMask<T> vanishes;
+  PackMask<T> nonzero;
   V n;
   V fraction;
 };
