@@ -40,7 +40,7 @@ class Key {
       Add(tensor.shape());
       Add(tensor.device());
     };
-    WalkTree(tree, add_tensor, [this](const auto& plain) { Add(plain); });
+    WalkTree(tree, add_tensor, [this](const auto& plain) { this->Add(plain); });
   }
 
  private:
