@@ -36,7 +36,10 @@
 #include <spool/ops/cast.h>
 #include <spool/ops/conv.h>
 #include <spool/ops/create.h>
+#include <spool/ops/cumulative.h>
+#include <spool/ops/einsum.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/factorisation.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
@@ -47,9 +50,14 @@
 #include <spool/ops/op_list.h>
 #include <spool/ops/pooling.h>
 #include <spool/ops/random.h>
+#include <spool/ops/rearrange.h>
 #include <spool/ops/reduce.h>
+#include <spool/ops/resize.h>
 #include <spool/ops/shape_rules.h>
 #include <spool/ops/slice.h>
+#include <spool/ops/softmax.h>
+#include <spool/ops/sort.h>
+#include <spool/ops/statistics.h>
 #include <spool/tape/grad.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>

@@ -62,6 +62,12 @@ class Operand {
   // Undefined for a number.
   const Tensor& tensor() const { return arg_.tensor(); }
   TensorArg& arg() { return arg_; }
+  // For using it more than once. This one must outlive the result.
+  Operand Borrow() const {
+    Operand borrowed(tensor());
+    borrowed.number_ = number_;
+    return borrowed;
+  }
 
  private:
   TensorArg arg_;

@@ -38,6 +38,9 @@ class PublicCall {
 
   // Fails the call, unless it has failed already, and returns the first error.
   const Tensor& Fail(const absl::Status& error);
+  void Check(const absl::Status& status) {
+    if (!status.ok()) Fail(status);
+  }
   template <class... Parts>
   const Tensor& Refuse(const Parts&... parts) {
     return Fail(Invalid(parts...));

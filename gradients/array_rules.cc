@@ -10,6 +10,8 @@
 #include <spool/ops/reduce.h>
 #include <spool/ops/slice.h>
 
+#include <cmath>
+
 namespace spool::internal {
 namespace {
 
@@ -57,6 +59,49 @@ Tensor GatherRule(const Step& s) {
   return OpCall(kScatterAdd, Zeros(s.shape(0), s.dtype(0)), s.input(1), s.g()).SetAll(s.attrs()).Run();
 }
 
+// These read and write at the step's indices.
+Tensor Pick(const Step& s, const Tensor& x) { return OpCall(kGather, x, s.b()).SetAll(s.attrs()).Run(); }
+Tensor Place(const Step& s, const Tensor& x, const Tensor& updates) {
+  return OpCall(kScatter, x, s.b(), updates).SetAll(s.attrs()).Run();
+}
+
+Tensor ScatterRule(const Step& s) {
+  // An update that a later one overwrote has no effect.
+  const int64_t axis = s.attr(attr::kAxis);
+  const Tensor order = BroadcastTo(
+      Reshape(Arange(s.b().dim(axis)), Shape::Filled(s.b().rank(), 1).With(axis, s.b().dim(axis))), s.shape(1));
+  return Where(Pick(s, Place(s, Zeros(s.shape(0), DType::kI64), order)) == order, Pick(s, s.g()), 0);
+}
+
+// Each entry of `x` moved one step on in the direction that the op runs in, or one step back. `first` fills the gap.
+Tensor Shifted(const Step& s, const Tensor& x, double first, bool back = false) {
+  const int64_t axis = s.attr(attr::kAxis);
+  if (x.size() == 0) return x;
+  const Tensor gap = Full(x.shape().With(axis, 1), first, x.dtype());
+  return s.attr(attr::kReverse) == back ? Concat({gap, Slice(x, axis, 0, -1)}, axis)
+                                        : Concat({Slice(x, axis, 1, INT64_MAX), gap}, axis);
+}
+
+template <class... Operands>
+Tensor Backwards(const OpDef& running, const Step& s, const Operands&... operands) {
+  return OpCall(running, operands...).SetAll(s.attrs()).Set(attr::kReverse, !s.attr(attr::kReverse)).Run();
+}
+
+// The whole cotangent of each running total, where `carry` is its slope in the total before it.
+Tensor Carried(const Step& s, const Tensor& carry) {
+  return Backwards(kRecurrence, s, Shifted(s, carry, 0, /*back=*/true), s.g());
+}
+
+Tensor LogCumSumExpRule(const Step& s) {
+  const Tensor before = Shifted(s, s.y(), -INFINITY);
+  return ChainProduct(Carried(s, ShareOfExp(before, s.x())), ShareOfExp(s.x(), before));
+}
+
+void RecurrenceRule(const Step& s, absl::Span<Tensor> cotangents) {
+  cotangents[1] = Carried(s, s.a());
+  if (s.needs(0)) cotangents[0] = ChainProduct(cotangents[1], Shifted(s, s.y(), 0));
+}
+
 // clang-format off
 constexpr RuleEntry kRules[] = {
     {kCast,        Reads::kNothing, [](const Step& s) { return Cast(s.g(), s.dtype(0)); }},
@@ -72,13 +117,21 @@ constexpr RuleEntry kRules[] = {
     {kMax,         Reads::kInput | Reads::kOutput, [](const Step& s) { return ExtremeRule(s); }},
     {kMin,         Reads::kInput | Reads::kOutput, [](const Step& s) { return ExtremeRule(s); }},
 
+    {kCumSum,       Reads::kNothing, [](const Step& s) { return Backwards(kCumSum, s, s.g()); }},
+    {kCumProd,      Reads::kInput | Reads::kOutput, [](const Step& s) { return ChainProduct(Carried(s, s.x()), Shifted(s, s.y(), 1)); }},
+    {kLogCumSumExp, Reads::kInput | Reads::kOutput, [](const Step& s) { return LogCumSumExpRule(s); }},
+    {kRecurrence,   GradientRule::Jointly(Reads::kA | Reads::kOutput, RecurrenceRule)},
+
     {kGather,      Reads::kB, [](const Step& s) { return GatherRule(s); }},
+    {kScatter,     {Reads::kB, [](const Step& s) { return Place(s, s.g(), Zeros(s.shape(2), s.dtype(2))); }},
+                   {},
+                   {Reads::kB, [](const Step& s) { return ScatterRule(s); }}},
     {kScatterAdd,  {Reads::kNothing, [](const Step& s) { return s.g(); }},
                    {},
-                   {Reads::kB, [](const Step& s) { return OpCall(kGather, s.g(), s.input(1)).SetAll(s.attrs()).Run(); }}},
+                   {Reads::kB, [](const Step& s) { return Pick(s, s.g()); }}},
 
     {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
-    {kIota, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
+    {kIota, kConstant}, {kCheckDivisor, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
 };
 // clang-format on
 

@@ -1,5 +1,6 @@
 #include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
@@ -10,18 +11,7 @@
 namespace spool::internal {
 namespace {
 
-Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand&& direction) {
-  const auto compute = rule != nullptr ? rule->formula(input).compute : nullptr;
-  if (compute == nullptr) return MissingRule(step.def(), input);
-  Operand result = compute(step);
-  if (step.def().op_class == OpClass::kElementwise) return TimesSlope(std::move(direction), std::move(result));
-  if (!result.number()) return result.arg().Take();
-  return PublicCall(step.def().name)
-      .Refuse("the rule for ", step.def().name, " gave a slope, but it is not elementwise");
-}
-
-}  // namespace
-
+// Undefined if the slope is the number 0.
 Tensor TimesSlope(Operand&& direction, Operand&& slope) {
   if (slope.number()) {
     const double factor = slope.number()->ToDouble();
@@ -31,6 +21,45 @@ Tensor TimesSlope(Operand&& direction, Operand&& slope) {
   }
   if (slope.tensor().dtype() == DType::kBool) return Where(std::move(slope), std::move(direction), 0);
   return Elementwise(ops::kChainProduct, direction, slope);
+}
+
+// Whether a slope is rounded at all, rather than a constant, a mask or an operand.
+bool IsComputed(const OpDef& def, Formula formula) {
+  return formula.reads != Reads::kNothing && &def != &ops::kMul && &def != &ops::kChainProduct && &def != &ops::kRelu &&
+         &def != &ops::kWhere;
+}
+
+// A slope, or a step towards it, can leave the range of f16 although its product with the direction does not.
+Tensor AlongWidenedSlope(Formula formula, const Step& step, Operand&& direction) {
+  Step::Record record = step.record();
+  PooledVector<StepValue> values(record.inputs.begin(), record.inputs.end());
+  values.insert(values.end(), record.outputs.begin(), record.outputs.end());
+  for (StepValue& value : values) {
+    if (value.saved.defined()) value.saved = Widen(value.saved);
+    value.dtype = Widened(value.dtype);
+  }
+  record.inputs = absl::MakeConstSpan(values).first(step.num_inputs());
+  record.outputs = absl::MakeConstSpan(values).subspan(step.num_inputs());
+  const DType dtype = direction.tensor().dtype();
+  const Tensor product = TimesSlope(std::move(direction), formula.compute(Step(record)));
+  return product.defined() ? Cast(product, dtype) : product;
+}
+
+}  // namespace
+
+Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand&& direction) {
+  const Formula formula = rule != nullptr ? rule->formula(input) : Formula();
+  if (formula.compute == nullptr) return MissingRule(step.def(), input);
+  if (step.def().op_class == OpClass::kElementwise) {
+    if (IsHalf(step.dtype(input)) && IsComputed(step.def(), formula)) [[unlikely]] {
+      return AlongWidenedSlope(formula, step, std::move(direction));
+    }
+    return TimesSlope(std::move(direction), formula.compute(step));
+  }
+  Operand result = formula.compute(step);
+  if (!result.number()) return result.arg().Take();
+  return PublicCall(step.def().name)
+      .Refuse("the rule for ", step.def().name, " gave a slope, but it is not elementwise");
 }
 
 void Accumulate(Tensor& sum, Tensor&& term) {

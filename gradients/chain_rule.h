@@ -5,8 +5,9 @@
 
 namespace spool::internal {
 
-// A tangent or cotangent times the slope that an elementwise formula gave. Undefined if the slope is the number 0.
-Tensor TimesSlope(Operand&& direction, Operand&& slope);
+// What the formula for `input` gives. For an elementwise op that is a slope, which is multiplied by `direction`: a
+// tangent or a cotangent. Undefined if it is zero.
+Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operand&& direction);
 
 // Adds `term` to `sum`. An undefined tensor stands for zero on either side.
 void Accumulate(Tensor& sum, Tensor&& term);

@@ -1,13 +1,12 @@
-// The rules for products, convolution, pooling and softmax.
+// The rules for products, convolution, pooling and the fused ops.
 #include <spool/abstract/op_call.h>
 #include <spool/gradients/rule_tables.h>
+#include <spool/ops/attention.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
-#include <spool/ops/math.h>
-#include <spool/ops/reduce.h>
 
 namespace spool::internal {
 namespace {
@@ -27,18 +26,30 @@ Tensor MaxPoolRule(const Step& s) {
   return Reshape(ScatterAdd(zeros, planes(s.output(1)), planes(s.g()), -1), s.shape(0));
 }
 
-Tensor RowSum(const Tensor& x) { return Sum(x, -1, {.keep_dims = true}); }
+void LinearRule(const Step& s, absl::Span<Tensor> cotangents) {
+  const bool of_bias = s.num_inputs() == 3 && s.needs(2);
+  if (s.needs(0)) cotangents[0] = MatMul(s.g(), s.b());
+  if (s.needs(1) && of_bias) return OpCall(kLinearGrad, s.g(), s.a()).Run(cotangents.subspan(1));
+  if (s.needs(1)) cotangents[1] = MatMul(Transpose(s.g()), s.a());
+  if (of_bias) cotangents[2] = s.g();
+}
 
-// A masked entry has a weight of 0, and must stay out of the sum whatever its cotangent.
-Tensor SoftmaxRule(const Step& s) { return ChainProduct(s.y(), s.g() - RowSum(ChainProduct(s.g(), s.y()))); }
+void NormalizeRule(const Step& s, absl::Span<Tensor> cotangents) {
+  OpCall(kNormalizeGrad, s.a(), s.b(), s.g()).SetAll(s.attrs()).Run(cotangents);
+}
+
+void AttentionRule(const Step& s, absl::Span<Tensor> cotangents) {
+  TensorList inputs;
+  for (int i = 0; i < s.num_inputs(); ++i) inputs.push_back(s.input(i));
+  OpCall(kAttentionGrad).AddAll(inputs).Add(s.g()).SetAll(s.attrs()).Run(cotangents.first(3));
+  if (s.num_inputs() == 4 && s.needs(3)) cotangents[3] = AttentionScoresGrad(inputs, s.g(), s.attrs());
+}
 
 // clang-format off
 constexpr RuleEntry kRules[] = {
     {kMatMul,         {Reads::kB, [](const Step& s) { return MatMul(s.g(), Transpose(s.b())); }},
                       {Reads::kA, [](const Step& s) { return MatMul(Transpose(s.a()), s.g()); }}},
-    {kLinear,         {Reads::kB, [](const Step& s) { return MatMul(s.g(), s.b()); }},
-                      {Reads::kA, [](const Step& s) { return MatMul(Transpose(s.g()), s.a()); }},
-                      {Reads::kNothing, [](const Step& s) { return s.g(); }}},
+    {kLinear,         GradientRule::Jointly({Reads::kB, Reads::kA, Reads::kNothing}, LinearRule)},
 
     {kConv,           {Reads::kB, [](const Step& s) { return Windowed(kConvInputGrad, s, 0, s.g(), s.b()); }},
                       {Reads::kA, [](const Step& s) { return Windowed(kConvWeightGrad, s, 1, s.a(), s.g()); }}},
@@ -51,8 +62,12 @@ constexpr RuleEntry kRules[] = {
     {kAvgPool,        Reads::kNothing, [](const Step& s) { return Windowed(kAvgPoolGrad, s, 0, s.g()); }},
     {kAvgPoolGrad,    Reads::kNothing, [](const Step& s) { return Windowed(kAvgPool, s, 0, s.g()); }},
 
-    {kSoftmax,        Reads::kOutput,  [](const Step& s) { return SoftmaxRule(s); }},
-    {kLogSoftmax,     Reads::kOutput,  [](const Step& s) { return s.g() - ChainProduct(Exp(s.y()), RowSum(s.g())); }},
+    // The gradient of a fused op is another, which has no rule: higher orders go through its decomposition.
+    {kSoftmax,        Reads::kOutput,  [](const Step& s) { return OpCall(kSoftmaxGrad, s.g(), s.y()).Run(); }},
+    {kLogSoftmax,     Reads::kOutput,  [](const Step& s) { return OpCall(kLogSoftmaxGrad, s.g(), s.y()).Run(); }},
+    {kClassLoss,      Reads::kInputs,  [](const Step& s) { return OpCall(kClassLossGrad, s.a(), s.b(), s.g()).SetAll(s.attrs()).Run(); }},
+    {kNormalize,      GradientRule::Jointly(Reads::kA | Reads::kB, NormalizeRule)},
+    {kAttention,      GradientRule::Jointly(Reads::kInputs, AttentionRule)},
 };
 // clang-format on
 

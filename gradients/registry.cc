@@ -18,7 +18,8 @@ absl::Status UnknownOp(const char* function, std::string_view name) {
 const GradientRegistry& GradientRegistry::Default() {
   static const GradientRegistry* const registry = [] {
     auto* built = new GradientRegistry;
-    for (const auto table : {internal::ElementwiseRules(), internal::ArrayRules(), internal::NetworkRules()}) {
+    for (const auto table :
+         {internal::ElementwiseRules(), internal::ArrayRules(), internal::NetworkRules(), internal::MatrixRules()}) {
       for (const internal::RuleEntry& entry : table) built->Register(*entry.op, entry.rule).IgnoreError();
     }
     return built;

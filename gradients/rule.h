@@ -73,6 +73,13 @@ class GradientRule {
     return rule;
   }
 
+  // The same, where what it reads depends on which of the first three inputs need their cotangents.
+  static constexpr GradientRule Jointly(std::array<Reads, 3> reads, Joint joint) {
+    GradientRule rule = Jointly(Reads::kNothing, joint);
+    for (int i = 0; i < kMostFormulas; ++i) rule.formulas_[i].reads = reads[i];
+    return rule;
+  }
+
   // The op's results are constants.
   static constexpr GradientRule NotDifferentiable() {
     GradientRule rule{Formula()};

@@ -22,9 +22,14 @@ struct RuleEntry {
 inline constexpr GradientRule kConstant = GradientRule::NotDifferentiable();
 
 absl::Span<const RuleEntry> ElementwiseRules();
-// Layout, reductions, indexing and sources.
+// Layout, reductions, scans, indexing and sources.
 absl::Span<const RuleEntry> ArrayRules();
-// Products, convolution, pooling and softmax.
+// Products, convolution, pooling and the fused ops.
 absl::Span<const RuleEntry> NetworkRules();
+// Factorisations, solvers and determinants.
+absl::Span<const RuleEntry> MatrixRules();
+
+// Exp(a) / (Exp(a) + Exp(b)), and 0 if both are -inf: the slope of LogAddExp in `a`.
+Tensor ShareOfExp(const Tensor& a, const Tensor& b);
 
 }  // namespace spool::internal

@@ -74,6 +74,7 @@ class Step {
     return true;
   }
 
+  const Record& record() const { return record_; }
   // The rules in use, for an op that differentiates a function of its own. Null stands for the default.
   const GradientRegistry* registry() const { return record_.registry; }
   const OpDef& def() const { return record_.def; }

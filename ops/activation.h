@@ -1,4 +1,4 @@
-// The activation functions of neural networks. Tanh is in math.h.
+// The activation functions of neural networks. Tanh is in math.h, and Softmax in softmax.h.
 #pragma once
 
 #include <spool/abstract/operand.h>
@@ -9,8 +9,33 @@ namespace spool {
 // Maximum(x, 0), with a gradient of 0 at 0.
 Tensor Relu(Operand x);
 
+struct LeakyReluOptions {
+  double slope = 0.01;
+};
+
+// x where it is positive, and slope * x elsewhere.
+Tensor LeakyRelu(const Tensor& x, const LeakyReluOptions& options = {});
+
+struct EluOptions {
+  double alpha = 1;
+};
+
+// x where it is positive, and alpha * Expm1(x) elsewhere.
+Tensor Elu(const Tensor& x, const EluOptions& options = {});
+
 // 1 / (1 + Exp(-x)).
 Tensor Sigmoid(Operand x);
+// Log(Sigmoid(x)), without its underflow.
+Tensor LogSigmoid(const Tensor& x);
+// x * Sigmoid(x).
+Tensor Silu(const Tensor& x);
+
+struct SoftplusOptions {
+  double beta = 1;
+};
+
+// Log(1 + Exp(beta * x)) / beta, without its overflow.
+Tensor Softplus(const Tensor& x, const SoftplusOptions& options = {});
 
 struct GeluOptions {
   // Use the approximation through Tanh, as GPT-2 does.
@@ -18,11 +43,6 @@ struct GeluOptions {
 };
 
 // x times the standard normal distribution function of x.
-Tensor Gelu(const Tensor& x, const GeluOptions& options = {});
-
-// Exp(x), scaled to sum to 1 along `axis`. An entry of -inf gets 0.
-Tensor Softmax(const Tensor& x, int64_t axis = -1);
-// Log(Softmax(x, axis)), without its underflow.
-Tensor LogSoftmax(const Tensor& x, int64_t axis = -1);
+Tensor Gelu(Operand x, const GeluOptions& options = {});
 
 }  // namespace spool

@@ -1,8 +1,10 @@
-// Scaled dot-product attention.
+// Scaled dot-product attention, and the rotary encoding of positions.
 #pragma once
 
+#include <spool/abstract/attribute.h>
 #include <spool/abstract/tensor.h>
 
+#include <cstdint>
 #include <optional>
 
 namespace spool {
@@ -13,12 +15,33 @@ struct AttentionOptions {
   Tensor mask = {};
   // Query i sees the keys up to i only.
   bool causal = false;
+  // With `causal`, the last query sees up to the last key instead, as it must when earlier keys come from a cache.
+  bool align_last = false;
   // Multiplies the scores. 1 / sqrt(width) if absent.
   std::optional<double> scale = {};
 };
 
 // Mixes value [batch, groups, keys, out] by how well query [batch, heads, queries, width] matches key
 // [batch, groups, keys, width], giving [batch, heads, queries, out]. Each group serves heads / groups adjacent heads.
+// The batch may be any number of axes, which broadcast. The result and its gradient take memory in proportion to the
+// number of keys; a gradient for the mask, and other derivatives, take it in proportion to queries times keys.
 Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options = {});
 
+struct RopeOptions {
+  double base = 10000;
+  // The position of the first entry in time.
+  int64_t offset = 0;
+};
+
+// For x [..., time, width], rotates feature i with feature i + width / 2, by the position times base^(-2 i / width).
+Tensor Rope(const Tensor& x, const RopeOptions& options = {});
+// The same with a further offset that broadcasts to [...], and can change between the calls of a compiled function.
+Tensor Rope(const Tensor& x, const Tensor& offset, const RopeOptions& options = {});
+
+namespace internal {
+
+// For the inputs and attributes of the Attention op, the cotangent of the scores, from that of the result.
+Tensor AttentionScoresGrad(absl::Span<const Tensor> inputs, const Tensor& g, Attrs attrs);
+
+}  // namespace internal
 }  // namespace spool

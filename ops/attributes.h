@@ -15,6 +15,8 @@ inline constexpr Attr<bool> kKeepDims("keep_dims");
 inline constexpr Attr<Dims> kOrder("order");
 inline constexpr Attr<bool> kDescending("descending");
 
+// Whether a running total starts at the end of its axis.
+inline constexpr Attr<bool> kReverse("reverse");
 inline constexpr Attr<int64_t> kStart("start");
 inline constexpr Attr<int64_t> kStep("step");
 // The size of the result along `axis`.
@@ -33,6 +35,17 @@ inline constexpr Attr<bool> kCountIncludePad("count_include_pad");
 
 // The name of a unary op, or empty.
 inline constexpr Attr<std::string> kActivation("activation");
+
+// Whether a singular matrix is an error. If not, it gives infinities or NaN.
+inline constexpr Attr<bool> kStrict("strict");
+inline constexpr Attr<bool> kUpper("upper");
+
+inline constexpr Attr<bool> kAcrossBatch("across_batch");
+// Whether the mean is taken off.
+inline constexpr Attr<bool> kCentre("centre");
+inline constexpr Attr<double> kScale("scale");
+inline constexpr Attr<int64_t> kReach("reach");
+inline constexpr Attr<int64_t> kIgnoreIndex("ignore_index");
 
 inline constexpr Attr<int64_t> kLow("low");
 inline constexpr Attr<int64_t> kHigh("high");

@@ -12,4 +12,13 @@ Tensor Cast(const Tensor& x, DType dtype);
 // The value of `x`, as a constant for every derivative.
 Tensor StopGradient(const Tensor& x);
 
+namespace internal {
+// f16 and bf16 become f32. A function that is composed of several ops starts with this, and so rounds only once.
+inline Tensor Widen(const Tensor& x) { return Cast(x, Widened(x.dtype())); }
+// It ends with this, which gives `result` the dtype of `x` if that is floating.
+inline Tensor RoundLike(const Tensor& result, const Tensor& x) {
+  return IsFloating(x.dtype()) ? Cast(result, x.dtype()) : result;
+}
+}  // namespace internal
+
 }  // namespace spool

@@ -5,8 +5,11 @@
 #include <spool/ops/layout.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/rearrange.h>
 #include <spool/ops/shape_rules.h>
 #include <spool/ops/windows.h>
+
+#include <algorithm>
 
 namespace spool {
 namespace {
@@ -65,6 +68,57 @@ constexpr OpDef Convolution(const char* name, int id, ShapeRule rule, const Attr
           .shape_rule = rule};
 }
 
+template <class Options>
+OpCall& SetWindow(OpCall& call, int spatial, const Options& options) {
+  return call.Set(attr::kStride, ForEachSpatialAxis(options.stride, spatial))
+      .Set(attr::kPadding, ForEachSpatialAxis(options.padding, spatial))
+      .Set(attr::kDilation, ForEachSpatialAxis(options.dilation, spatial))
+      .Set(attr::kGroups, options.groups);
+}
+
+Tensor WithBias(PublicCall& call, Tensor y, const Tensor& weight, const Tensor& bias) {
+  if (!bias.defined() || CarriesError(y)) return y;
+  call.Require(bias);
+  const TensorSpec wanted{y.dtype(), y.dim(1)};
+  if (bias.spec() != wanted) call.Refuse("the weight ", weight, " needs a bias of ", wanted, ", but got ", bias);
+  if (call.failed()) return call.error();
+  const Tensor per_channel = Reshape(bias, Shape::Filled(y.rank() - 1, 1).With(0, bias.size()));
+  return std::move(y) + per_channel;
+}
+
+void CheckRanks(PublicCall& call, const Tensor& x, const Tensor& weight) {
+  if (x.rank() >= 3 && x.rank() <= 2 + internal::kMaxSpatialAxes && x.rank() == weight.rank()) return;
+  call.Refuse("the input ", x, " and weight ", weight, " must each have two axes, then the same 1 to 3 spatial ones");
+}
+
+// Gives the option for each spatial axis of `x`.
+Dims Checked(PublicCall& call, const char* name, const Dims& option, const Tensor& x, int64_t least) {
+  Dims values = ForEachSpatialAxis(option, x.rank() - 2);
+  call.Check(internal::CheckWindowOption(name, values, x.rank() - 2, least));
+  return values;
+}
+
+Tensor ConvToSameSize(const Tensor& x, const Tensor& weight, ConvOptions options) {
+  PublicCall call("Conv", x, weight);
+  CheckRanks(call, x, weight);
+  if (call.failed()) return call.error();
+  const Dims kernel = Checked(call, "kernel size", weight.shape().From(2), x, 1);
+  const Dims dilation = Checked(call, "dilation", options.dilation, x, 1);
+  if (Checked(call, "stride", options.stride, x, 1) != Dims::Filled(kernel.size(), 1) ||
+      Checked(call, "padding", options.padding, x, 0) != Dims::Filled(kernel.size(), 0)) {
+    call.Refuse("same_padding needs a stride of 1, and no other padding");
+  }
+  if (call.failed()) return call.error();
+  PadWidth odd[internal::kMaxSpatialAxes];
+  options.padding = {};
+  options.same_padding = false;
+  for (int i = 0; i < kernel.size(); ++i) {
+    options.padding.push_back((kernel[i] - 1) * dilation[i] / 2);
+    odd[i].after = (kernel[i] - 1) * dilation[i] % 2;
+  }
+  return Conv(Pad(x, absl::MakeSpan(odd, kernel.size())), weight, options);
+}
+
 }  // namespace
 
 // The three partial derivatives of Sum(Conv(x, weight) * y), so each one's rule needs only the other two.
@@ -76,24 +130,48 @@ constinit const OpDef ops::kConvInputGrad = Convolution("ConvInputGrad", kConvIn
 constinit const OpDef ops::kConvWeightGrad = Convolution("ConvWeightGrad", kConvWeightGradId, GradShape, &attr::kShape);
 
 Tensor Conv(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
-  const int spatial = x.rank() - 2;
-  return OpCall(ops::kConv, x, weight)
-      .Set(attr::kStride, ForEachSpatialAxis(options.stride, spatial))
-      .Set(attr::kPadding, ForEachSpatialAxis(options.padding, spatial))
-      .Set(attr::kDilation, ForEachSpatialAxis(options.dilation, spatial))
-      .Set(attr::kGroups, options.groups)
-      .Run();
+  if (options.same_padding) return ConvToSameSize(x, weight, options);
+  OpCall convolve(ops::kConv, x, weight);
+  return SetWindow(convolve, x.rank() - 2, options).Run();
 }
 
 Tensor Conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   PublicCall call("Conv");
-  Tensor y = Conv(x, weight, options);
-  if (!bias.defined() || CarriesError(y)) return y;
-  call.Require(bias);
-  const TensorSpec wanted{y.dtype(), y.dim(1)};
-  if (bias.spec() != wanted) call.Refuse("the weight ", weight, " needs a bias of ", wanted, ", but got ", bias);
+  return WithBias(call, Conv(x, weight, options), weight, bias);
+}
+
+Tensor ConvTranspose(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
+  PublicCall call("ConvTranspose", x, weight);
+  CheckRanks(call, x, weight);
   if (call.failed()) return call.error();
-  return std::move(y) + Reshape(bias, Shape::Filled(x.rank() - 1, 1).With(0, bias.size()));
+  const Dims sizes = Checked(call, "spatial size", x.shape().From(2), x, 1);
+  const Dims kernel = Checked(call, "kernel size", weight.shape().From(2), x, 1);
+  const Dims stride = Checked(call, "stride", options.stride, x, 1);
+  const Dims padding = Checked(call, "padding", options.padding, x, 0);
+  const Dims dilation = Checked(call, "dilation", options.dilation, x, 1);
+  const Dims extra = Checked(call, "output_padding", options.output_padding, x, 0);
+  if (x.dim(1) != weight.dim(0)) call.Refuse("the weight ", weight, " needs ", weight.dim(0), " channels, but got ", x);
+  if (options.groups < 1 || x.dim(1) % options.groups != 0)
+    call.Refuse("the channels of ", x, " do not divide into ", options.groups, " groups");
+  if (call.failed()) return call.error();
+
+  Shape shape{x.dim(0), weight.dim(1) * options.groups};
+  // A result that is longer by a whole stride has one more window, to which the input gives nothing.
+  PadWidth unused[internal::kMaxSpatialAxes];
+  for (int i = 0; i < sizes.size(); ++i) {
+    if (extra[i] >= std::max(stride[i], dilation[i]))
+      return call.Refuse("the output_padding ", extra, " must be less than the stride or the dilation");
+    shape.push_back((sizes[i] - 1) * stride[i] + (kernel[i] - 1) * dilation[i] + 1 + extra[i] - 2 * padding[i]);
+    if (shape.back() < 1) return call.Refuse("the padding ", padding, " leaves nothing of ", x);
+    unused[i].after = extra[i] / stride[i];
+  }
+  OpCall spread(ops::kConvInputGrad, Pad(x, absl::MakeSpan(unused, sizes.size())), weight);
+  return SetWindow(spread, sizes.size(), options).Set(attr::kShape, shape).Run();
+}
+
+Tensor ConvTranspose(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
+  PublicCall call("ConvTranspose");
+  return WithBias(call, ConvTranspose(x, weight, options), weight, bias);
 }
 
 }  // namespace spool

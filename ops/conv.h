@@ -15,6 +15,8 @@ struct ConvOptions {
   Dims dilation = 1;
   // Splits the input and the output channels into this many groups, which are convolved apart.
   int64_t groups = 1;
+  // In place of `padding`, as many zeros as keep the spatial sizes. An odd one goes at the end. Needs a stride of 1.
+  bool same_padding = false;
 };
 
 // Slides weight [out, in / groups, kernel...] over x [batch, in, spatial...], giving [batch, out, spatial...]. As is
@@ -22,5 +24,21 @@ struct ConvOptions {
 Tensor Conv(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
 // The same, plus a bias [out], which may be undefined.
 Tensor Conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  // These are the options of the convolution that is transposed.
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims dilation = 1;
+  int64_t groups = 1;
+  // Added to the end of the result: a strided convolution maps several sizes to one. Less than the stride or dilation.
+  Dims output_padding = 0;
+};
+
+// The gradient of Conv with respect to its input, as a layer. Spreads x [batch, in, spatial...] through weight
+// [in, out / groups, kernel...], giving [batch, out, spatial...].
+Tensor ConvTranspose(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options = {});
+Tensor ConvTranspose(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const ConvTransposeOptions& options = {});
 
 }  // namespace spool

@@ -9,6 +9,7 @@
 #include <spool/ops/op_list.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace spool {
 namespace {
@@ -28,6 +29,19 @@ Tensor Filled(const char* function, const Shape& shape, Number value, DType dtyp
 Tensor FilledLike(const char* function, const Tensor& like, Number value) {
   const PublicCall call(function, like);
   return call.failed() ? call.error() : Full(like.shape(), value, like.dtype());
+}
+
+// f64 cannot tell large integers apart, and their difference may not fit in i64.
+int64_t WholeSteps(Number start, Number stop, Number step) {
+  int64_t from = 0;
+  int64_t to = 0;
+  int64_t by = 0;
+  start.Store(DType::kI64, &from);
+  stop.Store(DType::kI64, &to);
+  step.Store(DType::kI64, &by);
+  if (by < 0) std::swap(from, to);
+  if (to <= from) return 0;
+  return static_cast<int64_t>((static_cast<uint64_t>(to - from) - 1) / static_cast<uint64_t>(by < 0 ? -by : by) + 1);
 }
 
 }  // namespace
@@ -57,6 +71,19 @@ Tensor OnesLike(const Tensor& like) { return FilledLike("OnesLike", like, 1); }
 Tensor Arange(int64_t count, DType dtype) {
   const PublicCall call("Arange");
   return Cast(OpCall(ops::kIota).Set(attr::kLength, count).Run(), dtype);
+}
+
+Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype) {
+  PublicCall call("Arange");
+  const bool whole = !IsFloating(start.dtype()) && !IsFloating(stop.dtype()) && !IsFloating(step.dtype());
+  const double steps = std::ceil((stop.ToDouble() - start.ToDouble()) / step.ToDouble());
+  if (!(steps < 0x1p56) || step.ToDouble() == 0) {
+    return call.Refuse("cannot go from ", start.ToDouble(), " to ", stop.ToDouble(), " in steps of ", step.ToDouble());
+  }
+  const int64_t count = whole ? WholeSteps(start, stop, step) : static_cast<int64_t>(std::max(steps, 0.0));
+  const DType exact = whole ? DType::kI64 : DType::kF64;
+  const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
+  return Cast(values, dtype.value_or(whole ? DType::kI64 : DType::kF32));
 }
 
 Tensor Linspace(double start, double stop, int64_t count, DType dtype) {

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
 namespace spool {
@@ -59,6 +60,8 @@ Tensor OnesLike(const Tensor& like);
 
 // 0, 1, ..., count - 1.
 Tensor Arange(int64_t count, DType dtype = DType::kI64);
+// start, start + step, ..., up to but not including `stop`. The dtype is i64 if all three are integers, and else f32.
+Tensor Arange(Number start, Number stop, Number step = 1, std::optional<DType> dtype = {});
 // `count` evenly spaced values from `start` to `stop`, both included.
 Tensor Linspace(double start, double stop, int64_t count, DType dtype = DType::kF32);
 // The identity matrix, [size, size].

@@ -2,6 +2,7 @@
 #include <spool/abstract/public_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/create.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
@@ -24,6 +25,7 @@ absl::Status GatherShape(const AbstractOperation& op, absl::Span<TensorSpec> out
   if (indices.shape() != x.shape().With(axis, indices.dim(axis))) {
     return Invalid("the indices ", indices, " do not fit ", x, " on the axes other than ", axis);
   }
+  if (x.size() == 0 && indices.size() > 0) return Invalid("every index is out of range for axis ", axis, " of ", x);
   outputs[0] = {x.dtype(), indices.shape()};
   return absl::OkStatus();
 }
@@ -34,15 +36,9 @@ absl::Status ScatterShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return SameAsInputShape(op, outputs);
 }
 
-absl::Status ArgSortShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  outputs[0] = {DType::kI64, op.input(0).shape()};
-  return CheckAxis(op.input(0), op.attr(attr::kAxis));
-}
-
 // Checks what all the indexing functions need, and gives the axis counted from the front.
 int CheckIndexing(PublicCall& call, const Tensor& x, const Tensor& indices, int64_t axis) {
   if (!IsInteger(indices.dtype())) call.Refuse("the indices must be integers, but they are ", indices);
-  if (x.rank() == 0) call.Refuse("cannot index ", x, ", which has no axes");
   return call.Axis(x, axis);
 }
 
@@ -54,34 +50,57 @@ Tensor CutToIndices(Tensor x, const Tensor& indices, int indexed_axis) {
   return x;
 }
 
+// Along an axis, a scalar counts as a vector of one.
+Tensor AtLeastVector(const Tensor& x) { return x.rank() == 0 ? Reshape(x, {1}) : x; }
+
+Tensor Gathered(const Tensor& x, const Tensor& indices, int axis, bool wrap) {
+  return OpCall(ops::kGather, x, Cast(indices, DType::kI64)).Set(attr::kAxis, axis).Set(attr::kWrap, wrap).Run();
+}
+
+Tensor Scattered(const OpDef& def, const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  PublicCall call(def.name, x, indices, updates);
+  const int along = CheckIndexing(call, x, indices, axis);
+  if (call.failed()) return call.error();
+  if (x.rank() == 0 || indices.rank() == 0 || updates.rank() == 0) {
+    return Reshape(Scattered(def, AtLeastVector(x), AtLeastVector(indices), AtLeastVector(updates), along), x.shape());
+  }
+  for (int other = 0; other < x.rank() && x.rank() == indices.rank(); ++other) {
+    const int64_t covered = indices.dim(other);
+    if (other == along || covered >= x.dim(other)) continue;
+    const Tensor changed = Scattered(def, Slice(x, other, 0, covered), indices, updates, along);
+    return Concat({changed, Slice(x, other, covered, x.dim(other))}, other);
+  }
+  return OpCall(def, x, Cast(indices, DType::kI64), CutToIndices(updates, indices, -1))
+      .Set(attr::kAxis, along)
+      .Set(attr::kWrap, false)
+      .Run();
+}
+
+constexpr OpDef Indexing(const char* name, int id, int inputs, ShapeRule rule) {
+  return {.name = name,
+          .id = id,
+          .op_class = OpClass::kLinear,
+          .inputs = inputs,
+          .attrs = {&attr::kAxis, &attr::kWrap},
+          .shape_rule = rule};
+}
+
 }  // namespace
 
 // (x, i64 indices) -> TakeAlongAxis, where the two agree on every other axis.
-constinit const OpDef ops::kGather{.name = "Gather",
-                                   .id = kGatherId,
-                                   .op_class = OpClass::kLinear,
-                                   .inputs = 2,
-                                   .attrs = {&attr::kAxis, &attr::kWrap},
-                                   .shape_rule = GatherShape};
-
+constinit const OpDef ops::kGather = Indexing("Gather", kGatherId, 2, GatherShape);
 // (x, i64 indices, updates), under the same condition.
-constinit const OpDef ops::kScatterAdd{.name = "ScatterAdd",
-                                       .id = kScatterAddId,
-                                       .op_class = OpClass::kLinear,
-                                       .inputs = 3,
-                                       .attrs = {&attr::kAxis, &attr::kWrap},
-                                       .shape_rule = ScatterShape};
-
-constinit const OpDef ops::kArgSort{
-    .name = "ArgSort", .id = kArgSortId, .attrs = {&attr::kAxis, &attr::kDescending}, .shape_rule = ArgSortShape};
+constinit const OpDef ops::kScatter = Indexing("Scatter", kScatterId, 3, ScatterShape);
+constinit const OpDef ops::kScatterAdd = Indexing("ScatterAdd", kScatterAddId, 3, ScatterShape);
 
 Tensor Take(const Tensor& x, const Tensor& indices, int64_t axis) {
   PublicCall call("Take", x, indices);
   const int along = CheckIndexing(call, x, indices, axis);
+  if (x.rank() == 0) call.Refuse("cannot index ", x, ", which has no axes");
   if (call.failed()) return call.error();
   const Shape& shape = x.shape();
   const Tensor column = Reshape(Cast(indices, DType::kI64), Shape::Filled(x.rank(), 1).With(along, indices.size()));
-  return Reshape(TakeAlongAxis(x, BroadcastTo(column, shape.With(along, indices.size())), along),
+  return Reshape(Gathered(x, BroadcastTo(column, shape.With(along, indices.size())), along, /*wrap=*/true),
                  shape.First(along).Then(indices.shape()).Then(shape.From(along + 1)));
 }
 
@@ -89,34 +108,25 @@ Tensor TakeAlongAxis(const Tensor& x, const Tensor& indices, int64_t axis) {
   PublicCall call("TakeAlongAxis", x, indices);
   const int along = CheckIndexing(call, x, indices, axis);
   if (call.failed()) return call.error();
-  return OpCall(ops::kGather, CutToIndices(x, indices, along), Cast(indices, DType::kI64))
-      .Set(attr::kAxis, along)
-      .Set(attr::kWrap, true)
-      .Run();
+  const Tensor positions = AtLeastVector(indices);
+  return Reshape(Gathered(CutToIndices(AtLeastVector(x), positions, along), positions, along, /*wrap=*/false),
+                 indices.shape());
+}
+
+Tensor Scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
+  return Scattered(ops::kScatter, x, indices, updates, axis);
 }
 
 Tensor ScatterAdd(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis) {
-  PublicCall call("ScatterAdd", x, indices, updates);
-  const int along = CheckIndexing(call, x, indices, axis);
-  if (call.failed()) return call.error();
-  for (int other = 0; other < x.rank() && x.rank() == indices.rank(); ++other) {
-    const int64_t covered = indices.dim(other);
-    if (other == along || covered >= x.dim(other)) continue;
-    const Tensor changed = ScatterAdd(Slice(x, other, 0, covered), indices, updates, along);
-    return Concat({changed, Slice(x, other, covered, x.dim(other))}, other);
-  }
-  return OpCall(ops::kScatterAdd, x, Cast(indices, DType::kI64), CutToIndices(updates, indices, -1))
-      .Set(attr::kAxis, along)
-      .Set(attr::kWrap, true)
-      .Run();
+  return Scattered(ops::kScatterAdd, x, indices, updates, axis);
 }
 
-Tensor ArgSort(const Tensor& x, const SortOptions& options) {
-  PublicCall call("ArgSort", x);
-  const int along = call.Axis(x, options.axis);
+Tensor OneHot(const Tensor& indices, int64_t depth, DType dtype) {
+  PublicCall call("OneHot", indices);
+  if (depth < 1) call.Refuse("the depth must be positive, but it is ", depth);
   if (call.failed()) return call.error();
-  if (x.rank() == 0) return Reshape(ArgSort(Reshape(x, {1})), {});
-  return OpCall(ops::kArgSort, x).Set(attr::kAxis, along).Set(attr::kDescending, options.descending).Run();
+  return Scatter(Zeros(indices.shape().Then(depth), dtype), Unsqueeze(indices, -1),
+                 Ones(indices.shape().Then(1), dtype), -1);
 }
 
 }  // namespace spool

@@ -5,6 +5,7 @@
 #include <spool/ops/linalg.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/reduce.h>
 #include <spool/ops/shape_rules.h>
 
 #include <algorithm>
@@ -65,6 +66,35 @@ void DecomposeLinear(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   if (op.num_inputs() == 3) outputs[0] += op.input(2);
 }
 
+absl::Status LinearGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  const Tensor& g = op.input(0);
+  const Tensor& x = op.input(1);
+  SPOOL_RETURN_IF_ERROR(internal::CheckSameDTypes(op));
+  if (g.rank() != 2 || x.rank() != 2 || g.dim(0) != x.dim(0)) return Invalid("the cotangent ", g, " does not fit ", x);
+  outputs[0] = {x.dtype(), {g.dim(1), x.dim(1)}};
+  outputs[1] = {x.dtype(), g.dim(1)};
+  return internal::CheckFloating(x);
+}
+
+void DecomposeLinearGrad(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  outputs[0] = MatMul(Transpose(op.input(0)), op.input(1));
+  outputs[1] = Sum(op.input(0), 0);
+}
+
+// The forms that the op does not take: integers, a weight that is a vector, and a bias that broadcasts.
+Tensor UnfusedLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  PublicCall call("Linear", x, weight);
+  call.Allow(bias);
+  if (weight.rank() != 1) call.Check(CheckLinear(x, weight));
+  if (call.failed()) return call.error();
+  Tensor y = MatMul(x, Transpose(weight, 0, -1));
+  if (!bias.defined() || CarriesError(y)) return y;
+  if (Shape both = y.shape(); bias.dtype() != y.dtype() || !BroadcastWith(both, bias.shape()) || both != y.shape()) {
+    return call.Refuse("the weight ", weight, " needs a bias of ", y.dtype(), Leading(weight, 1), ", but got ", bias);
+  }
+  return std::move(y) + bias;
+}
+
 Tensor AsRows(const Tensor& x) { return Reshape(x, {Leading(x, 1).Product(), x.dim(-1)}); }
 
 }  // namespace
@@ -81,6 +111,15 @@ constinit const OpDef ops::kLinear{.name = "Linear",
                                    .shape_rule = LinearShape,
                                    .decomposition = DecomposeLinear};
 
+// (the cotangent of Linear's result, x) -> those of (weight, bias).
+constinit const OpDef ops::kLinearGrad{.name = "LinearGrad",
+                                       .id = kLinearGradId,
+                                       .op_class = OpClass::kFused,
+                                       .inputs = 2,
+                                       .outputs = 2,
+                                       .shape_rule = LinearGradShape,
+                                       .decomposition = DecomposeLinearGrad};
+
 Tensor MatMul(const Tensor& a, const Tensor& b) {
   if (a.rank() >= 2 && a.rank() <= b.rank()) return OpCall(ops::kMatMul, a, b).Run();
   PublicCall call("MatMul", a, b);
@@ -93,6 +132,10 @@ Tensor MatMul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor Linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (weight.rank() != 2 || !IsFloating(x.dtype()) ||
+      (bias.defined() && (bias.rank() != 1 || bias.size() != weight.dim(0)))) {
+    return UnfusedLinear(x, weight, bias);
+  }
   if (x.rank() == 2) {
     OpCall linear(ops::kLinear, x, weight);
     if (bias.defined()) linear.Add(bias);

@@ -9,7 +9,8 @@ namespace spool {
 // A vector counts as one row on the left, and as one column on the right.
 Tensor MatMul(const Tensor& a, const Tensor& b);
 
-// Maps x [..., in] through weight [out, in] and an optional bias [out], giving [..., out].
+// Maps x [..., in] through weight [out, in] and an optional bias [out], giving [..., out]. A weight [in] gives
+// [...], and a bias of another shape must broadcast to the result.
 Tensor Linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace spool

@@ -1,7 +1,10 @@
 #include <spool/abstract/public_call.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
+#include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/reduce.h>
 
 namespace spool {
 
@@ -28,6 +31,18 @@ Tensor Greater(Operand a, Operand b) {
 Tensor GreaterEqual(Operand a, Operand b) {
   const PublicCall call("GreaterEqual");
   return Elementwise(ops::kLessEqual, b, a);
+}
+
+Tensor AllClose(const Tensor& a, const Tensor& b, const AllCloseOptions& options) {
+  PublicCall call("AllClose", a, b);
+  if (!(options.rtol >= 0 && options.atol >= 0)) {
+    call.Refuse("the tolerances must not be negative, but they are ", options.rtol, " and ", options.atol);
+  }
+  if (call.failed()) return call.error();
+  const Tensor equal = options.equal_nan ? a == b || (IsNan(a) && IsNan(b)) : a == b;
+  const Tensor wanted = Cast(b, DType::kF64);
+  const Tensor error = Abs(a - wanted);
+  return All(equal || (IsFinite(error) && error <= options.atol + options.rtol * Abs(wanted)));
 }
 
 }  // namespace spool

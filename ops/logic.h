@@ -28,6 +28,16 @@ Tensor LogicalOr(Operand a, Operand b);
 // spoil a gradient, even where it gives NaN.
 Tensor Where(Operand condition, Operand a, Operand b);
 
+struct AllCloseOptions {
+  double rtol = 1e-5;
+  double atol = 1e-8;
+  // Count two NaNs as close.
+  bool equal_nan = false;
+};
+
+// A bool of rank 0: whether |a - b| <= atol + rtol * |b| everywhere. An infinity is close only to itself.
+Tensor AllClose(const Tensor& a, const Tensor& b, const AllCloseOptions& options = {});
+
 inline Tensor operator==(Operand a, Operand b) { return Equal(std::move(a), std::move(b)); }
 inline Tensor operator!=(Operand a, Operand b) { return NotEqual(std::move(a), std::move(b)); }
 inline Tensor operator<(Operand a, Operand b) { return Less(std::move(a), std::move(b)); }

@@ -14,8 +14,23 @@ struct LossOptions {
   Reduction reduction = Reduction::kMean;
 };
 
-// The squared difference. The shapes must be equal: broadcasting [n, 1] against [n] is a mistake, not a loss.
+// In these three, the input and the target broadcast. Take care: [n, 1] against [n] compares every pair.
+
+// The squared difference.
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+// The absolute difference.
+Tensor L1Loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::kMean;
+  double delta = 1;
+};
+
+// Half the squared difference up to a difference of `delta`, and a straight line beyond.
+Tensor HuberLoss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+
+// The negative log-likelihood of `target`, from 0 to 1, under Sigmoid(logits). Their shapes must be equal.
+Tensor BinaryCrossEntropyWithLogits(const Tensor& logits, const Tensor& target, const LossOptions& options = {});
 
 struct CrossEntropyOptions {
   Reduction reduction = Reduction::kMean;
@@ -23,6 +38,8 @@ struct CrossEntropyOptions {
   int64_t ignore_index = -100;
   // The share of the target, from 0 to 1, that is spread evenly over all the classes.
   double label_smoothing = 0;
+  // [classes]: scales each class's part of the loss. The mean for integer targets divides by the sum of their weights.
+  Tensor weight = {};
 };
 
 // The negative log-likelihood of `target` under Softmax(logits), for logits [batch, classes, ...] or [classes]. The

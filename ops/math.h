@@ -8,6 +8,7 @@
 #include <spool/abstract/operand.h>
 #include <spool/abstract/tensor.h>
 
+#include <optional>
 #include <utility>
 
 namespace spool {
@@ -17,6 +18,10 @@ Tensor Neg(Operand x);
 Tensor Abs(Operand x);
 // -1, 0 or 1. NaN gives 0.
 Tensor Sign(Operand x);
+Tensor Floor(Operand x);
+Tensor Ceil(Operand x);
+// Halves go to the even neighbour.
+Tensor Round(Operand x);
 Tensor Square(Operand x);
 Tensor Reciprocal(Operand x);
 Tensor Sqrt(Operand x);
@@ -28,20 +33,55 @@ Tensor Expm1(Operand x);
 Tensor Log(Operand x);
 // Log(1 + x), accurate near 0.
 Tensor Log1p(Operand x);
+Tensor Log2(Operand x);
+Tensor Log10(Operand x);
+
 Tensor Sin(Operand x);
 Tensor Cos(Operand x);
+Tensor Tan(Operand x);
+Tensor Asin(Operand x);
+Tensor Acos(Operand x);
+Tensor Atan(Operand x);
+Tensor Sinh(Operand x);
+Tensor Cosh(Operand x);
 Tensor Tanh(Operand x);
+Tensor Asinh(Operand x);
+Tensor Acosh(Operand x);
+Tensor Atanh(Operand x);
+
+Tensor Erf(Operand x);
+// 1 - Erf(x), accurate in the upper tail.
 Tensor Erfc(Operand x);
+// The logarithm of the absolute value of the gamma function.
+Tensor Lgamma(Operand x);
+// The derivative of Lgamma.
+Tensor Digamma(Operand x);
+// The `order`th derivative of Digamma, for an order from 0 to 100.
+Tensor Polygamma(int order, Operand x);
 
 Tensor Add(Operand a, Operand b);
 Tensor Sub(Operand a, Operand b);
 Tensor Mul(Operand a, Operand b);
 // True division, also of integers.
 Tensor Div(Operand a, Operand b);
+// a / b, but 0 where b is 0.
+Tensor DivNoNan(Operand a, Operand b);
+// a / b rounded down, and what that leaves, which has the sign of b. An integer divisor of 0 is an error.
+Tensor FloorDiv(Operand a, Operand b);
+Tensor Remainder(Operand a, Operand b);
 Tensor Pow(Operand base, Operand exponent);
 // NaN if either is. Equal operands share the gradient evenly.
 Tensor Maximum(Operand a, Operand b);
 Tensor Minimum(Operand a, Operand b);
+// `x` held between two bounds, of which one may be {}. `max` wins if they cross. On a bound, `x` gets the gradient.
+Tensor Clip(Operand x, std::optional<Operand> min, std::optional<Operand> max);
+// The angle of the point (x, y), from -pi to pi, and its distance from the origin. The gradients there are 0.
+Tensor Atan2(Operand y, Operand x);
+Tensor Hypot(Operand a, Operand b);
+// Log(Exp(a) + Exp(b)), without its overflow.
+Tensor LogAddExp(Operand a, Operand b);
+// x * Log(y), but 0 where x is 0, unless y is NaN.
+Tensor Xlogy(Operand x, Operand y);
 
 // a * b, but 0 where either is 0, even if the other is infinite or NaN: the product in the chain rule.
 Tensor ChainProduct(Operand a, Operand b);

@@ -4,12 +4,15 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
-#include <spool/ops/index.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/random.h>
+#include <spool/ops/reduce.h>
+#include <spool/ops/shape_rules.h>
+#include <spool/ops/sort.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -47,6 +50,21 @@ Tensor NextKey(Generator& generator) { return OpCall(ops::kNextKey, generator.st
 
 Tensor UnitUniform(const Shape& shape, DType dtype, Generator& generator) {
   return OpCall(ops::kRandomUniform, NextKey(generator)).Set(attr::kShape, shape).Set(attr::kDType, dtype).Run();
+}
+
+// In f64, and never 0.
+Tensor OpenUniform(const Shape& shape, Generator& generator) {
+  return Maximum(UnitUniform(shape, DType::kF64, generator), 0x1p-54);
+}
+
+// For a `tail` up to 1. Log(Erfc(x)) is concave, so Newton's method closes in steadily from a start beyond the answer.
+Tensor InverseErfc(const Tensor& tail) {
+  Tensor x = Sqrt(-Log(tail));
+  for (int step = 0; step < 5; ++step) {
+    const Tensor reached = Erfc(x);
+    x += Log(reached / tail) * reached * Exp(Square(x)) / (2 * std::numbers::inv_sqrtpi);
+  }
+  return x;
 }
 
 }  // namespace
@@ -90,6 +108,39 @@ Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOption
   if (CarriesError(radius)) return radius;
   Tensor unit = std::move(radius) * Cos(2 * std::numbers::pi * UnitUniform(shape, wide, generator));
   return Cast(std::move(unit) * options.stddev + options.mean, options.dtype);
+}
+
+Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options) {
+  PublicCall call("RandomTruncatedNormal");
+  // The upper tail keeps its precision, so a range that lies mostly below the mean is mirrored.
+  const double scale =
+      (options.high - options.mean < options.mean - options.low ? -1 : 1) * std::numbers::sqrt2 * options.stddev;
+  const double tails[] = {std::erfc((options.low - options.mean) / scale),
+                          std::erfc((options.high - options.mean) / scale)};
+  if (!(options.stddev > 0 && options.low < options.high && std::max(tails[0], tails[1]) > 1e-280)) {
+    return call.Refuse("a normal with mean ", options.mean, " and stddev ", options.stddev, " has no values from ",
+                       options.low, " to ", options.high);
+  }
+  if (!IsFloating(options.dtype)) return call.Refuse("needs a floating dtype, but got ", options.dtype);
+  const Tensor tail = tails[0] + OpenUniform(shape, generator) * (tails[1] - tails[0]);
+  const Tensor size = InverseErfc(Maximum(Minimum(tail, 2 - tail), 1e-300));
+  return Cast(Clip(options.mean + scale * Where(tail > 1, -size, size), options.low, options.high), options.dtype);
+}
+
+Tensor RandomBernoulli(const Tensor& probability, Generator& generator) {
+  PublicCall call("RandomBernoulli", probability);
+  call.Check(internal::CheckFloating(probability));
+  return call.failed() ? call.error() : UnitUniform(probability.shape(), DType::kF64, generator) < probability;
+}
+
+Tensor RandomCategorical(const Tensor& logits, Generator& generator) {
+  PublicCall call("RandomCategorical", logits);
+  call.Check(internal::CheckFloating(logits));
+  if (logits.dim(-1) == 0) call.Refuse("the logits ", logits, " have no classes");
+  if (call.failed()) return call.error();
+  // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
+  const Tensor wide = Cast(StopGradient(logits), DType::kF64);
+  return ArgMax(wide - Max(wide, -1, {.keep_dims = true}) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
 }
 
 Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator) {

@@ -38,6 +38,26 @@ struct NormalOptions {
 
 Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options = {});
 
+struct TruncatedNormalOptions {
+  // Those of the distribution before it is cut.
+  double mean = 0;
+  double stddev = 1;
+  // Values, not numbers of deviations. Either may be infinite.
+  double low = -2;
+  double high = 2;
+  DType dtype = DType::kF32;
+};
+
+// Normal, given that it lies from `low` to `high`.
+Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options = {});
+
+// Bools, each true with its floating `probability`.
+Tensor RandomBernoulli(const Tensor& probability, Generator& generator);
+
+// For logits [..., classes], i64 classes [...] with the probabilities Softmax(logits). A logit of -inf is never drawn,
+// unless all are -inf, which gives class 0.
+Tensor RandomCategorical(const Tensor& logits, Generator& generator);
+
 // Uniform i64 values from `low` up to but not including `high`.
 Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator);
 

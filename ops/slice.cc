@@ -2,7 +2,9 @@
 #include <spool/abstract/public_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/create.h>
 #include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 #include <spool/ops/slice.h>
@@ -57,17 +59,18 @@ absl::Status ConcatShape(const AbstractOperation& op, absl::Span<TensorSpec> out
   return internal::CheckSameDTypes(op);
 }
 
-Tensor Entries(const Tensor& x, int64_t axis, int64_t start, int64_t step, int64_t length) {
-  return OpCall(ops::kSlice, x)
+int64_t Bound(int64_t position, int64_t size) {
+  return std::clamp<int64_t>(position < 0 ? position + size : position, 0, size);
+}
+
+// Runs Slice or Unslice.
+Tensor Entries(const OpDef& def, const Tensor& x, int64_t axis, int64_t start, int64_t step, int64_t length) {
+  return OpCall(def, x)
       .Set(attr::kAxis, axis)
       .Set(attr::kStart, start)
       .Set(attr::kStep, step)
       .Set(attr::kLength, length)
       .Run();
-}
-
-int64_t Bound(int64_t position, int64_t size) {
-  return std::clamp<int64_t>(position < 0 ? position + size : position, 0, size);
 }
 
 void RequireParts(PublicCall& call, absl::Span<const Tensor> parts) {
@@ -106,7 +109,37 @@ Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t
   const int64_t first = Bound(start, x.dim(along));
   const int64_t span = Bound(stop, x.dim(along)) - first;
   const int64_t length = span > 0 ? (span - 1) / step + 1 : 0;
-  return Entries(x, along, first, length > 1 ? step : 1, length);
+  return Entries(ops::kSlice, x, along, first, length > 1 ? step : 1, length);
+}
+
+Tensor Slice(const Tensor& x, absl::Span<const Range> ranges) {
+  PublicCall call("Slice", x);
+  if (std::ssize(ranges) > x.rank()) call.Refuse("got ranges for ", ranges.size(), " axes, but ", x, " has ", x.rank());
+  if (call.failed()) return call.error();
+  Tensor part = x;
+  for (int axis = 0; axis < std::ssize(ranges); ++axis) {
+    part = Slice(part, axis, ranges[axis].start, ranges[axis].stop, ranges[axis].step);
+  }
+  return part;
+}
+
+Tensor UpdateSlice(const Tensor& x, absl::Span<const Range> ranges, const Tensor& update) {
+  PublicCall call("UpdateSlice", x, update);
+  if (update.dtype() != x.dtype())
+    call.Refuse("the dtypes of ", x, " and the update ", update, " differ; Cast one of them");
+  if (call.failed()) return call.error();
+  Tensor part = Slice(x, ranges);
+  if (CarriesError(part)) return part;
+  Tensor placed = BroadcastTo(update, part.shape());
+  const int count = static_cast<int>(ranges.size());
+  Tensor inside = Ones(part.shape().First(count).Then(Shape::Filled(x.rank() - count, 1)), DType::kBool);
+  for (int axis = 0; axis < count; ++axis) {
+    const int64_t step = part.dim(axis) > 1 ? ranges[axis].step : 1;
+    for (Tensor* each : {&placed, &inside}) {
+      *each = Entries(ops::kUnslice, *each, axis, Bound(ranges[axis].start, x.dim(axis)), step, x.dim(axis));
+    }
+  }
+  return Where(inside, std::move(placed), x);
 }
 
 Tensor Select(const Tensor& x, int64_t axis, int64_t index) {
@@ -115,7 +148,7 @@ Tensor Select(const Tensor& x, int64_t axis, int64_t index) {
   const int64_t size = x.dim(along);
   if (index < -size || index >= size) call.Refuse("index ", index, " is out of range for axis ", axis, " of ", x);
   if (call.failed()) return call.error();
-  return Reshape(Entries(x, along, Bound(index, size), 1, 1), x.shape().Without(along));
+  return Reshape(Entries(ops::kSlice, x, along, Bound(index, size), 1, 1), x.shape().Without(along));
 }
 
 void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl::Span<Tensor> parts) {
@@ -128,7 +161,8 @@ void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl:
   if (call.failed()) return std::fill(parts.begin(), parts.end(), call.error());
   const Tensor whole = x;  // NOLINT(performance-unnecessary-copy-initialization): `x` may be one of `parts`.
   int64_t start = 0;
-  for (size_t i = 0; i < sizes.size(); start += sizes[i++]) parts[i] = Entries(whole, along, start, 1, sizes[i]);
+  for (size_t i = 0; i < sizes.size(); start += sizes[i++])
+    parts[i] = Entries(ops::kSlice, whole, along, start, 1, sizes[i]);
 }
 
 std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis) {
@@ -140,12 +174,18 @@ std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int6
 Tensor Concat(absl::Span<const Tensor> parts, int64_t axis) {
   PublicCall call("Concat");
   RequireParts(call, parts);
-  const int along = call.failed() ? 0 : call.Axis(parts[0], axis);
+  if (call.failed()) return call.error();
+  const auto placeholder = [](const Tensor& part) { return part.shape() == Shape(0); };
+  const Tensor* model = std::ranges::find_if_not(parts, placeholder);
+  if (model == parts.end()) model = parts.begin();
+  const int along = call.Axis(*model, axis);
   if (call.failed()) return call.error();
   DType dtype = DType::kBool;
   for (const Tensor& part : parts) dtype = Promote(dtype, part.dtype());
   OpCall concat(ops::kConcat);
-  for (const Tensor& part : parts) concat.Add(Cast(part, dtype));
+  for (const Tensor& part : parts) {
+    if (&part == model || !placeholder(part)) concat.Add(Cast(part, dtype));
+  }
   return concat.Set(attr::kAxis, along).Run();
 }
 

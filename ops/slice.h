@@ -14,6 +14,18 @@ namespace spool {
 // counts from the end, and one past either end stops there. The step must be positive.
 Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
 
+struct Range {
+  int64_t start = 0;
+  int64_t stop = INT64_MAX;
+  int64_t step = 1;
+};
+
+// The same along each of the first ranges.size() axes:  Slice(x, {{1, 3}, {}, {.step = 2}}).
+Tensor Slice(const Tensor& x, absl::Span<const Range> ranges);
+
+// `x` with `update`, of the same dtype, in place of that slice. It broadcasts to the slice's shape.
+Tensor UpdateSlice(const Tensor& x, absl::Span<const Range> ranges, const Tensor& update);
+
 // Entry `index` along `axis`, without that axis. A negative index counts from the end.
 Tensor Select(const Tensor& x, int64_t axis, int64_t index);
 
@@ -22,7 +34,7 @@ std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int6
 // The same into `parts`, which has one place for each size.
 void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl::Span<Tensor> parts);
 
-// Joins tensors whose shapes differ only along `axis`, promoting them to one dtype.
+// Joins tensors whose shapes differ only along `axis`, promoting them to one dtype. One of shape [0] fits any.
 Tensor Concat(absl::Span<const Tensor> parts, int64_t axis = 0);
 // Joins tensors of one shape along a new axis.
 Tensor Stack(absl::Span<const Tensor> parts, int64_t axis = 0);

@@ -3,9 +3,8 @@
 #include <spool/ops/windows.h>
 
 namespace spool::internal {
-namespace {
 
-absl::Status CheckOption(const char* name, const Dims& values, int count, int64_t least) {
+absl::Status CheckWindowOption(const char* name, const Dims& values, int count, int64_t least) {
   // Keeps the arithmetic on positions far from overflow.
   constexpr int64_t kMost = int64_t{1} << 30;
   if (values.size() != count) return Invalid("the ", name, " ", values, " does not fit ", count, " spatial axes");
@@ -17,19 +16,17 @@ absl::Status CheckOption(const char* name, const Dims& values, int count, int64_
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::Status Windows::Resolve(const Shape& input, const Dims& kernel, Attrs attrs) {
   const int count = kernel.size();
   if (count < 1 || count > kMaxSpatialAxes || count > input.size()) {
     return Invalid("a window of ", kernel, " needs 1 to 3 axes to slide over in ", input);
   }
   const Dims dilation = attrs.Find(attr::kDilation) != nullptr ? attrs[attr::kDilation] : Dims::Filled(count, 1);
-  SPOOL_RETURN_IF_ERROR(CheckOption("kernel size", kernel, count, 1));
+  SPOOL_RETURN_IF_ERROR(CheckWindowOption("kernel size", kernel, count, 1));
   SPOOL_RETURN_IF_ERROR(CheckShape(kernel));
-  SPOOL_RETURN_IF_ERROR(CheckOption("stride", attrs[attr::kStride], count, 1));
-  SPOOL_RETURN_IF_ERROR(CheckOption("padding", attrs[attr::kPadding], count, 0));
-  SPOOL_RETURN_IF_ERROR(CheckOption("dilation", dilation, count, 1));
+  SPOOL_RETURN_IF_ERROR(CheckWindowOption("stride", attrs[attr::kStride], count, 1));
+  SPOOL_RETURN_IF_ERROR(CheckWindowOption("padding", attrs[attr::kPadding], count, 0));
+  SPOOL_RETURN_IF_ERROR(CheckWindowOption("dilation", dilation, count, 1));
   output = {};
   for (int i = 0; i < count; ++i) {
     WindowAxis& axis = axes[kMaxSpatialAxes - count + i];

@@ -40,6 +40,9 @@ struct Windows {
   Shape output;
 };
 
+// There must be `count` values, from `least` to 2^30.
+absl::Status CheckWindowOption(const char* name, const Dims& values, int count, int64_t least);
+
 // An option with one entry stands for that entry on each of `count` axes.
 Dims ForEachSpatialAxis(const Dims& option, int count);
 

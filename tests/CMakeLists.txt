@@ -10,12 +10,20 @@ function(spool_test_program name)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/tests/(api/.*|allocation_test.cc)$")
+list(FILTER sources EXCLUDE REGEX "/tests/(api/.*|reference/.*|allocation_test.cc)$")
 spool_test_program(spool_tests ${sources})
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(spool_tests PRIVATE
   Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+
+spool_test_program(spool_cases reference/catalogue.cc reference/spool_cases.cc)
+target_link_libraries(spool_cases PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+file(GLOB case_files CONFIGURE_DEPENDS reference/*.jsonl)
+foreach(file IN LISTS case_files)
+  get_filename_component(name ${file} NAME_WE)
+  add_test(NAME cases/${name} COMMAND spool_cases ${file})
+endforeach()
 
 # It replaces malloc, and so is a program of its own. Sanitizers replace malloc too, and turn the pools off.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

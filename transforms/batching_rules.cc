@@ -86,6 +86,13 @@ bool BatchLinear(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return true;
 }
 
+bool BatchNormalize(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  if (op.batched(1) || op.batched(2) || op.attr(attr::kAcrossBatch)) return false;
+  OpCall call(op.def(), op.input(0), op.input(1), op.input(2));
+  call.SetAll(op.attrs()).Set(attr::kAxis, op.attr(attr::kAxis) + 1).Run(outputs);
+  return true;
+}
+
 // With shared weights, the examples are more images. Otherwise each is a group of channels of its own.
 bool BatchConvolution(const BatchedOp& op, absl::Span<Tensor> outputs) {
   const int64_t size = op.size();
@@ -111,15 +118,23 @@ bool BatchConvolution(const BatchedOp& op, absl::Span<Tensor> outputs) {
 constexpr auto kRules = [] {
   using namespace ops;  // NOLINT(google-build-using-namespace): the table is easier to read without the prefix.
   std::array<BatchRule, kNumBuiltInOps> table = {};
-  for (const int id : {kCastId,       kStopGradientId, kReshapeId, kPermuteId,     kSliceId,   kUnsliceId,   kConcatId,
-                       kSumId,        kMeanId,         kMaxId,     kMinId,         kArgMaxId,  kArgMinId,    kArgSortId,
-                       kScatterAddId, kMaxPoolId,      kAvgPoolId, kAvgPoolGradId, kSoftmaxId, kLogSoftmaxId}) {
+  // clang-format off
+  for (const int id : {kCastId, kStopGradientId, kCheckDivisorId, kReshapeId, kPermuteId, kSliceId, kUnsliceId, kConcatId,
+                       kSumId, kMeanId, kMaxId, kMinId, kArgMaxId, kArgMinId, kArgSortId,
+                       kCumSumId, kCumProdId, kLogCumSumExpId, kRecurrenceId, kScatterId, kScatterAddId,
+                       kCholeskyId, kEighId, kQrId, kSvdId,
+                       kSolveId, kSolveTriangularId, kDetId, kLogAbsDetId, kCofactorsId,
+                       kMaxPoolId, kAvgPoolId, kAvgPoolGradId,
+                       kSoftmaxId, kSoftmaxGradId, kLogSoftmaxId, kLogSoftmaxGradId, kClassLossId, kClassLossGradId,
+                       kAttentionId, kAttentionGradId}) {
+    // clang-format on
     table[id] = OneMoreAxis;
   }
   table[kBroadcastToId] = BatchBroadcastTo;
   table[kGatherId] = BatchGather;
   table[kMatMulId] = BatchMatMul;
   table[kLinearId] = BatchLinear;
+  table[kNormalizeId] = BatchNormalize;
   table[kConvId] = table[kConvInputGradId] = table[kConvWeightGradId] = BatchConvolution;
   return table;
 }();

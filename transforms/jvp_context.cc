@@ -75,9 +75,7 @@ class Linearised {
   void FromSlopes(const GradientRule& rule, Tensor& tangent) const {
     const Step step(Record({}));
     for (int i = 0; i < op_.num_inputs(); ++i) {
-      if (Dual(i) == nullptr) continue;
-      const auto slope = rule.formula(i).compute;
-      Accumulate(tangent, slope != nullptr ? TimesSlope(Dual(i)->tangent(), slope(step)) : MissingRule(op_.def(), i));
+      if (Dual(i) != nullptr) Accumulate(tangent, FromFormula(&rule, step, i, Dual(i)->tangent()));
     }
     if (tangent.defined() && tangent.shape() != outputs_[0].shape()) {
       tangent = BroadcastTo(tangent, outputs_[0].shape());

@@ -20,21 +20,34 @@ constexpr auto kKernels = [] {
 #undef SPOOL_ENTRY
   table[ops::kCastId] = Moving(CastKernel);
   table[ops::kIotaId] = Dense(IotaKernel);
+  table[ops::kCheckDivisorId] = Dense(CheckDivisorKernel);
   table[ops::kUnsliceId] = Moving(UnsliceKernel);
   table[ops::kConcatId] = Moving(ConcatKernel);
   table[ops::kSumId] = table[ops::kMeanId] = table[ops::kMaxId] = table[ops::kMinId] = Strided(ReduceKernel);
   table[ops::kArgMaxId] = table[ops::kArgMinId] = Dense(ArgExtremeKernel);
   table[ops::kArgSortId] = Dense(ArgSortKernel);
+  for (const int id : {ops::kCumSumId, ops::kCumProdId, ops::kLogCumSumExpId, ops::kRecurrenceId}) {
+    table[id] = Dense(CumulativeKernel);
+  }
   table[ops::kGatherId] = Moving(GatherKernel);
-  table[ops::kScatterAddId] = Strided(ScatterAddKernel);
+  table[ops::kScatterId] = table[ops::kScatterAddId] = Strided(ScatterKernel);
   table[ops::kMatMulId] = Strided(MatMulKernel);
   table[ops::kLinearId] = Strided(LinearKernel);
+  table[ops::kLinearGradId] = Strided(LinearGradKernel);
+  for (const int id : {ops::kCholeskyId, ops::kEighId, ops::kQrId, ops::kSvdId, ops::kSolveId, ops::kSolveTriangularId,
+                       ops::kDetId, ops::kLogAbsDetId, ops::kCofactorsId}) {
+    table[id] = Dense(FactorisationKernel);
+  }
   table[ops::kConvId] = Dense(ConvKernel);
   table[ops::kConvInputGradId] = Dense(ConvInputGradKernel);
   table[ops::kConvWeightGradId] = Dense(ConvWeightGradKernel);
   table[ops::kMaxPoolId] = Dense(MaxPoolKernel);
   table[ops::kAvgPoolId] = table[ops::kAvgPoolGradId] = Dense(AvgPoolKernel);
   table[ops::kSoftmaxId] = table[ops::kLogSoftmaxId] = Dense(SoftmaxKernel);
+  table[ops::kSoftmaxGradId] = table[ops::kLogSoftmaxGradId] = Dense(SoftmaxGradKernel);
+  table[ops::kClassLossId] = table[ops::kClassLossGradId] = Dense(ClassLossKernel);
+  table[ops::kNormalizeId] = table[ops::kNormalizeGradId] = Dense(NormalizeKernel);
+  table[ops::kAttentionId] = table[ops::kAttentionGradId] = Strided(AttentionKernel);
   table[ops::kRandomUniformId] = {.run = RandomUniformKernel, .takes_halves = true};
   table[ops::kRandomIntegerId] = Dense(RandomIntegerKernel);
   return table;

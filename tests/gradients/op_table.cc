@@ -12,6 +12,23 @@ Tensor Real(const Shape& shape, int seed = 0) { return Sample(shape, seed, -1.5,
 Tensor Positive(const Shape& shape, int seed = 0) { return Sample(shape, seed, 0.5, 2); }
 Tensor Below(int64_t limit, const Shape& shape) { return Sample(shape, 0, 0, static_cast<double>(limit), DType::kI64); }
 
+Tensor Small(const Shape& shape, int seed) { return Sample(shape, seed, -0.5, 0.5); }
+Tensor AboveOne(const Shape& shape, int seed) { return Sample(shape, seed, 1.5, 3); }
+// Matrices that are far from singular, and whose eigenvalues and singular values are far apart.
+Tensor Dominant(const Shape& shape) {
+  const Tensor columns = Arange(shape.back());
+  return Small(shape, 0) + Where(Unsqueeze(Arange(shape[shape.size() - 2]), 1) == columns, 2 + 3 * columns, 0);
+}
+
+// All the results of an op. They are squared, since some have arbitrary signs.
+template <size_t kCount>
+Tensor Joined(OpCall&& call) {
+  Tensor results[kCount];
+  call.Run(results);
+  for (Tensor& result : results) result = Flatten(Square(result)) / 4;
+  return Concat(results);
+}
+
 // The inputs of an elementwise entry broadcast against each other.
 OpEntry Pointwise(const OpDef& op, Tensor (*domain)(const Shape&, int)) {
   Tensors inputs = {domain({2, 1, 3}, 0)};
@@ -94,12 +111,50 @@ std::vector<OpEntry> MakeTable() {
       {&kLogSoftmax,  {Real({2, 5})},       [](X x) { return LogSoftmax(x[0]); }},
       {&kCall,        {Positive({2, 3}), Real(3)}, [](X x) { return OpCall(kCall, x[0], x[1]).Set(attr::kFunction, Hypotenuse()).Run(); }},
 
+      {&kLinearGrad,      {Real({3, 2}), Real({3, 4})}, [](X x) { return Joined<2>(OpCall(kLinearGrad, x[0], x[1])); }},
+      {&kSoftmaxGrad,     {Real({2, 3}), Real({2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return Softmax(2 * v); }, x[1]).pullback(x[0]); }},
+      {&kLogSoftmaxGrad,  {Real({2, 3}), Real({2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return LogSoftmax(2 * v); }, x[1]).pullback(x[0]); }},
+      {&kClassLoss,       {Real({3, 4}), Below(4, 3)}, [](X x) { return CrossEntropy(x[0], x[1], {.reduction = Reduction::kNone, .ignore_index = 2}); }},
+      {&kClassLoss,       {Real({3, 4}), Below(4, 3), Positive(4)}, [](X x) { return CrossEntropy(x[0], x[1], {.label_smoothing = 0.1, .weight = x[2]}); }},
+      {&kClassLossGrad,   {Real({3, 4}), Below(4, 3)}, [](X x) { return Grad([&](const Tensor& v) { return CrossEntropy(v, x[1]) * Sum(v); })(x[0]); }},
+      {&kNormalize,       {Real({2, 4}), Real(4), Real(4, 1)},       [](X x) { return LayerNorm(x[0], x[1], x[2]); }},
+      {&kNormalize,       {Real({2, 3}), Real(3)},                   [](X x) { return RmsNorm(x[0], x[1]); }},
+      {&kNormalize,       {Real({2, 4, 2}), Real(4), Real(4, 1)},    [](X x) { return GroupNorm(x[0], 2, x[1], x[2]); }},
+      {&kNormalize,       {Real({3, 2, 2}), Real(2), Real(2, 1)},    [](X x) { return BatchNorm(x[0], x[1], x[2]); }},
+      {&kNormalizeGrad,   {Real({2, 4}), Real({2, 4}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return LayerNorm(v); }, x[1]).pullback(x[0]); }},
+      {&kAttention,       {Real({1, 2, 3, 2}), Real({1, 1, 3, 2}), Real({1, 1, 3, 4}), Real({3, 3})},
+                          [](X x) { return Attention(x[0], x[1], x[2], {.mask = x[3], .causal = true}); }},
+      {&kAttentionGrad,   {Real({2, 2, 3}), Real({2, 2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return Attention(v, v, v); }, x[1]).pullback(x[0]); }},
+
+      {&kCumSum,          {Real({2, 3})},    [](X x) { return CumSum(x[0], 0); }},
+      {&kCumProd,         {Real({2, 4})},    [](X x) { return CumProd(x[0], 1); }},
+      {&kLogCumSumExp,    {Real({4, 2})},    [](X x) { return LogCumSumExp(x[0], 0); }},
+      {&kRecurrence,      {Real({2, 4})},    [](X x) { return Grad([](const Tensor& v) { return Sum(Sin(CumProd(v, 1))); })(x[0]); }},
+      {&kScatter,         {Real({3, 2}), Below(3, {5, 2}), Real({5, 2})}, [](X x) { return Scatter(x[0], x[1], x[2], 0); }},
+      {&kCheckDivisor,    {Real(3), Below(5, 3)},       [](X x) { return x[0] * FloorDiv(7, x[1] + 1); }},
+      {&kPolygamma,       {Positive(3) + 1},            [](X x) { return Polygamma(1, x[0]); }},
+
+      {&kSolve,           {Dominant({2, 3, 3}), Real({3, 2})}, [](X x) { return Solve(x[0], x[1]); }},
+      {&kSolveTriangular, {Dominant({3, 3}), Real({2, 3, 1})}, [](X x) { return SolveTriangular(x[0], x[1], {.upper = true}); }},
+      {&kDet,             {Real({2, 3, 3})},     [](X x) { return Det(x[0]); }},
+      {&kCofactors,       {Real({3, 3})},        [](X x) { return Grad(Det)(x[0]); }},
+      {&kLogAbsDet,       {Dominant({2, 3, 3})}, [](X x) { return LogAbsDet(x[0]); }},
+      {&kCholesky,        {Dominant({2, 3, 3})}, [](X x) { return Cholesky(x[0]); }},
+      {&kEigh,            {Dominant({2, 3, 3})}, [](X x) { return Joined<2>(OpCall(kEigh, x[0])); }},
+      {&kQr,              {Dominant({3, 2})},    [](X x) { return Joined<2>(OpCall(kQr, x[0])); }},
+      {&kQr,              {Dominant({2, 2, 3})}, [](X x) { return Joined<2>(OpCall(kQr, x[0])); }},
+      {&kSvd,             {Dominant({3, 2})},    [](X x) { return Joined<3>(OpCall(kSvd, x[0])); }},
+      {&kSvd,             {Dominant({2, 2, 3})}, [](X x) { return Joined<3>(OpCall(kSvd, x[0])); }},
+
       // Functions that are composed of several ops.
-      {&kErfc,        {Real(5)},                         [](X x) { return Gelu(x[0]) + Gelu(x[0], {.approximate = true}); }},
-      {&kRsqrt,       {Real({2, 4}), Real(4), Real(4, 1)}, [](X x) { return LayerNorm(x[0], x[1], x[2]); }},
-      {&kLogSoftmax,  {Real({3, 4}), Below(4, 3)},       [](X x) { return CrossEntropy(x[0], x[1], {.label_smoothing = 0.1}); }},
-      {&kSoftmax,     {Real({1, 2, 3, 2}), Real({1, 1, 3, 2}), Real({1, 1, 3, 4}), Real({3, 3})},
-                      [](X x) { return Attention(x[0], x[1], x[2], {.mask = x[3], .causal = true}); }},
+      {&kSoftplus,        {Real(5)},         [](X x) { return Silu(x[0]) + Elu(x[0]) * LeakyRelu(x[0]) + LogSigmoid(x[0]); }},
+      {&kLog1p,           {Real({2, 3})},    [](X x) { return LogSumExp(x[0], 1); }},
+      {&kPow,             {Real({2, 3})},    [](X x) { return Norm(x[0], 1, {.ord = 3}) + Std(x[0], 1) + Var(x[0]) + Prod(x[0]); }},
+      {&kMatMul,          {Real({2, 3, 3}), Real({3, 2})}, [](X x) { return Einsum("bii,ij->jb", x); }},
+      {&kGather,          {Real({1, 1, 3, 2})}, [](X x) { return Resize(Pad(x[0], {{1, 2}, {0, 1}}, {.mode = PadMode::kReflect}), {4, 5}, {.mode = ResizeMode::kLinear}); }},
+      {&kUnslice,         {Real({4, 3}), Real(2)},         [](X x) { return UpdateSlice(x[0], {{1, 3}, {.step = 2}}, x[1]); }},
+      {&kConvInputGrad,   {Real({1, 2, 3}), Real({2, 1, 2})}, [](X x) { return ConvTranspose(x[0], x[1], {.dilation = 2, .output_padding = 1}); }},
+      {&kSin,             {Real({2, 3, 4}), Below(9, 2)},  [](X x) { return Rope(x[0], x[1]); }},
 
       Constant(kStopGradient,    [](const Tensor& x) { return StopGradient(Sign(x)); }),
       Constant(kIota,            [](const Tensor&) { return Arange(3); }),
@@ -123,15 +178,18 @@ std::vector<OpEntry> MakeTable() {
       Constant(kAssignVariables, [](const Tensor&) { return Variable(Real(3)).Read(); }),
       Constant(kAdamUpdate,      AfterAdamSteps),
   };
+  const auto add = [&](Tensor (*domain)(const Shape&, int), std::initializer_list<const OpDef*> list) {
+    for (const OpDef* op : list) table.push_back(Pointwise(*op, domain));
+  };
+  add(Real, {&kNeg, &kAbs, &kSign, &kSquare, &kFloor, &kCeil, &kRound, &kExp, &kExpm1, &kSin, &kCos, &kAtan, &kSinh,
+             &kCosh, &kAsinh, &kErf, &kErfc, &kTanh, &kTanhSlope, &kSigmoid, &kSigmoidSlope, &kSoftplus, &kGelu,
+             &kGeluSlope, &kGeluTanh, &kGeluTanhSlope, &kRelu, &kAdd, &kSub, &kMul, &kMaximum, &kMinimum, &kAtan2,
+             &kHypot, &kLogAddExp, &kChainProduct});
+  add(Positive, {&kReciprocal, &kSqrt, &kRsqrt, &kLog, &kLog1p, &kLog2, &kLog10, &kLgamma, &kDiv, &kFloorDiv,
+                 &kRemainder, &kPow, &kXlogy});
+  add(Small, {&kTan, &kAsin, &kAcos, &kAtanh});
+  add(AboveOne, {&kAcosh});
   // clang-format on
-  for (const OpDef* op : {&kNeg, &kAbs,  &kSign, &kSquare,    &kExp,     &kExpm1,        &kSin,
-                          &kCos, &kErfc, &kTanh, &kTanhSlope, &kSigmoid, &kSigmoidSlope, &kRelu,
-                          &kAdd, &kSub,  &kMul,  &kMaximum,   &kMinimum, &kChainProduct}) {
-    table.push_back(Pointwise(*op, Real));
-  }
-  for (const OpDef* op : {&kReciprocal, &kSqrt, &kRsqrt, &kLog, &kLog1p, &kDiv, &kPow}) {
-    table.push_back(Pointwise(*op, Positive));
-  }
   return table;
 }
 

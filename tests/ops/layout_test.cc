@@ -48,7 +48,7 @@ TEST(LayoutTest, MoveAxisKeepsTheOtherAxesInOrder) {
 
 TEST(IndexTest, IndicesMayCoverOnlyTheStartOfTheOtherAxes) {
   const Tensor x = F64({1, 2, 3, 4, 5, 6}, {2, 3});
-  const Tensor indices = Constant<int32_t>({2, -1}, {1, 2});
+  const Tensor indices = Constant<int32_t>({2, 2}, {1, 2});
   EXPECT_TRUE(Holds(TakeAlongAxis(x, indices, 1), {1, 2}, {3, 3}));
   EXPECT_TRUE(Holds(ScatterAdd(x, indices, x * 10, 1), {2, 3}, {1, 2, 33, 4, 5, 6}));
 }

@@ -43,6 +43,28 @@ TEST(RandomTest, DrawsFollowTheirDistributions) {
   EXPECT_TRUE(Holds(counts, 5, std::vector<double>(5, kDraws / 5.0), 0.03));
 }
 
+TEST(RandomTest, TruncatedNormalDrawsFollowTheirDistribution) {
+  Generator rng(3);
+  EXPECT_LT(Discrepancy(RandomTruncatedNormal(kDraws, rng, {.mean = 1, .stddev = 2, .low = -3, .high = 2}),
+                        [](double x) {
+                          const auto below = [](double bound) { return std::erf((bound - 1) / std::sqrt(8.0)); };
+                          return (below(x) - below(-3)) / (below(2) - below(-3));
+                        }),
+            1.95);
+  EXPECT_LT(Discrepancy(RandomTruncatedNormal(kDraws, rng, {.low = -kInf, .high = -20}),
+                        [](double x) { return std::erfc(-x / std::sqrt(2.0)) / std::erfc(20 / std::sqrt(2.0)); }),
+            1.95);
+}
+
+TEST(RandomTest, DiscreteDrawsHaveTheirProbabilities) {
+  Generator rng(4);
+  const Tensor probabilities = BroadcastTo(F64({0.2, 0, 0.7, 0.1}), {kDraws, 4});
+  EXPECT_TRUE(Holds(Sum(RandomBernoulli(probabilities, rng), 0) / 1000, 4, {20, 0, 70, 10}, 0.03));
+  EXPECT_TRUE(
+      Holds(Sum(OneHot(RandomCategorical(Log(probabilities) + 1e6, rng), 4), 0) / 1000, 4, {20, 0, 70, 10}, 0.03));
+  EXPECT_TRUE(Holds(All(RandomBernoulli(Ones(kDraws), rng)), {}, {1}));
+}
+
 TEST(RandomTest, NarrowUniformDrawsStayBelowOne) {
   Generator rng(2);
   EXPECT_TRUE(Holds(Max(RandomUniform(kDraws, rng, {.dtype = DType::kBF16})), {}, {1 - 0x1p-8}));

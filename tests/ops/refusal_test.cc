@@ -26,10 +26,10 @@ TEST(RefusalTest, Shapes) {
   EXPECT_TRUE(FailsWith(MatMul(Ones({2, 4, 3}), Ones({3, 3, 1})), "leading axes do not broadcast"));
   EXPECT_TRUE(FailsWith(MatMul(Ones({}), Matrix()), "MatMul: cannot multiply f32[] by f32[2,3]"));
   EXPECT_TRUE(FailsWith(Linear(Ones({5, 4, 2}), Matrix()), "Linear: the weight f32[2,3] needs inputs of size 3"));
-  EXPECT_TRUE(FailsWith(Linear(Matrix(), Matrix(), Ones(3)), "needs a bias of [2]"));
-  EXPECT_TRUE(FailsWith(MseLoss(Ones({3, 1}), Ones(3)), "MseLoss: the shapes"));
+  EXPECT_TRUE(FailsWith(Linear(Matrix(), Matrix(), Ones(3)), "needs a bias of f32[2]"));
+  EXPECT_TRUE(FailsWith(MseLoss(Ones(2), Ones(3)), "MseLoss: cannot broadcast"));
   EXPECT_TRUE(FailsWith(CrossEntropy(Matrix(), Indices({0, 1, 2})), "CrossEntropy: the logits f32[2,3] need"));
-  EXPECT_TRUE(FailsWith(LayerNorm(Matrix(), Ones(2)), "LayerNorm: f32[2,3] needs a weight and a bias of [3]"));
+  EXPECT_TRUE(FailsWith(LayerNorm(Matrix(), Ones(2)), "LayerNorm: f32[2,3] needs a weight and a bias of f32[3]"));
   EXPECT_TRUE(FailsWith(Attention(Matrix(), Matrix(), Matrix()), "Attention: the query"));
   EXPECT_TRUE(FailsWith(Constant<float>({1, 2, 3}, {2, 2}), "Constant: f32[2,2] has 4 elements, but got 3 values"));
   EXPECT_TRUE(FailsWith(SumTo(Matrix(), 2), "SumTo: [2] does not broadcast"));
@@ -71,11 +71,32 @@ TEST(RefusalTest, DTypes) {
 TEST(RefusalTest, Indices) {
   EXPECT_TRUE(FailsWith(Take(Matrix(), Indices({0, 2})), "Take: index 2 is out of range for axis 0 of f32[2,3]"));
   EXPECT_TRUE(FailsWith(Take(Matrix(), Indices({-4}), 1), "Take: index -4"));
-  EXPECT_TRUE(FailsWith(Take(Ones({0, 3}), Indices({0})), "Take: index 0"));
+  EXPECT_TRUE(FailsWith(Take(Ones({0, 3}), Indices({0})), "Take: every index is out of range"));
   EXPECT_TRUE(FailsWith(ScatterAdd(Ones(3), Indices({INT64_MAX}), Ones(1), 0), "ScatterAdd: index"));
   EXPECT_TRUE(FailsWith(TakeAlongAxis(Matrix(), Indices({0}), 0), "TakeAlongAxis: the indices i64[1] do not fit"));
   EXPECT_TRUE(FailsWith(Select(Matrix(), 1, 3), "Select: index 3"));
   EXPECT_TRUE(FailsWith(CrossEntropy(Matrix(), Indices({0, -1})), "CrossEntropy: index -1 is out of range"));
+}
+
+TEST(RefusalTest, Matrices) {
+  EXPECT_TRUE(FailsWith(Inverse(Matrix()), "Inverse: needs square matrices, but got f32[2,3]"));
+  EXPECT_TRUE(FailsWith(Inverse(Reshape(Arange(1.0, 10.0), {3, 3})), "Inverse: the matrix f32[3,3] is singular"));
+  EXPECT_TRUE(
+      FailsWith(Cholesky(Stack({Eye(2), -Eye(2)})), "Cholesky: matrix 1 of f32[2,2,2] is not positive definite"));
+  EXPECT_TRUE(FailsWith(Solve(Eye(3), Matrix()), "Solve: cannot solve f32[3,3] for f32[2,3]"));
+  EXPECT_TRUE(FailsWith(Svd(Ones(3)).vt, "Svd: needs a matrix"));
+  EXPECT_TRUE(FailsWith(Det(Eye(2, DType::kI32)), "Det: needs a floating dtype"));
+  EXPECT_TRUE(FailsWith(Diagonal(Ones(3)), "Diagonal: needs a matrix"));
+}
+
+TEST(RefusalTest, Equations) {
+  EXPECT_TRUE(FailsWith(Einsum("ij,jk", {Matrix()}), "Einsum: cannot use \"ij,jk\": it has 2 operands, but got 1"));
+  EXPECT_TRUE(FailsWith(Einsum("ij,jk", {Matrix(), Matrix()}), "axis 0 of f32[2,3] does not match"));
+  EXPECT_TRUE(FailsWith(Einsum("ijk", {Matrix()}), "it gives 3 axes to f32[2,3]"));
+  EXPECT_TRUE(FailsWith(Einsum("ij->ii", {Matrix()}), "in the result only once"));
+  EXPECT_TRUE(FailsWith(Einsum("i\x1b", {Matrix()}), "\"i\\x1b\": an axis must be a letter"));
+  EXPECT_TRUE(FailsWith(Einsum("......", {Matrix()}), "a single \"...\""));
+  EXPECT_TRUE(FailsWith(Einsum("abcdefghijklmnopq...", {Matrix()}), "at most 16 axes"));
 }
 
 TEST(RefusalTest, Options) {
@@ -91,6 +112,19 @@ TEST(RefusalTest, Options) {
   EXPECT_TRUE(FailsWith(MaxPool(image, {}), "MaxPool: the kernel size []"));
   EXPECT_TRUE(FailsWith(AvgPool(image, {.kernel_size = 2, .padding = 2}), "more than half the kernel size"));
   EXPECT_TRUE(FailsWith(Slice(image, 0, 0, 1, 0), "Slice: the step must be positive"));
+  EXPECT_TRUE(
+      FailsWith(Conv(image, weight, {.stride = 2, .same_padding = true}), "Conv: same_padding needs a stride of 1"));
+  EXPECT_TRUE(
+      FailsWith(ConvTranspose(image, Ones({4, 1, 2, 2}), {.output_padding = 1}), "ConvTranspose: the output_padding"));
+  EXPECT_TRUE(FailsWith(Pad(image, {{5, 0}}, {.mode = PadMode::kReflect}), "Pad: axis 3 of f32[1,4,5,5] is too short"));
+  EXPECT_TRUE(FailsWith(Pad(image, {{INT64_MAX, INT64_MAX}}), "Pad: "));
+  EXPECT_TRUE(FailsWith(Tile(image, {INT64_MAX / 4}), "Tile: "));
+  EXPECT_TRUE(FailsWith(TopK(image, 6).values, "TopK: cannot take 6 entries"));
+  EXPECT_TRUE(FailsWith(Resize(image, {0, 2}), "Resize: cannot resize"));
+  EXPECT_TRUE(FailsWith(GroupNorm(image, 3), "GroupNorm: the channels of f32[1,4,5,5] do not divide into 3 groups"));
+  EXPECT_TRUE(FailsWith(Rope(image), "Rope: needs [..., time, width] with an even width"));
+  EXPECT_TRUE(FailsWith(Arange(0, 1, 0), "Arange: cannot go from 0 to 1 in steps of 0"));
+  EXPECT_TRUE(FailsWith(RandomTruncatedNormal(2, rng, {.low = 50, .high = 60}), "has no values from 50 to 60"));
   EXPECT_TRUE(FailsWith(Dropout(image, 1.5, rng), "Dropout: the rate"));
   EXPECT_TRUE(FailsWith(RandomInteger(2, 3, 3, rng), "RandomInteger: there is no integer"));
   EXPECT_TRUE(FailsWith(RandomNormal(2, rng, {.dtype = DType::kI32}), "RandomNormal: needs a floating dtype"));

@@ -1,4 +1,4 @@
-// Evaluates the expressions of the reference cases through the public functions.
+// Evaluates the expressions of the cases through the public functions.
 #pragma once
 
 #include <spool/spool.h>
@@ -10,12 +10,13 @@
 
 namespace spool {
 
+// All of these throw on what they do not know: a dtype, an op, an option or an argument too many.
+
 DType DTypeNamed(const std::string& name);
 
-// Whether every op in `expression` has a public function.
-bool InCatalogue(const nlohmann::json& expression);
+// A number, a bool, "nan", "inf" or "-inf".
+double RealOf(const nlohmann::json& entry);
 
-// An unknown option gives an error.
 Tensor Evaluate(const nlohmann::json& expression, const std::vector<Tensor>& inputs);
 
 }  // namespace spool

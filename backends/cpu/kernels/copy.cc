@@ -4,6 +4,7 @@
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/attributes.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
@@ -39,6 +40,13 @@ absl::Status CastKernel(const CpuKernelCall& call) {
 absl::Status IotaKernel(const CpuKernelCall& call) {
   std::iota(call.out<int64_t>(), call.out<int64_t>() + call.output().size(), int64_t{0});
   return absl::OkStatus();
+}
+
+absl::Status CheckDivisorKernel(const CpuKernelCall& call) {
+  const bool has_zero = WithArithmeticType(call.output().dtype(), [&]<class T>(T zero) {
+    return std::count(call.in<T>(0), call.in<T>(0) + call.output().size(), zero) > 0;
+  });
+  return has_zero ? absl::InvalidArgumentError("integer division by zero") : CastKernel(call);
 }
 
 absl::Status UnsliceKernel(const CpuKernelCall& call) {

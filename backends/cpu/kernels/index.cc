@@ -1,4 +1,4 @@
-// Gather and ScatterAdd.
+// Gather, Scatter and ScatterAdd.
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
@@ -97,13 +97,16 @@ absl::Status Gather(const CpuKernelCall& call) {
 }
 
 template <class T>
-absl::Status ScatterAdd(const CpuKernelCall& call) {
+absl::Status Scatter(const CpuKernelCall& call) {
   const StridedHandle& updates = call.input(2);
   const Tensor copy = updates.dense() ? Tensor() : call.device().Copy(updates, updates.dtype());
   if (!updates.dense() && !copy.defined()) return OutOfMemory(updates.spec());
   const auto* in = static_cast<const T*>(updates.dense() ? updates.data() : ArrayOf(copy).data());
   const IndexWalk walk(call);
   T* out = call.out<T>();
+  if (call.def().id == ops::kScatterId) {
+    return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); });
+  }
   if (walk.run() == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; });
   return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) {
     for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
@@ -116,9 +119,9 @@ absl::Status GatherKernel(const CpuKernelCall& call) {
   return WithElementType(call.input(0).dtype(), [&]<class T>(T) { return Gather<T>(call); });
 }
 
-absl::Status ScatterAddKernel(const CpuKernelCall& call) {
+absl::Status ScatterKernel(const CpuKernelCall& call) {
   call.device().CopyInto(call.input(0), call.output());
-  return WithArithmeticType(call.input(0).dtype(), [&]<class T>(T) { return ScatterAdd<T>(call); });
+  return WithArithmeticType(call.input(0).dtype(), [&]<class T>(T) { return Scatter<T>(call); });
 }
 
 }  // namespace spool::internal

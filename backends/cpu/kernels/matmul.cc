@@ -1,8 +1,9 @@
-// MatMul and Linear: shares batches and blocks of the result among threads, for the SIMD product.
+// MatMul, Linear and its gradient: shares batches and blocks of the result among threads, for the SIMD product.
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/backends/cpu/strided_reader.h>
 
 namespace spool::internal {
@@ -12,12 +13,6 @@ template <class T>
 MatrixView<T> LastTwoAxes(const StridedHandle& array) {
   const Dims strides = array.strides();
   return {static_cast<const T*>(array.data()), strides[strides.size() - 2], strides.back()};
-}
-
-// Finds each matrix of `array` in a batch of the shape that `result` has.
-StridedReader Matrices(const StridedHandle& array, const Shape& result) {
-  const int leading = result.size() - 2;
-  return {array.data(), array.dtype(), result.First(leading), BroadcastStrides(array, result).First(leading)};
 }
 
 template <class T>
@@ -77,16 +72,16 @@ absl::Status MatMul(const CpuKernelCall& call) {
   const int64_t batch = call.output().size() / (first.m * first.n);
   if (batch == 1) return MultiplyOne(device, first);
 
-  const StridedReader lefts = Matrices(call.input(0), shape);
-  const StridedReader rights = Matrices(call.input(1), shape);
+  const Matrices lefts(call.input(0), shape);
+  const Matrices rights(call.input(1), shape);
   const int tasks = device.TasksFor(batch, first.Cost());
   const Scratch<T> scratch(device, tasks, first.ScratchSize());
   SPOOL_RETURN_IF_ERROR(scratch.status());
   device.Spread(tasks, batch, [&](int task, int64_t begin, int64_t end) {
     Gemm<T> one = first;
     for (int64_t i = begin; i < end; ++i) {
-      one.a.data = reinterpret_cast<const T*>(lefts.Address(i));
-      one.b.data = reinterpret_cast<const T*>(rights.Address(i));
+      one.a = lefts.At<T>(i);
+      one.b = rights.At<T>(i);
       one.c = first.c + i * first.m * first.n;
       Multiply(device, one, scratch[task]);
     }
@@ -115,6 +110,34 @@ absl::Status Linear(const CpuKernelCall& call) {
   return MultiplyOne(call.device(), product);
 }
 
+template <class T>
+absl::Status LinearGrad(const CpuKernelCall& call) {
+  const CpuDevice& device = call.device();
+  const int64_t rows = call.input(0).shape()[0];
+  const int64_t outputs = call.output(1).size();
+  const int64_t inputs = call.input(1).shape()[1];
+  const MatrixView<T> g = LastTwoAxes<T>(call.input(0));
+  const Scratch<double> sums(device, 1, outputs);
+  SPOOL_RETURN_IF_ERROR(sums.status());
+  std::fill_n(sums[0], outputs, 0.0);
+  if (call.input(0).dense()) {
+    device.simd().Folding(Fold::kSum, DTypeOf<T>())(g.data, rows, outputs, sums[0]);
+  } else {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < outputs; ++column) sums[0][column] += *g.At(row, column);
+    }
+  }
+  std::copy_n(sums[0], outputs, call.out<T>(1));
+  if (inputs == 0) return absl::OkStatus();
+  return MultiplyOne<T>(device, {.m = outputs,
+                                 .n = inputs,
+                                 .k = rows,
+                                 .a = g.Transposed(),
+                                 .b = LastTwoAxes<T>(call.input(1)),
+                                 .c = call.out<T>(),
+                                 .c_stride = inputs});
+}
+
 }  // namespace
 
 absl::Status MatMulKernel(const CpuKernelCall& call) {
@@ -128,6 +151,10 @@ absl::Status MatMulKernel(const CpuKernelCall& call) {
 
 absl::Status LinearKernel(const CpuKernelCall& call) {
   return WithFloatType(call.output().dtype(), [&]<class T>(T) { return Linear<T>(call); });
+}
+
+absl::Status LinearGradKernel(const CpuKernelCall& call) {
+  return WithFloatType(call.output().dtype(), [&]<class T>(T) { return LinearGrad<T>(call); });
 }
 
 }  // namespace spool::internal

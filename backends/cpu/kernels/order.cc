@@ -39,6 +39,7 @@ template <class T>
 absl::Status ArgSort(const CpuKernelCall& call) {
   const AroundAxis shape(call.input(0).shape(), call.attr(attr::kAxis));
   const bool descending = call.attr(attr::kDescending);
+  const int64_t length = call.attr(attr::kLength);
   const int tasks = call.device().TasksFor(shape.outer * shape.inner, 100 * shape.size);
   const Scratch<int64_t> orders(call.device(), tasks, shape.size);
   SPOOL_RETURN_IF_ERROR(orders.status());
@@ -46,16 +47,18 @@ absl::Status ArgSort(const CpuKernelCall& call) {
   call.device().Spread(tasks, shape.outer * shape.inner, [&](int task, int64_t begin, int64_t end) {
     int64_t* order = orders[task];
     for (int64_t lane = begin; lane < end; ++lane) {
-      const int64_t start = lane / shape.inner * shape.size * shape.inner + lane % shape.inner;
-      const T* values = call.in<T>(0) + start;
+      const T* values = call.in<T>(0) + lane / shape.inner * shape.size * shape.inner + lane % shape.inner;
+      int64_t* const out = call.out<int64_t>() + lane / shape.inner * length * shape.inner + lane % shape.inner;
       std::iota(order, order + shape.size, int64_t{0});
       // Breaking ties by position makes the sort stable, without the memory that std::stable_sort would allocate.
-      std::sort(order, order + shape.size, [&](int64_t i, int64_t j) {
+      const auto before = [&](int64_t i, int64_t j) {
         const T a = values[(descending ? j : i) * shape.inner];
         const T b = values[(descending ? i : j) * shape.inner];
         return less(a, b) || (!less(b, a) && i < j);
-      });
-      for (int64_t i = 0; i < shape.size; ++i) call.out<int64_t>()[start + i * shape.inner] = order[i];
+      };
+      std::nth_element(order, order + length, order + shape.size, before);
+      std::sort(order, order + length, before);
+      for (int64_t i = 0; i < length; ++i) out[i * shape.inner] = order[i];
     }
   });
   return absl::OkStatus();

@@ -4,7 +4,8 @@
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
-#include <spool/backends/cpu/simd/math-inl.h>
+#include <spool/backends/cpu/simd/special-inl.h>
+#include <spool/backends/cpu/simd/trigonometry-inl.h>
 #include <spool/ops/elementwise.h>
 
 HWY_BEFORE_NAMESPACE();

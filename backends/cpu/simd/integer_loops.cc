@@ -15,6 +15,31 @@ T MathAbs(T x) {
   return x > 0 ? x : static_cast<T>(-x);
 }
 
+template <class T>
+T MathRound(T x) {
+  return x;
+}
+template <class T>
+T MathFloor(T x) {
+  return x;
+}
+template <class T>
+T MathCeil(T x) {
+  return x;
+}
+
+// The processor would trap on a divisor of 0, and on the least integer over -1.
+template <class T>
+T MathQuotient(T a, T b) {
+  if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(-a);
+  return b == 0 ? 0 : a / b;
+}
+
+template <class T>
+T MathFmod(T a, T b) {
+  return static_cast<T>(a - MathQuotient(a, b) * b);
+}
+
 // A negative exponent gives the whole part of the reciprocal.
 template <class T>
 T MathPow(T base, T exponent) {

@@ -4,8 +4,8 @@ namespace spool::internal {
 
 SimdKernels BestSimdKernels() {
   SimdKernels kernels = {};
-  for (const auto add :
-       {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddPatchRuns, AddStream, AddSoftmax, AddAdam}) {
+  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddPatchRuns, AddStream, AddSoftmax,
+                         AddNormalize, AddAdam}) {
     add(kernels);
   }
   return kernels;

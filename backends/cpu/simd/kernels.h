@@ -83,6 +83,22 @@ struct PatchRun {
   int64_t count;
 };
 
+// Elements that share their statistics: `runs` runs of `length`, which start `stride` apart.
+template <class T>
+struct NormGroup {
+  const T* x = nullptr;
+  // That of the group's first channel.
+  const T* weight = nullptr;
+  bool centre = true;
+  double eps = 0;
+  int64_t runs = 0;
+  int64_t length = 0;
+  int64_t stride = 0;
+  // How the channel advances: with each element, or else by this much with each run.
+  bool channel_per_element = false;
+  int64_t channel_step = 0;
+};
+
 struct AdamCoefficients {
   double beta1;
   double beta2;
@@ -102,6 +118,14 @@ struct FloatKernels {
   void (*scatter_runs)(absl::Span<const PatchRun> runs, int64_t stride, const T* patches, T* image);
   void (*softmax)(const T* row, int64_t width, T* result);
   void (*log_softmax)(const T* row, int64_t width, T* result);
+  // The result may be `g`.
+  void (*softmax_grad)(const T* g, const T* y, int64_t width, T* result);
+  void (*log_softmax_grad)(const T* g, const T* y, int64_t width, T* result);
+  T (*class_loss)(const T* logits, int64_t width, int64_t target);
+  void (*class_loss_grad)(const T* logits, int64_t width, int64_t target, T g, T* result);
+  // The other arrays are laid out like the group's x, or like its weight. The sums for those are added to.
+  void (*normalize)(const NormGroup<T>& group, const T* bias, T* y);
+  void (*normalize_grad)(const NormGroup<T>& group, const T* g, T* of_x, double* of_weight, double* of_bias);
   void (*adam)(const AdamCoefficients& coefficients, int64_t count, const T* gradient, T* parameter, T* mean,
                T* mean_square);
 };
@@ -150,6 +174,7 @@ void AddGemm(SimdKernels& kernels);
 void AddPatchRuns(SimdKernels& kernels);
 void AddStream(SimdKernels& kernels);
 void AddSoftmax(SimdKernels& kernels);
+void AddNormalize(SimdKernels& kernels);
 void AddAdam(SimdKernels& kernels);
 
 }  // namespace spool::internal

@@ -1,4 +1,5 @@
-// Elementary functions on Packs, with the special values of the C library. Included once for each instruction set.
+// Rounding, roots, exponentials and logarithms on Packs, with the special values of the C library. Included once for
+// each instruction set.
 //
 // Each reduces its argument to a short interval and sums a Taylor series there. No lane affects another.
 #if defined(SPOOL_SIMD_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -21,21 +22,28 @@ namespace spool::internal::HWY_NAMESPACE {
 template <class T>
 struct Format;
 
-// kLn2[0] ends in enough zeros for its multiples to be exact. kHalfPi needs fused multiply-adds for that.
+// A constant in several parts is their sum. kLn2[0] ends in enough zeros for its multiples to be exact. kHalfPi needs
+// fused multiply-adds for that.
 template <>
 struct Format<float> {
   static constexpr double kLn2[] = {0x1.63p-1, -0x1.bd0106p-13};
   static constexpr double kHalfPi[] = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50};
+  static constexpr double kLog2E[] = {0x1.715476p+0, 0x1.4ae0cp-26};
+  static constexpr double kLog10E[] = {0x1.bcb7b2p-2, -0x1.5b235ep-27};
+  static constexpr double kLog10Two[] = {0x1.344p-2, 0x1.3509f8p-18};
   static constexpr double kExpUnderflow = -104, kExpOverflow = 89, kLargestAngle = 1e5;
-  static constexpr int kExpTerms = 6, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5;
+  static constexpr int kExpTerms = 6, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5, kAtanTerms = 8, kErfTerms = 10;
 };
 
 template <>
 struct Format<double> {
   static constexpr double kLn2[] = {0x1.62e42feep-1, 0x1.a39ef35793c76p-33};
   static constexpr double kHalfPi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110};
+  static constexpr double kLog2E[] = {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56};
+  static constexpr double kLog10E[] = {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
+  static constexpr double kLog10Two[] = {0x1.34413509fp-2, 0x1.e7fbcc47c4acdp-40};
   static constexpr double kExpUnderflow = -746, kExpOverflow = 710, kLargestAngle = 1e9;
-  static constexpr int kExpTerms = 12, kLogTerms = 10, kSinTerms = 8, kCosTerms = 8;
+  static constexpr int kExpTerms = 12, kLogTerms = 10, kSinTerms = 8, kCosTerms = 8, kAtanTerms = 19, kErfTerms = 17;
 };
 
 template <class T>
@@ -49,10 +57,8 @@ template <class T>
 using BitsTag = hn::RebindToUnsigned<typename Pack<T>::Tag>;
 
 constexpr double Factorial(int n) { return n < 2 ? 1 : n * Factorial(n - 1); }
-constexpr double ExpTerm(int i) { return 1 / Factorial(i + 2); }                          // (e^x - 1 - x) / x^2
-constexpr double SinTerm(int i) { return (i % 2 == 0 ? -1 : 1) / Factorial(2 * i + 3); }  // (sin x - x) / x^3
-constexpr double CosTerm(int i) { return (i % 2 == 0 ? -1 : 1) / Factorial(2 * i + 2); }  // (cos x - 1) / x^2
-constexpr double AtanhTerm(int i) { return 2.0 / (2 * i + 3); }                           // 2 (atanh x - x) / x^3
+constexpr double ExpTerm(int i) { return 1 / Factorial(i + 2); }  // (e^x - 1 - x) / x^2
+constexpr double AtanhTerm(int i) { return 2.0 / (2 * i + 3); }   // 2 (atanh x - x) / x^3
 
 template <double (*kTerm)(int), int kCount, int kFirst = 0, class T>
 HWY_INLINE Pack<T> Series(Pack<T> x) {
@@ -75,8 +81,45 @@ HWY_INLINE Pack<T> MathSqrt(Pack<T> x) {
 }
 
 template <class T>
-HWY_INLINE Pack<T> Nearest(Pack<T> x) {
-  return hn::Round(x.raw);
+HWY_INLINE Pack<T> WithSignOf(Pack<T> magnitude, Pack<T> x) {
+  return hn::CopySign(magnitude.raw, x.raw);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathQuotient(Pack<T> a, Pack<T> b) {
+  return a / b;
+}
+
+// Highway's portable rounding goes through integers, and is off by one just below a half and in the last binade that
+// has fractions.
+template <class T>
+HWY_INLINE Pack<T> MathRound(Pack<T> x) {
+  if (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) return hn::Round(x.raw);
+  return Select(MathAbs(x) < kWholeBits<T>, WithSignOf(MathAbs(x) + kWholeBits<T> - kWholeBits<T>, x), x);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathFloor(Pack<T> x) {
+  const Pack<T> nearest = MathRound(x);
+  return Select(x < nearest, nearest - 1, nearest);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathCeil(Pack<T> x) {
+  return -MathFloor(-x);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathHypot(Pack<T> a, Pack<T> b) {
+  using V = Pack<T>;
+  constexpr double kInfinity = std::numeric_limits<T>::infinity();
+  // Powers of two that keep the squares in range.
+  constexpr double kLarge = sizeof(T) == 4 ? 0x1p50 : 0x1p400;
+  constexpr double kScale = sizeof(T) == 4 ? 0x1p90 : 0x1p700;
+  const V size = MathAbs(a) + MathAbs(b);
+  const V scale = Select(V(kLarge) < size, V(1 / kScale), Select(size < 1 / kLarge, V(kScale), V(1)));
+  const V length = MathSqrt(MulAdd(a * scale, a * scale, (b * scale) * (b * scale))) / scale;
+  return Select((MathAbs(a) == kInfinity) | (MathAbs(b) == kInfinity), V(kInfinity), length);
 }
 
 // Keeps NaN. On x86 one instruction does, since it gives its second operand when they are unordered.
@@ -107,7 +150,7 @@ HWY_INLINE Pack<T> TimesTwoToThe(PackMask<T> wanted, Pack<T> x, Pack<T> n) {
   }
 #else
   n = hn::IfThenElseZero(wanted.bits, n.raw);
-  const Pack<T> half = Nearest(n * 0.5);
+  const Pack<T> half = MathRound(n * 0.5);
   return Pack<T>(hn::IfThenElseZero(wanted.bits, x.raw)) * TwoToThe(half) * TwoToThe(n - half);
 #endif
 }
@@ -118,7 +161,8 @@ template <class T>
 struct Exponential {
   using V = Pack<T>;
 
-  explicit HWY_INLINE Exponential(V x) : nonzero(!(x < Format<T>::kExpUnderflow)), n(Nearest(x * std::numbers::log2e)) {
+  explicit HWY_INLINE Exponential(V x)
+      : nonzero(!(x < Format<T>::kExpUnderflow)), n(MathRound(x * std::numbers::log2e)) {
     const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
     fraction = MulAdd(r * r, Series<ExpTerm, Format<T>::kExpTerms>(r), r);
   }
@@ -159,35 +203,91 @@ HWY_INLINE Pack<T> MathExpm1(Pack<T> x) {
 template <class T>
 HWY_INLINE Pack<T> MathTanh(Pack<T> x) {
   const Pack<T> fall = Exponential<T>(hn::Or((x + x).raw, Pack<T>(-0.0).raw)).template LessOne<0>();
-  return hn::CopySign((fall / (fall + 2)).raw, x.raw);
+  return WithSignOf(fall / (fall + 2), x);
 }
+
+// e^|x| / 2, which is finite a little further than e^|x|.
+template <class T>
+HWY_INLINE Pack<T> HalfGrowth(Pack<T> x) {
+  const Exponential<T> growth(AtMost(MathAbs(x), Format<T>::kExpOverflow + 1));
+  return TimesTwoToThe(growth.nonzero, growth.fraction + 1, growth.n - 1);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathCosh(Pack<T> x) {
+  const Pack<T> half = HalfGrowth(x);
+  return half + Pack<T>(0.25) / half;
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathSinh(Pack<T> x) {
+  const Pack<T> rise = Exponential<T>(AtMost(MathAbs(x), Format<T>::kExpOverflow + 1)).template LessOne<0>();
+  return WithSignOf(Select(MathAbs(x) < 20, (rise + rise / (rise + 1)) * 0.5, HalfGrowth(x)), x);
+}
+
+// log x as n log 2 + f + correction.
+template <class T>
+struct Logarithm {
+  using V = Pack<T>;
+  using Limits = std::numeric_limits<T>;
+
+  explicit HWY_INLINE Logarithm(V argument) : x(argument) {
+    using Bits = hwy::MakeUnsigned<T>;
+    const BitsTag<T> bits_tag;
+    const typename V::Tag tag;
+    constexpr auto kLeast = std::bit_cast<Bits>(static_cast<T>(std::numbers::sqrt2 / 2));
+
+    // x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+    const auto subnormal = x < Limits::min();
+    const V normal = x * Select(subnormal, V(kWholeBits<T>), V(1));
+    const auto bits = hn::Add(hn::BitCast(bits_tag, normal.raw), hn::Set(bits_tag, std::bit_cast<Bits>(T{1}) - kLeast));
+    const auto fraction = hn::And(bits, hn::Set(bits_tag, (Bits{1} << kFractionBits<T>)-1));
+    f = V(hn::BitCast(tag, hn::Add(fraction, hn::Set(bits_tag, kLeast)))) - 1;
+    const V exponent = hn::Or(hn::BitCast(tag, hn::ShiftRight<kFractionBits<T>>(bits)), V(kWholeBits<T>).raw);
+    n = exponent - (kWholeBits<T> + kExponentBias<T>)-Select(subnormal, V(kFractionBits<T>), V(0));
+
+    // log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+    const V s = f / (f + 2);
+    const V square = s * s;
+    correction = s * MulAdd(square, Series<AtanhTerm, Format<T>::kLogTerms>(square), -f);
+  }
+
+  // log(1 + f) times a constant in two parts, plus something small.
+  HWY_INLINE V Scaled(const double (&factor)[2], V small) const {
+    return MulAdd(f, V(factor[0]), MulAdd(correction, V(factor[0]), MulAdd(f, V(factor[1]), small)));
+  }
+
+  // `result`, where x is positive and finite.
+  HWY_INLINE V OrSpecial(V result) const {
+    const V special = Select(x == 0, V(-Limits::infinity()), Select(x < 0, V(Limits::quiet_NaN()), x));
+    return Select((V(0) < x) & (x < Limits::infinity()), result, special);
+  }
+
+  V x;
+  V n;
+  V f;
+  V correction;
+};
 
 template <class T>
 HWY_INLINE Pack<T> MathLog(Pack<T> x) {
   using V = Pack<T>;
-  using Limits = std::numeric_limits<T>;
-  using Bits = hwy::MakeUnsigned<T>;
-  const BitsTag<T> bits_tag;
-  const typename V::Tag tag;
-  constexpr auto kLeast = std::bit_cast<Bits>(static_cast<T>(std::numbers::sqrt2 / 2));
+  const Logarithm<T> log(x);
+  return log.OrSpecial(
+      MulAdd(log.n, V(Format<T>::kLn2[0]), log.f + MulAdd(log.n, V(Format<T>::kLn2[1]), log.correction)));
+}
 
-  // x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
-  const auto subnormal = x < Limits::min();
-  const V normal = x * Select(subnormal, V(kWholeBits<T>), V(1));
-  const auto bits = hn::Add(hn::BitCast(bits_tag, normal.raw), hn::Set(bits_tag, std::bit_cast<Bits>(T{1}) - kLeast));
-  const auto fraction = hn::And(bits, hn::Set(bits_tag, (Bits{1} << kFractionBits<T>)-1));
-  const V f = V(hn::BitCast(tag, hn::Add(fraction, hn::Set(bits_tag, kLeast)))) - 1;
-  const V exponent = hn::Or(hn::BitCast(tag, hn::ShiftRight<kFractionBits<T>>(bits)), V(kWholeBits<T>).raw);
-  const V n = exponent - (kWholeBits<T> + kExponentBias<T>)-Select(subnormal, V(kFractionBits<T>), V(0));
+template <class T>
+HWY_INLINE Pack<T> MathLog2(Pack<T> x) {
+  const Logarithm<T> log(x);
+  return log.OrSpecial(log.n + log.Scaled(Format<T>::kLog2E, 0));
+}
 
-  // log(1 + f) = 2 atanh(s), and 2 s = f - s f.
-  const V s = f / (f + 2);
-  const V square = s * s;
-  const V correction = s * MulAdd(square, Series<AtanhTerm, Format<T>::kLogTerms>(square), -f);
-  const V result = MulAdd(n, V(Format<T>::kLn2[0]), f + MulAdd(n, V(Format<T>::kLn2[1]), correction));
-
-  const V special = Select(x == 0, V(-Limits::infinity()), Select(x < 0, V(Limits::quiet_NaN()), x));
-  return Select((V(0) < x) & (x < Limits::infinity()), result, special);
+template <class T>
+HWY_INLINE Pack<T> MathLog10(Pack<T> x) {
+  const Logarithm<T> log(x);
+  const Pack<T> rest = log.Scaled(Format<T>::kLog10E, log.n * Format<T>::kLog10Two[1]);
+  return log.OrSpecial(MulAdd(log.n, Pack<T>(Format<T>::kLog10Two[0]), rest));
 }
 
 template <class T>
@@ -199,64 +299,62 @@ HWY_INLINE Pack<T> MathLog1p(Pack<T> x) {
   return Select(sum == 1, x, MathLog(sum) + Select(lost == lost, lost, V(0)));
 }
 
-// Calls a function of the C library for each lane.
+// log(x + sqrt(x^2 +- 1)), given that sum less 1. For a huge x, whose square may overflow, it is log(2 x).
 template <class T>
-HWY_NOINLINE void ForEachLane(T (*function)(T), T* lanes) {
-  for (int64_t i = 0; i < Pack<T>::kLanes; ++i) lanes[i] = function(lanes[i]);
+HWY_INLINE Pack<T> AreaFunction(Pack<T> x, Pack<T> sum_less_one) {
+  using V = Pack<T>;
+  const auto huge = V(kWholeBits<T>) < x;
+  return MathLog1p(Select(huge, x, sum_less_one)) + Select(huge, V(std::numbers::ln2), V(0));
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathAsinh(Pack<T> x) {
+  return WithSignOf(AreaFunction(MathAbs(x), MathAbs(x) + x * x / (MathSqrt(MulAdd(x, x, Pack<T>(1))) + 1)), x);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathAcosh(Pack<T> x) {
+  const Pack<T> above = Select(x < 1, Pack<T>(std::numeric_limits<T>::quiet_NaN()), x - 1);
+  return AreaFunction(x, above + MathSqrt(MulAdd(above, above, above + above)));
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathAtanh(Pack<T> x) {
+  const Pack<T> size = MathAbs(x);
+  return WithSignOf(MathLog1p((size + size) / (Pack<T>(1) - size)) * 0.5, x);
+}
+
+// Calls a scalar function for each lane.
+template <class T, class... Lanes>
+HWY_NOINLINE void ForEachLane(T (*function)(Lanes...), T* results, const Lanes*... arguments) {
+  for (int64_t i = 0; i < Pack<T>::kLanes; ++i) results[i] = function(arguments[i]...);
 }
 
 template <class T>
 HWY_INLINE Pack<T> LaneByLane(T (*function)(T), Pack<T> x) {
   T lanes[Pack<T>::kLanes];
   x.Store(lanes);
-  ForEachLane(function, lanes);
+  ForEachLane<T, T>(function, lanes, lanes);
   return Pack<T>::Load(lanes);
 }
 
-// sin(x + kQuarterTurns * pi / 2). `exact` is the C library's function for that.
-template <int kQuarterTurns, class T>
-HWY_INLINE Pack<T> ShiftedSine(Pack<T> x, T (*exact)(T)) {
-  using V = Pack<T>;
-  if (!HWY_NATIVE_FMA) return LaneByLane(exact, x);
-  const V n = Nearest(x * (2 * std::numbers::inv_pi));
-  V r = x;
-  for (const double part : Format<T>::kHalfPi) r = MulAdd(n, V(-part), r);
-  const V square = r * r;
-  const V sine = MulAdd(r * square, Series<SinTerm, Format<T>::kSinTerms>(square), r);
-  const V cosine = MulAdd(square, Series<CosTerm, Format<T>::kCosTerms>(square), V(1));
-
-  const V turns = n + kQuarterTurns;
-  const V quadrant = turns - V(hn::Floor((turns * 0.25).raw)) * 4;
-  const V magnitude = Select((quadrant == 1) | (quadrant == 3), cosine, sine);
-  const V result = Select(quadrant < 2, magnitude, -magnitude);
-
-  const auto huge = V(Format<T>::kLargestAngle) < MathAbs(x);
-  return AllOf(!huge) ? result : Select(huge, LaneByLane(exact, x), result);
-}
-
 template <class T>
-HWY_INLINE Pack<T> MathSin(Pack<T> x) {
-  return Select(x == 0, x, ShiftedSine<0, T>(x, std::sin));
-}
-
-template <class T>
-HWY_INLINE Pack<T> MathCos(Pack<T> x) {
-  return ShiftedSine<1, T>(x, std::cos);
-}
-
-template <class T>
-HWY_INLINE Pack<T> MathErfc(Pack<T> x) {
-  return LaneByLane<T>(std::erfc, x);
+HWY_INLINE Pack<T> LaneByLane(T (*function)(T, T), Pack<T> a, Pack<T> b) {
+  T lanes[2][Pack<T>::kLanes];
+  a.Store(lanes[0]);
+  b.Store(lanes[1]);
+  ForEachLane<T, T, T>(function, lanes[0], lanes[0], lanes[1]);
+  return Pack<T>::Load(lanes[0]);
 }
 
 template <class T>
 HWY_INLINE Pack<T> MathPow(Pack<T> base, Pack<T> exponent) {
-  T bases[Pack<T>::kLanes];
-  T exponents[Pack<T>::kLanes];
-  base.Store(bases);
-  exponent.Store(exponents);
-  for (int64_t i = 0; i < Pack<T>::kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
-  return Pack<T>::Load(bases);
+  return LaneByLane<T>(std::pow, base, exponent);
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathFmod(Pack<T> a, Pack<T> b) {
+  return LaneByLane<T>(std::fmod, a, b);
 }
 
 }  // namespace spool::internal::HWY_NAMESPACE

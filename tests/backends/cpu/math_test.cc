@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -24,6 +25,28 @@ constexpr Elementary kFunctions[] = {
     {"Expm1", Expm1, expm1l},
     {"Log", Log, logl},
     {"Log1p", Log1p, log1pl},
+    {"Log2", Log2, log2l},
+    {"Log10", Log10, log10l},
+    {"Tan", Tan, tanl},
+    {"Asin", Asin, asinl},
+    {"Acos", Acos, acosl},
+    {"Atan", Atan, atanl},
+    {"Sinh", Sinh, sinhl},
+    {"Cosh", Cosh, coshl},
+    {"Asinh", Asinh, asinhl},
+    {"Acosh", Acosh, acoshl},
+    {"Atanh", Atanh, atanhl},
+    {"Erf", Erf, erfl},
+    {"Floor", Floor, floorl, 0},
+    {"Ceil", Ceil, ceill, 0},
+    {"Round", Round, nearbyintl, 0},
+    {"Lgamma", Lgamma,
+     [](long double x) {
+       int sign = 0;
+       return lgammal_r(x, &sign);
+     }},
+    {"Softplus", [](Operand x) { return Softplus(x.tensor()); },
+     [](long double x) { return x > 100 ? x : log1pl(expl(x)); }},
     {"Sin", Sin, sinl},
     {"Cos", Cos, cosl},
     {"Tanh", Tanh, tanhl},
@@ -37,7 +60,15 @@ constexpr Elementary kFunctions[] = {
     {"Sigmoid", Sigmoid, [](long double x) { return 1 / (1 + expl(-x)); }},
 };
 
-// Special values, every exponent, the ranges that results change in, and the zeros of the sine and cosine.
+struct Binary {
+  const char* name;
+  Tensor (*function)(Operand, Operand);
+  long double (*exact)(long double, long double);
+};
+
+constexpr Binary kBinaries[] = {{"Atan2", Atan2, atan2l}, {"Hypot", Hypot, hypotl}, {"Pow", Pow, powl}};
+
+// Special values, every exponent, the ranges that results change in, the zeros of the sine and cosine, and near 1.
 template <class T, class Bits>
 std::vector<T> Arguments() {
   using Limits = std::numeric_limits<T>;
@@ -52,27 +83,46 @@ std::vector<T> Arguments() {
       values.push_back(static_cast<T>(range * (std::ldexp(engine(), -63) - 1)));
     }
     values.push_back(static_cast<T>(i * 7 * std::numbers::pi / 2));
+    values.push_back(static_cast<T>(1 + std::ldexp(std::ldexp(engine(), -63) - 1, -i % Limits::digits)));
   }
   return values;
 }
 
+template <class T>
+bool WithinUlp(T got, long double exact, int most) {
+  using Limits = std::numeric_limits<T>;
+  const auto rounded = static_cast<T>(exact);
+  if (!std::isfinite(rounded)) return got == rounded || (std::isnan(got) && std::isnan(rounded));
+  const long double ulp =
+      std::max<long double>(std::ldexp(Limits::epsilon(), std::ilogb(rounded)), Limits::denorm_min());
+  return std::abs(got - exact) <= most * ulp && std::signbit(got) == std::signbit(rounded);
+}
+
 template <class T, class Bits>
 void ExpectWithinItsBound() {
-  using Limits = std::numeric_limits<T>;
-  const std::vector<T> arguments = Arguments<T, Bits>();
+  std::vector<T> a = Arguments<T, Bits>();
   for (const Elementary& entry : kFunctions) {
-    const std::vector<T> results = entry.function(Constant(arguments)).template ToVector<T>().value();
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      const long double exact = entry.exact(arguments[i]);
-      const auto rounded = static_cast<T>(exact);
-      const T got = results[i];
-      const long double ulp =
-          std::max<long double>(std::ldexp(Limits::epsilon(), std::ilogb(rounded)), Limits::denorm_min());
-      const bool right = std::isnan(rounded)   ? std::isnan(got)
-                         : std::isinf(rounded) ? got == rounded
-                                               : std::abs(got - exact) <= entry.most_ulp * ulp &&
-                                                     std::signbit(got) == std::signbit(rounded);
-      ASSERT_TRUE(right) << entry.name << "(" << std::hexfloat << arguments[i] << ") is " << got << ", not " << rounded;
+    const std::vector<T> got = entry.function(Constant(a)).template ToVector<T>().value();
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (WithinUlp(got[i], entry.exact(a[i]), entry.most_ulp)) continue;
+      ADD_FAILURE() << entry.name << "(" << std::hexfloat << a[i] << ") is " << got[i] << ", not "
+                    << static_cast<T>(entry.exact(a[i]));
+      break;
+    }
+  }
+  // Each argument meets another of its kind, and each special value meets all of them.
+  std::vector<T> b = a;
+  std::rotate(b.begin(), b.begin() + 7, b.end());
+  for (int i = 0; i < 12 * 12; ++i) {
+    b.push_back(a[i / 12]);
+    a.push_back(a[i % 12]);
+  }
+  for (const Binary& entry : kBinaries) {
+    const std::vector<T> got = entry.function(Constant(a), Constant(b)).template ToVector<T>().value();
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (WithinUlp(got[i], entry.exact(a[i], b[i]), 4)) continue;
+      ADD_FAILURE() << entry.name << "(" << std::hexfloat << a[i] << ", " << b[i] << ") is " << got[i];
+      break;
     }
   }
 }

@@ -1,0 +1,181 @@
+// Attention and its gradient, a block of queries at a time. Only that block's scores are ever in memory, and the
+// gradient computes them again.
+#include <spool/abstract/message.h>
+#include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/matrices.h>
+#include <spool/ops/attributes.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace spool::internal {
+namespace {
+
+constexpr int64_t kBlock = 8 * kGemmTileRows;
+
+template <class T>
+class Attender {
+ public:
+  explicit Attender(const CpuKernelCall& call)
+      : call_(call),
+        simd_(call.device().simd().of<T>()),
+        query_(call.input(0)),
+        key_(call.input(1)),
+        value_(call.input(2)),
+        masked_(call.num_inputs() > call.def().inputs.least),
+        mask_(call.input(masked_ ? 3 : 0)),
+        g_(call.input(call.num_inputs() - 1)),
+        scale_(static_cast<T>(call.attr(attr::kScale))),
+        blocks_((query_.rows + kBlock - 1) / kBlock) {}
+
+  absl::Status Forward() const {
+    return Share(query_.count * blocks_, 1, [&](int64_t job, T* scratch) {
+      const Block block = Weigh(job / blocks_, job % blocks_, scratch);
+      T* out = call_.out<T>() + (block.head * query_.rows + block.first) * value_.columns;
+      Multiply(block, block.rows, value_.columns, block.keys, Scores(block.weights), value_.template At<T>(block.group),
+               out);
+    });
+  }
+
+  // The heads of a group all add to its keys and values, and so stay on one thread.
+  absl::Status Backward() const {
+    const int64_t heads = query_.count / key_.count;
+    return Share(key_.count, 3 * heads * blocks_, [&](int64_t group, T* scratch) {
+      T* of_key = call_.out<T>(1) + group * key_.rows * key_.columns;
+      T* of_value = call_.out<T>(2) + group * key_.rows * value_.columns;
+      std::fill_n(of_key, key_.rows * key_.columns, T{0});
+      std::fill_n(of_value, key_.rows * value_.columns, T{0});
+      for (int64_t job = 0; job < heads * blocks_; ++job) {
+        Differentiate(Weigh(group * heads + job / blocks_, job % blocks_, scratch), of_key, of_value);
+      }
+    });
+  }
+
+ private:
+  struct Block {
+    int64_t head;
+    int64_t group;
+    int64_t first;
+    int64_t rows;
+    // How many keys the last query can see.
+    int64_t keys;
+    T* scaled_queries;
+    T* weights;
+    T* scores_grad;
+    T* packing;
+  };
+
+  MatrixView<T> Scores(const T* scores) const { return {scores, key_.rows, 1}; }
+
+  template <class Work>
+  absl::Status Share(int64_t jobs, int64_t blocks_in_a_job, const Work& work) const {
+    const CpuDevice& device = call_.device();
+    const int64_t width = std::max(key_.columns, value_.columns);
+    const int tasks =
+        device.TasksFor(jobs, blocks_in_a_job * GemmCost(std::min(kBlock, query_.rows), key_.rows, 2 * width + 32));
+    const Gemm<T> largest{.n = std::max(key_.rows, width), .k = std::max({key_.rows, width, kBlock})};
+    const Scratch<T> scratch(device, tasks, largest.ScratchSize() + kBlock * (key_.columns + 2 * key_.rows));
+    SPOOL_RETURN_IF_ERROR(scratch.status());
+    device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
+      for (int64_t job = begin; job < end; ++job) work(job, scratch[task]);
+    });
+    return absl::OkStatus();
+  }
+
+  void Multiply(const Block& block, int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c,
+                bool accumulate = false) const {
+    simd_.gemm({.m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .c_stride = n, .accumulate = accumulate},
+               block.packing);
+  }
+
+  // Each row of `a` times each of the block's rows of `b`.
+  void Match(const Block& block, MatrixView<T> a, const Matrices& b, T* scores) const {
+    simd_.gemm({.m = block.rows,
+                .n = block.keys,
+                .k = b.columns,
+                .a = a,
+                .b = b.At<T>(block.group).Transposed(),
+                .c = scores,
+                .c_stride = key_.rows},
+               block.packing);
+  }
+
+  int64_t KeysSeenBy(int64_t query) const {
+    return std::clamp<int64_t>(query + call_.attr(attr::kReach) + 1, 0, key_.rows);
+  }
+
+  Block Weigh(int64_t head, int64_t index, T* scratch) const {
+    const int64_t first = index * kBlock;
+    const int64_t rows = std::min(kBlock, query_.rows - first);
+    T* const weights = scratch + kBlock * key_.columns;
+    const Block block{head,    head / (query_.count / key_.count), first,
+                      rows,    KeysSeenBy(first + rows - 1),       scratch,
+                      weights, weights + kBlock * key_.rows,       weights + 2 * kBlock * key_.rows};
+    const MatrixView<T> queries = query_.At<T>(head);
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < key_.columns; ++j) scratch[i * key_.columns + j] = *queries.At(first + i, j) * scale_;
+    }
+    Match(block, {block.scaled_queries, key_.columns, 1}, key_, weights);
+    for (int64_t i = 0; i < rows; ++i) {
+      T* const row = weights + i * key_.rows;
+      int64_t seen = KeysSeenBy(first + i);
+      if (masked_) Mask(head, first + i, seen, row);
+      if (std::all_of(row, row + seen, [](T score) { return score == kMasked; })) seen = 0;
+      simd_.softmax(row, seen, row);
+      std::fill(row + seen, row + block.keys, T{0});
+    }
+    return block;
+  }
+
+  void Mask(int64_t head, int64_t query, int64_t count, T* scores) const {
+    if (call_.input(3).dtype() == DType::kBool) {
+      const MatrixView<bool> keep = mask_.At<bool>(head);
+      for (int64_t j = 0; j < count; ++j) scores[j] = *keep.At(query, j) ? scores[j] : kMasked;
+    } else {
+      const MatrixView<T> bias = mask_.At<T>(head);
+      for (int64_t j = 0; j < count; ++j) scores[j] += *bias.At(query, j);
+    }
+  }
+
+  void Differentiate(const Block& block, T* of_key, T* of_value) const {
+    const int64_t width = key_.columns;
+    MatrixView<T> g = g_.At<T>(block.head);
+    g.data = g.At(block.first, 0);
+    Multiply(block, block.keys, value_.columns, block.rows, Scores(block.weights).Transposed(), g, of_value,
+             /*accumulate=*/true);
+    Match(block, g, value_, block.scores_grad);
+    for (int64_t i = 0; i < block.rows; ++i) {
+      T* const row = block.scores_grad + i * key_.rows;
+      simd_.softmax_grad(row, block.weights + i * key_.rows, block.keys, row);
+    }
+    Multiply(block, block.keys, width, block.rows, Scores(block.scores_grad).Transposed(),
+             {block.scaled_queries, width, 1}, of_key, /*accumulate=*/true);
+    T* const of_query = call_.out<T>(0) + (block.head * query_.rows + block.first) * width;
+    Multiply(block, block.rows, width, block.keys, Scores(block.scores_grad), key_.At<T>(block.group), of_query);
+    for (int64_t i = 0; i < block.rows * width; ++i) of_query[i] *= scale_;
+  }
+
+  static constexpr T kMasked = -std::numeric_limits<T>::infinity();
+
+  const CpuKernelCall& call_;
+  const FloatKernels<T>& simd_;
+  Matrices query_;
+  Matrices key_;
+  Matrices value_;
+  bool masked_;
+  Matrices mask_;
+  Matrices g_;
+  T scale_;
+  int64_t blocks_;
+};
+
+}  // namespace
+
+absl::Status AttentionKernel(const CpuKernelCall& call) {
+  return WithFloatType(call.output().dtype(), [&]<class T>(T) {
+    return call.def().id == ops::kAttentionId ? Attender<T>(call).Forward() : Attender<T>(call).Backward();
+  });
+}
+
+}  // namespace spool::internal

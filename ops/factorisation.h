@@ -1,0 +1,69 @@
+// Factorisations, solvers and determinants of floating matrices. Leading axes are a batch. They compute in f64.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+
+#include <tuple>
+
+namespace spool {
+
+// The x for which MatMul(a, x) is b, for a [..., n, n] and b [..., n, k], whose leading axes broadcast. A `b` of [n],
+// or with the shape of `a` less its last axis, holds vectors. An `a` that is singular to rounding is an error.
+Tensor Solve(const Tensor& a, const Tensor& b);
+// The same with the identity for `b`.
+Tensor Inverse(const Tensor& a);
+
+struct SolveTriangularOptions {
+  bool upper = false;
+};
+
+// Like Solve, for b [..., n, k], reading only one triangle of `a`. A zero on its diagonal gives infinities.
+Tensor SolveTriangular(const Tensor& a, const Tensor& b, const SolveTriangularOptions& options = {});
+
+// [..., n, n] -> [...]. Its derivatives are right for singular matrices too.
+Tensor Det(const Tensor& a);
+// Log(Abs(Det(a))), without its overflow.
+Tensor LogAbsDet(const Tensor& a);
+
+// The lower triangular L for which L L^T is the symmetric part of `a`. That must be positive definite.
+Tensor Cholesky(const Tensor& a);
+
+struct EighResult {
+  // [..., n], ascending.
+  Tensor values;
+  // [..., n, n], as columns. Their signs are arbitrary, and they have no derivative where two values are equal.
+  Tensor vectors;
+
+  auto Fields() { return std::tie(values, vectors); }
+};
+
+// The eigenvalues and eigenvectors of the symmetric part of a [..., n, n].
+EighResult Eigh(const Tensor& a);
+
+struct QrResult {
+  // [..., m, k], with orthonormal columns.
+  Tensor q;
+  // [..., k, n], upper triangular.
+  Tensor r;
+
+  auto Fields() { return std::tie(q, r); }
+};
+
+// a [..., m, n] as q r, where k is the lesser of m and n. The derivative needs the first k columns to be independent.
+QrResult Qr(const Tensor& a);
+
+struct SvdResult {
+  // [..., m, k].
+  Tensor u;
+  // [..., k], descending.
+  Tensor s;
+  // [..., k, n].
+  Tensor vt;
+
+  auto Fields() { return std::tie(u, s, vt); }
+};
+
+// a [..., m, n] as u diag(s) vt, where k is the lesser of m and n. The vectors are like those of Eigh.
+SvdResult Svd(const Tensor& a);
+
+}  // namespace spool
