@@ -25,7 +25,8 @@ Tensor LeakyRelu(const Tensor& x, const LeakyReluOptions& options) {
 Tensor Elu(const Tensor& x, const EluOptions& options) {
   const PublicCall call("Elu");
   const Tensor wide = Widen(x);
-  return RoundLike(Where(wide > 0, wide, options.alpha * Expm1(wide)), x);
+  // At 0 the slope is that of the left side and the curvature that of the right, as in PyTorch.
+  return RoundLike(Where(wide > 0, wide, options.alpha * Where(wide == 0, wide, Expm1(wide))), x);
 }
 
 Tensor Sigmoid(Operand x) { return Elementwise(ops::kSigmoid, x); }

@@ -14,7 +14,9 @@ using internal::Invalid;
 using internal::PublicCall;
 
 absl::Status PooledShape(const AbstractOperation& op, const Shape& x, Shape& result) {
-  SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
+  if (&op.def() != &ops::kMaxPool || op.input(0).dtype() == DType::kBool) {
+    SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
+  }
   const Dims& kernel = op.attr(attr::kKernelSize);
   internal::Windows windows;
   SPOOL_RETURN_IF_ERROR(windows.Resolve(x, kernel, op.attrs()));

@@ -71,6 +71,10 @@ Tensor Position(const OpDef& def, const Tensor& x, int64_t axis, const ReduceOpt
   return OpCall(def, x).Set(attr::kAxis, along).Set(attr::kKeepDims, options.keep_dims).Run();
 }
 
+Tensor Verdict(const Tensor& truth, const Tensor& x) {
+  return x.dtype() == DType::kU8 ? Cast(truth, DType::kU8) : truth;
+}
+
 Axes AllAxes(const Tensor& x) { return Axes::Iota(x.rank()); }
 
 }  // namespace
@@ -114,12 +118,12 @@ Tensor Any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const PublicCall call("Any");
   const Tensor truth = Cast(x, DType::kBool);
   // Max has no answer for an empty axis.
-  return x.size() > 0 ? Max(truth, axes, options) : Cast(Sum(truth, axes, options), DType::kBool);
+  return Verdict(x.size() > 0 ? Max(truth, axes, options) : Sum(truth, axes, options) > 0, x);
 }
 
 Tensor All(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const PublicCall call("All");
-  return !Any(!x, axes, options);
+  return Verdict(!Any(!x, axes, options), x);
 }
 
 Tensor ArgMax(const Tensor& x, int64_t axis, const ReduceOptions& options) {

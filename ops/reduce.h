@@ -26,7 +26,7 @@ Tensor Max(const Tensor& x, const Axes& axes, const ReduceOptions& options = {})
 Tensor Min(const Tensor& x);
 Tensor Min(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
 
-// Whether any, or every, element is other than zero.
+// Whether any, or every, element is other than zero. The result is bool, but u8 stays u8, as in PyTorch.
 Tensor Any(const Tensor& x);
 Tensor Any(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
 Tensor All(const Tensor& x);

@@ -86,6 +86,7 @@ constexpr OpDef RowsOp(const char* name, int id, int inputs, Decomposition decom
 Tensor AlongAxis(const OpDef& def, const Tensor& x, int64_t axis) {
   PublicCall call(def.name, x);
   const int along = call.Axis(x, axis);
+  call.Check(internal::CheckFloating(x));
   if (call.failed()) return call.error();
   if (x.rank() == 0) return Reshape(OpCall(def, Reshape(x, {1})).Run(), {});
   return Transpose(OpCall(def, Transpose(x, along, -1)).Run(), along, -1);

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "tests/expect.h"
 
 namespace spool {
@@ -94,6 +96,31 @@ TEST(CreateTest, MakesRangesAndIdentities) {
   EXPECT_TRUE(Holds(Linspace(3, 9, 1), 1, {3}));
   EXPECT_TRUE(Holds(Eye(2), {2, 2}, {1, 0, 0, 1}));
   EXPECT_TRUE(Matches(FullLike(Arange(2), 7), Constant<int64_t>({7, 7})));
+}
+
+TEST(ElementwiseTest, AllCloseIsRelativeToItsSecondArgument) {
+  EXPECT_TRUE(Holds(AllClose(F64({9, kInf}), F64({10, kInf}), {.rtol = 0.1, .atol = 0}), {}, {1}));
+  EXPECT_TRUE(Holds(AllClose(F64({10}), F64({9}), {.rtol = 0.1, .atol = 0}), {}, {0}));
+  EXPECT_TRUE(Holds(AllClose(F64({1}), F64({kInf})), {}, {0}));
+  EXPECT_TRUE(Holds(AllClose(F64({kNan}), F64({kNan})), {}, {0}));
+  EXPECT_TRUE(Holds(AllClose(F64({kNan}), F64({kNan}), {.equal_nan = true}), {}, {1}));
+}
+
+TEST(ElementwiseTest, PolygammaHasItsClosedForms) {
+  constexpr double kPiSquared = std::numbers::pi * std::numbers::pi;
+  constexpr double kZetaOf3 = 1.2020569031595943;
+  const Tensor x = F64({1, 0.5, -0.5});
+  EXPECT_TRUE(Holds(Digamma(x) + std::numbers::egamma, 3, {0, -std::log(4), 2 - std::log(4)}, 1e-14));
+  EXPECT_TRUE(Holds(Polygamma(1, x), 3, {kPiSquared / 6, kPiSquared / 2, kPiSquared / 2 + 4}, 1e-14));
+  EXPECT_TRUE(Holds(Polygamma(2, x), 3, {-2 * kZetaOf3, -14 * kZetaOf3, 16 - 14 * kZetaOf3}, 1e-14));
+}
+
+TEST(ElementwiseTest, IntegersKeepTheirDTypeWherePyTorchKeepsIt) {
+  EXPECT_TRUE(Matches(Any(Constant<uint8_t>({0, 7})), Scalar<uint8_t>(1)));
+  EXPECT_TRUE(Matches(All(Constant<uint8_t>({0, 7})), Scalar<uint8_t>(0)));
+  const Tensor x = Constant<int64_t>({INT64_MIN, -5, INT64_MAX - 1, INT64_MAX}, {1, 1, 4});
+  EXPECT_EQ(MaxPool(x, {.kernel_size = 2, .padding = 1}).ToVector<int64_t>().value(),
+            (std::vector<int64_t>{INT64_MIN, INT64_MAX - 1, INT64_MAX}));
 }
 
 }  // namespace

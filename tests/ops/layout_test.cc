@@ -73,5 +73,20 @@ TEST(ReduceTest, ReducingNothingGivesTheIdentity) {
   EXPECT_TRUE(Holds(MatMul(Ones({2, 0}), Ones({0, 1})), {2, 1}, {0, 0}));
 }
 
+TEST(LayoutTest, SlicesAndUpdatesSeveralAxesAtOnce) {
+  const Tensor x = Reshape(Arange(12), {3, 4});
+  EXPECT_TRUE(Holds(Slice(x, {{1, 3}, {.start = -3, .step = 2}}), {2, 2}, {5, 7, 9, 11}));
+  EXPECT_TRUE(Holds(UpdateSlice(x, {{1, 3}, {.start = -3, .step = 2}}, Constant<int64_t>({-1, -2})), {3, 4},
+                    {0, 1, 2, 3, 4, -1, 6, -2, 8, -1, 10, -2}));
+  const auto loss = [](const Tensor& v) { return Sum(UpdateSlice(v, {{1, 2}}, Slice(v, 0, 2, 3)) * F64({1, 2, 4})); };
+  EXPECT_TRUE(Holds(Grad(loss)(F64({7, 8, 9})), 3, {1, 0, 6}));
+}
+
+TEST(LayoutTest, ArangeCountsUpOrDown) {
+  EXPECT_TRUE(Matches(Arange(5, -2, -3), Constant<int64_t>({5, 2, -1})));
+  EXPECT_TRUE(Matches(Arange(0, 1, 0.25), Constant<float>({0, 0.25, 0.5, 0.75})));
+  EXPECT_TRUE(FailsWith(Arange(0, 1, 0), "Arange"));
+}
+
 }  // namespace
 }  // namespace spool

@@ -91,11 +91,12 @@ void ForEachWindow(const CpuKernelCall& call, const StridedHandle& unpooled, con
 
 template <class T>
 void MaxPool(const CpuKernelCall& call) {
+  using Limits = std::numeric_limits<T>;
   const T* in = call.in<T>(0);
   T* maxima = call.out<T>(0);
   auto* places = call.out<int64_t>(1);
   ForEachWindow(call, call.input(0), [=](const Window& window, int64_t plane, int64_t position) {
-    T best = -std::numeric_limits<T>::infinity();
+    T best = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     int64_t place = window.first();
     window.ForEach([&](int64_t offset) {
       const T value = in[plane + offset];
@@ -136,7 +137,7 @@ void AvgPool(const CpuKernelCall& call) {
 }  // namespace
 
 absl::Status MaxPoolKernel(const CpuKernelCall& call) {
-  WithFloatType(call.output().dtype(), [&]<class T>(T) { MaxPool<T>(call); });
+  WithArithmeticType(call.output().dtype(), [&]<class T>(T) { MaxPool<T>(call); });
   return absl::OkStatus();
 }
 
