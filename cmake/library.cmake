@@ -14,6 +14,17 @@ function(spool_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
+# Where CMAKE_UNITY_BUILD is on, as it is for clang-tidy, compiles the files of each folder as one.
+function(spool_group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP "folder_${group}")
+  endforeach()
+endfunction()
+
 # Headers are included as <spool/ops/math.h>, here as they are once installed.
 set(SPOOL_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${SPOOL_INCLUDE_DIR}/spool)
@@ -34,6 +45,13 @@ target_link_libraries(spool
   PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           absl::str_format hwy::hwy Threads::Threads ZLIB::ZLIB)
 spool_warnings(spool)
+spool_group_by_folder(spool)
+
+# Reading these is more than half of the work of compiling a file.
+set(SPOOL_PRECOMPILED_HEADERS
+  <absl/functional/function_ref.h> <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/types/span.h>
+  <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex> <optional> <string> <vector>)
+target_precompile_headers(spool PRIVATE ${SPOOL_PRECOMPILED_HEADERS})
 
 # These come after a host project's flags, and so hold whatever those are.
 target_compile_options(spool PRIVATE
@@ -51,7 +69,7 @@ target_compile_definitions(spool PRIVATE
 
 # The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.
 list(FILTER sources INCLUDE REGEX "/backends/cpu/simd/")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 # GCC leaves independent chains of instructions one after another on x86, unless it is asked to interleave them.
 set_property(SOURCE backends/cpu/simd/float_loops.cc APPEND PROPERTY COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -103,7 +103,7 @@ void RecurrenceRule(const Step& s, absl::Span<Tensor> cotangents) {
 }
 
 // clang-format off
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kArrayRules[] = {
     {kCast,        Reads::kNothing, [](const Step& s) { return Cast(s.g(), s.dtype(0)); }},
     {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
     {kPermute,     Reads::kNothing, [](const Step& s) { return Permute(s.g(), Inverse(s.attr(attr::kOrder))); }},
@@ -137,6 +137,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-absl::Span<const RuleEntry> ArrayRules() { return kRules; }
+absl::Span<const RuleEntry> ArrayRules() { return kArrayRules; }
 
 }  // namespace spool::internal

@@ -49,7 +49,7 @@ Tensor GeluTanhCurvature(const Tensor& x) {
 }
 
 // clang-format off
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kElementwiseRules[] = {
     {kNeg,          Reads::kNothing, [](const Step&) { return -1; }},
     {kAbs,          Reads::kInput,   [](const Step& s) { return Sign(s.x()); }},
     {kSign,         Reads::kNothing, [](const Step&) { return 0; }},
@@ -136,6 +136,6 @@ constexpr RuleEntry kRules[] = {
 
 Tensor ShareOfExp(const Tensor& a, const Tensor& b) { return Sigmoid(Where(a == b && IsInf(a), Minimum(a, 0), a - b)); }
 
-absl::Span<const RuleEntry> ElementwiseRules() { return kRules; }
+absl::Span<const RuleEntry> ElementwiseRules() { return kElementwiseRules; }
 
 }  // namespace spool::internal

@@ -95,7 +95,7 @@ Tensor SvdRule(const Step& s) {
 }
 
 // clang-format off
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kMatrixRules[] = {
     {kSolve,           GradientRule::Jointly(Reads::kA | Reads::kOutput, SolveRule)},
     {kSolveTriangular, GradientRule::Jointly(Reads::kA | Reads::kOutput, SolveTriangularRule)},
 
@@ -112,6 +112,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-absl::Span<const RuleEntry> MatrixRules() { return kRules; }
+absl::Span<const RuleEntry> MatrixRules() { return kMatrixRules; }
 
 }  // namespace spool::internal

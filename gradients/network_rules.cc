@@ -46,7 +46,7 @@ void AttentionRule(const Step& s, absl::Span<Tensor> cotangents) {
 }
 
 // clang-format off
-constexpr RuleEntry kRules[] = {
+constexpr RuleEntry kNetworkRules[] = {
     {kMatMul,         {Reads::kB, [](const Step& s) { return MatMul(s.g(), Transpose(s.b())); }},
                       {Reads::kA, [](const Step& s) { return MatMul(Transpose(s.a()), s.g()); }}},
     {kLinear,         GradientRule::Jointly({Reads::kB, Reads::kA, Reads::kNothing}, LinearRule)},
@@ -73,6 +73,6 @@ constexpr RuleEntry kRules[] = {
 
 }  // namespace
 
-absl::Span<const RuleEntry> NetworkRules() { return kRules; }
+absl::Span<const RuleEntry> NetworkRules() { return kNetworkRules; }
 
 }  // namespace spool::internal

@@ -10,7 +10,7 @@ namespace spool {
 namespace internal {
 namespace {
 
-constexpr char kName[] = "Checkpoint";
+constexpr char kCheckpointName[] = "Checkpoint";
 
 TensorList RunCheckpoint(PublicCall& call, const FunctionPtr& function, TensorSpan inputs, size_t count) {
   return RunUnlessFailed(call, OpCall(ops::kCheckpoint).AddAll(inputs).Set(attr::kFunction, function), count);
@@ -24,18 +24,18 @@ void Recompute(const Step& s, absl::Span<Tensor> cotangents) {
 }
 
 bool Batch(const BatchedOp& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+  PublicCall call(kCheckpointName);
   Mask batched(outputs.size());
   const FunctionPtr function = BatchFunction(call, op, op.attr(attr::kFunction), BatchedInputs(op), batched);
   return Deliver(op, RunCheckpoint(call, function, InputsOf(op), outputs.size()), batched, outputs);
 }
 
-constexpr GradientRule kRule = GradientRule::Jointly(Reads::kInputs, Recompute);
+constexpr GradientRule kCheckpointRule = GradientRule::Jointly(Reads::kInputs, Recompute);
 
 }  // namespace
 
 TensorList FlatCheckpoint(FlatFunction f, absl::Span<const Tensor> inputs) {
-  PublicCall call(kName);
+  PublicCall call(kCheckpointName);
   for (const Tensor& input : inputs) call.Require(input);
   Closures closure(call);
   const size_t count = closure.Add(f, SpecsOf(inputs)).size();
@@ -45,14 +45,14 @@ TensorList FlatCheckpoint(FlatFunction f, absl::Span<const Tensor> inputs) {
 
 }  // namespace internal
 
-constinit const OpDef ops::kCheckpoint{.name = internal::kName,
+constinit const OpDef ops::kCheckpoint{.name = internal::kCheckpointName,
                                        .op_class = OpClass::kFused,
                                        .inputs = {0, Arity::kAny},
                                        .outputs = OpDef::kAnyOutputs,
                                        .attrs = {&attr::kFunction},
                                        .shape_rule = internal::CalledShapes,
                                        .decomposition = internal::CallAttribute,
-                                       .gradient = &internal::kRule,
+                                       .gradient = &internal::kCheckpointRule,
                                        .batching = internal::Batch};
 
 }  // namespace spool

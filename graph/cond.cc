@@ -10,7 +10,7 @@ namespace spool {
 namespace internal {
 namespace {
 
-constexpr char kName[] = "Cond";
+constexpr char kCondName[] = "Cond";
 
 // The first input is the predicate.
 TensorList RunCond(PublicCall& call, const FunctionPtr& if_true, const FunctionPtr& if_false, TensorSpan inputs,
@@ -44,7 +44,7 @@ void Branch(const AbstractOperation& op, absl::Span<Tensor> outputs) {
 
 // The gradient of a branch is a branch between the gradients.
 void PullBranch(const Step& s, absl::Span<Tensor> cotangents) {
-  PublicCall call(kName);
+  PublicCall call(kCondName);
   const Mask needs = NeedsOf(s);
   const Mask wanted(needs.begin() + 1, needs.end());
   const TensorList inputs = Joined({InputsOf(s), CotangentsOf(s)});
@@ -60,7 +60,7 @@ void PullBranch(const Step& s, absl::Span<Tensor> cotangents) {
 }
 
 bool BatchBranch(const BatchedOp& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+  PublicCall call(kCondName);
   const FunctionPtr& if_true = op.attr(attr::kFunction);
   const FunctionPtr& if_false = op.attr(attr::kOtherwise);
   const Mask inputs = BatchedInputs(op);
@@ -84,13 +84,13 @@ bool BatchBranch(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return Deliver(op, RunCond(call, first, second, InputsOf(op), outputs.size()), batched, outputs);
 }
 
-constexpr GradientRule kRule = GradientRule::Jointly(Reads::kInputs, PullBranch);
+constexpr GradientRule kCondRule = GradientRule::Jointly(Reads::kInputs, PullBranch);
 
 }  // namespace
 
 TensorList FlatCond(const Tensor& predicate, FlatFunction if_true, FlatFunction if_false,
                     absl::Span<const Tensor> operands) {
-  PublicCall call(kName);
+  PublicCall call(kCondName);
   if (const std::optional<bool> holds = ReadPredicate(call, predicate)) {
     return CallBack(call, *holds ? if_true : if_false, Joined({operands}));
   }
@@ -108,13 +108,13 @@ TensorList FlatCond(const Tensor& predicate, FlatFunction if_true, FlatFunction 
 
 }  // namespace internal
 
-constinit const OpDef ops::kCond{.name = internal::kName,
+constinit const OpDef ops::kCond{.name = internal::kCondName,
                                  .inputs = {1, Arity::kAny},
                                  .outputs = OpDef::kAnyOutputs,
                                  .attrs = {&attr::kFunction, &attr::kOtherwise},
                                  .shape_rule = internal::CondShapes,
                                  .decomposition = internal::Branch,
-                                 .gradient = &internal::kRule,
+                                 .gradient = &internal::kCondRule,
                                  .batching = internal::BatchBranch};
 
 }  // namespace spool

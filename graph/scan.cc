@@ -15,7 +15,7 @@ namespace spool {
 namespace internal {
 namespace {
 
-constexpr char kName[] = "Scan";
+constexpr char kScanName[] = "Scan";
 
 struct Layout {
   static Layout Of(Attrs attrs) {
@@ -99,8 +99,8 @@ absl::Status ScanShapes(const AbstractOperation& op, absl::Span<TensorSpec> outp
   return absl::OkStatus();
 }
 
-void Loop(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+void RunScan(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  PublicCall call(kScanName);
   const Layout layout = Layout::Of(op.attrs());
   if (layout.length > 0) {
     const auto body = [&](absl::Span<Tensor> arguments) { return Results(op.attr(attr::kFunction), arguments); };
@@ -123,8 +123,8 @@ TensorList History(PublicCall& call, const FunctionPtr& body, const Layout& layo
 }
 
 // Scans the other way. It carries the cotangents of the carry, and the sums of those of the constants.
-void PullLoop(const Step& s, absl::Span<Tensor> cotangents) {
-  PublicCall call(kName);
+void PullScan(const Step& s, absl::Span<Tensor> cotangents) {
+  PublicCall call(kScanName);
   const Layout layout = Layout::Of(s.attrs());
   const FunctionPtr& body = s.attr(attr::kFunction);
   const TensorList all_inputs = InputsOf(s);
@@ -155,8 +155,8 @@ void PullLoop(const Step& s, absl::Span<Tensor> cotangents) {
   Unpick(rest, wanted, layout.carried, layout.first_constant(), cotangents);
 }
 
-bool BatchLoop(const BatchedOp& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+bool BatchScan(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  PublicCall call(kScanName);
   const Layout layout = Layout::Of(op.attrs());
   Mask batched_inputs = BatchedInputs(op);
   Mask batched(outputs.size());
@@ -173,13 +173,13 @@ bool BatchLoop(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return Deliver(op, results, batched, outputs);
 }
 
-constexpr GradientRule kRule = GradientRule::Jointly(Reads::kInputs, PullLoop);
+constexpr GradientRule kScanRule = GradientRule::Jointly(Reads::kInputs, PullScan);
 
 }  // namespace
 
 TensorList FlatScan(FlatFunction f, absl::Span<const Tensor> initial, absl::Span<const Tensor> sequences,
                     bool reverse) {
-  PublicCall call(kName);
+  PublicCall call(kScanName);
   const TensorList inputs = Joined({initial, sequences});
   for (const Tensor& input : inputs) call.Require(input);
   if (sequences.empty()) call.Refuse("needs a sequence to go along; for a count of steps, pass Arange(count)");
@@ -198,13 +198,13 @@ TensorList FlatScan(FlatFunction f, absl::Span<const Tensor> initial, absl::Span
 }  // namespace internal
 
 constinit const OpDef ops::kScan{
-    .name = internal::kName,
+    .name = internal::kScanName,
     .inputs = {0, Arity::kAny},
     .outputs = OpDef::kAnyOutputs,
     .attrs = {&attr::kFunction, &attr::kCarried, &attr::kScanned, &attr::kLength, &attr::kDescending},
     .shape_rule = internal::ScanShapes,
-    .decomposition = internal::Loop,
-    .gradient = &internal::kRule,
-    .batching = internal::BatchLoop};
+    .decomposition = internal::RunScan,
+    .gradient = &internal::kScanRule,
+    .batching = internal::BatchScan};
 
 }  // namespace spool

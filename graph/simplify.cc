@@ -32,7 +32,7 @@ bool WorthFolding(const Graph& graph, const GraphNode& node) {
 }
 
 // A node that fails is left to fail when the graph runs.
-bool Fold(Graph& graph, const GraphNode& node, AbstractOperation& op) {
+bool TryFold(Graph& graph, const GraphNode& node, AbstractOperation& op) {
   op.Reset(*node.op);
   for (const ValueId input : node.inputs) op.AddInput(graph.values[input].constant);
   op.SetAttrs(Attrs(node.attrs));
@@ -111,7 +111,7 @@ void FoldConstants(Graph& graph) {
       replacement[result] = node.inputs[1];
       return false;
     }
-    return MustRun(node) || !WorthFolding(graph, node) || !Fold(graph, node, *op);
+    return MustRun(node) || !WorthFolding(graph, node) || !TryFold(graph, node, *op);
   });
   for (ValueId& output : graph.outputs) output = replacement[output];
 }

@@ -13,7 +13,7 @@ namespace spool {
 namespace internal {
 namespace {
 
-constexpr char kName[] = "While";
+constexpr char kWhileName[] = "While";
 
 // There are as many results as carried inputs.
 TensorList RunWhile(PublicCall& call, const FunctionPtr& condition, const FunctionPtr& body, TensorSpan inputs,
@@ -46,8 +46,8 @@ bool Iterate(PublicCall& call, FlatFunction condition, FlatFunction body, size_t
   return false;
 }
 
-void Loop(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+void RunWhile(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  PublicCall call(kWhileName);
   const auto calling = [&](const Attr<FunctionPtr>& key) {
     return [&](absl::Span<Tensor> values) { return Results(op.attr(key), values); };
   };
@@ -65,8 +65,8 @@ void RefuseReverse(const Step& s, absl::Span<Tensor> cotangents) {
 }
 
 // Runs the loop again, with a tangent beside each floating value.
-void PushLoop(const Step& s, TensorSpan input_tangents, absl::Span<Tensor> tangents) {
-  PublicCall call(kName);
+void PushWhile(const Step& s, TensorSpan input_tangents, absl::Span<Tensor> tangents) {
+  PublicCall call(kWhileName);
   const size_t carried = tangents.size();
   const TensorList values = InputsOf(s);
   Mask floating;
@@ -94,15 +94,15 @@ void PushLoop(const Step& s, TensorSpan input_tangents, absl::Span<Tensor> tange
       return Results(s.attr(attr::kFunction), arguments);
     };
     const auto next =
-        FlatJvp(kName, of_floating, Picked(primals, floating), Joined({parts[1], parts[3]}), {s.registry()});
+        FlatJvp(kWhileName, of_floating, Picked(primals, floating), Joined({parts[1], parts[3]}), {s.registry()});
     return Joined({next.value, Picked(next.tangent, floating)});
   });
   const TensorList results = RunWhile(call, condition, body, inputs, carried + carried_directions);
   Unpick(TensorSpan(results).subspan(carried), floating, 0, carried, tangents);
 }
 
-bool BatchLoop(const BatchedOp& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kName);
+bool BatchWhile(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  PublicCall call(kWhileName);
   const FunctionPtr& condition = op.attr(attr::kCondition);
   const FunctionPtr& body = op.attr(attr::kFunction);
   const size_t carried = outputs.size();
@@ -126,12 +126,12 @@ bool BatchLoop(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return Deliver(op, RunWhile(call, batched_condition, batched_body, InputsOf(op, inputs), carried), batched, outputs);
 }
 
-constexpr GradientRule kRule = GradientRule::Jointly(Reads::kNothing, RefuseReverse).WithForward(PushLoop);
+constexpr GradientRule kWhileRule = GradientRule::Jointly(Reads::kNothing, RefuseReverse).WithForward(PushWhile);
 
 }  // namespace
 
 TensorList FlatWhile(FlatFunction condition, FlatFunction body, absl::Span<const Tensor> initial) {
-  PublicCall call(kName);
+  PublicCall call(kWhileName);
   for (const Tensor& value : initial) call.Require(value);
   TensorList values = Joined({initial});
   if (!Tracing() && Iterate(call, condition, body, values.size(), values)) return values;
@@ -153,13 +153,13 @@ TensorList FlatWhile(FlatFunction condition, FlatFunction body, absl::Span<const
 
 }  // namespace internal
 
-constinit const OpDef ops::kWhile{.name = internal::kName,
+constinit const OpDef ops::kWhile{.name = internal::kWhileName,
                                   .inputs = {0, Arity::kAny},
                                   .outputs = OpDef::kAnyOutputs,
                                   .attrs = {&attr::kCondition, &attr::kFunction},
                                   .shape_rule = internal::WhileShapes,
-                                  .decomposition = internal::Loop,
-                                  .gradient = &internal::kRule,
-                                  .batching = internal::BatchLoop};
+                                  .decomposition = internal::RunWhile,
+                                  .gradient = &internal::kWhileRule,
+                                  .batching = internal::BatchWhile};
 
 }  // namespace spool

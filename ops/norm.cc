@@ -18,9 +18,8 @@ namespace spool {
 namespace {
 
 using internal::Invalid;
+using internal::kKeep;
 using internal::PublicCall;
-
-constexpr ReduceOptions kKeep{.keep_dims = true};
 
 absl::Status NormalizeShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const Tensor& x = op.input(0);

@@ -39,4 +39,8 @@ Tensor ArgMin(const Tensor& x, int64_t axis, const ReduceOptions& options = {});
 // Sums over the axes along which a tensor of `shape` would be broadcast to the shape of `x`.
 Tensor SumTo(const Tensor& x, const Shape& shape);
 
+namespace internal {
+inline constexpr ReduceOptions kKeep{.keep_dims = true};
+}  // namespace internal
+
 }  // namespace spool

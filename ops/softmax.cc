@@ -14,10 +14,9 @@
 namespace spool {
 namespace {
 
+using internal::kKeep;
 using internal::PublicCall;
 using internal::Widen;
-
-constexpr ReduceOptions kKeep{.keep_dims = true};
 
 // Sum(Exp(x)) as Exp(peak) (1 + rest). A lone greatest entry is the peak, and takes no part in the rest: as a term like
 // the others, it would round their sum away and make its own derivatives cancel.

@@ -12,9 +12,8 @@
 namespace spool {
 namespace {
 
+using internal::kKeep;
 using internal::PublicCall;
-
-constexpr ReduceOptions kKeep{.keep_dims = true};
 
 // The norm of an f64 `x`, with its axes kept. `rescale` keeps the powers in range.
 Tensor PowerNorm(const Tensor& x, const Axes& axes, double ord, bool rescale) {

@@ -5,13 +5,15 @@ function(spool_test_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE spool::spool)
-  target_compile_options(${name} PRIVATE -O1) # Tests spend far longer being compiled than being run.
+  target_compile_options(${name} PRIVATE -O0) # Tests spend far longer being compiled than being run.
   spool_warnings(${name})
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/tests/(api/.*|reference/.*|allocation_test.cc)$")
 spool_test_program(spool_tests ${sources})
+spool_group_by_folder(spool_tests)
+target_precompile_headers(spool_tests PRIVATE expect.h)
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(spool_tests PRIVATE
   Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

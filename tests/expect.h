@@ -31,6 +31,9 @@ testing::AssertionResult Succeeds(const absl::Status& status);
 // The elements. A tensor that has none fails the test.
 std::vector<double> Values(const Tensor& tensor);
 
+// Where the first element is stored.
+inline const void* Address(const Tensor& x) { return cast<StridedHandle>(x.handle())->data(); }
+
 Tensor F64(std::initializer_list<double> values);
 Tensor F64(std::initializer_list<double> values, const Shape& shape);
 

@@ -23,7 +23,7 @@
 namespace spool::internal {
 namespace {
 
-constexpr char kName[] = "CheckGradients";
+constexpr char kCheckerName[] = "CheckGradients";
 
 // A function of f64 tensors, with what to call them in a report.
 struct Subject {
@@ -66,12 +66,12 @@ std::string ElementName(int64_t position, const TensorList& tensors, const std::
 TensorList Pushed(const Subject& subject, const TensorList& inputs, const TensorList& tangents,
                   const CheckOptions& options) {
   const auto flat = [&](absl::Span<Tensor> duals) { return subject.f({duals.begin(), duals.end()}); };
-  return FlatJvp(kName, flat, inputs, tangents, {.registry = options.registry}).tangent;
+  return FlatJvp(kCheckerName, flat, inputs, tangents, {.registry = options.registry}).tangent;
 }
 
 TensorList Pulled(const Subject& subject, TensorList inputs, const TensorList& cotangents,
                   const CheckOptions& options) {
-  Recording recording(kName, {.registry = options.registry});
+  Recording recording(kCheckerName, {.registry = options.registry});
   recording.Watch(inputs);
   return recording.PullBack(recording.Run([&] { return subject.f(inputs); }), cotangents);
 }
@@ -163,8 +163,8 @@ class Checker {
 
   absl::Status Report(Mode mode, const std::string& which, double got, double want) const {
     return ReportError(absl::FailedPreconditionError(
-        absl::StrFormat("%s: at order %d (%s%s), the derivative %s is %.9g, but finite differences give %.9g", kName,
-                        subject_.order, NameOf(mode), subject_.modes, which, got, want)));
+        absl::StrFormat("%s: at order %d (%s%s), the derivative %s is %.9g, but finite differences give %.9g",
+                        kCheckerName, subject_.order, NameOf(mode), subject_.modes, which, got, want)));
   }
 
   Subject Derived(Mode mode) const {
@@ -200,7 +200,7 @@ class Checker {
 
 template <class... Parts>
 absl::Status Refuse(const Parts&... parts) {
-  return ReportError(Invalid(kName, ": ", parts...));
+  return ReportError(Invalid(kCheckerName, ": ", parts...));
 }
 
 }  // namespace

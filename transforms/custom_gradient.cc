@@ -14,7 +14,7 @@ namespace spool {
 namespace internal {
 namespace {
 
-constexpr char kName[] = "CustomGradient";
+constexpr char kCustomName[] = "CustomGradient";
 
 absl::Status ResultShapes(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const int first = op.num_inputs() - static_cast<int>(outputs.size());
@@ -36,9 +36,11 @@ void CallPullback(const Step& s, absl::Span<Tensor> cotangents) {
   const int inputs = s.num_inputs() - s.num_outputs();
   for (int i = inputs; i < s.num_inputs(); ++i) {
     if (!s.needs(i)) continue;
-    cotangents[i] = PublicCall(kName).Refuse(
-        "the forward function uses a tensor or variable that is being differentiated, and is not one of its arguments; "
-        "pass it as one, or through StopGradient");
+    cotangents[i] = PublicCall(kCustomName)
+                        .Refuse(
+                            "the forward function uses a tensor or variable that is being differentiated, and is not "
+                            "one of its arguments; "
+                            "pass it as one, or through StopGradient");
     return;
   }
   TensorList arguments;
@@ -56,21 +58,22 @@ bool BatchPullback(const BatchedOp& op, absl::Span<Tensor> outputs) {
       single->Call(example, absl::MakeSpan(results));
       return results;
     };
-    const TensorList results = FlatVmap(kName, of_one, arguments, {});
+    const TensorList results = FlatVmap(kCustomName, of_one, arguments, {});
     std::copy(results.begin(), results.end(), cotangents.begin());
   };
   OpCall call(op.def());
   for (int i = 0; i < op.num_inputs(); ++i) call.Add(op.Expanded(i));
-  call.Set(attr::kFunction, MakeFunction(kName, single->num_inputs(), single->num_outputs(), batched)).Run(outputs);
+  call.Set(attr::kFunction, MakeFunction(kCustomName, single->num_inputs(), single->num_outputs(), batched))
+      .Run(outputs);
   return true;
 }
 
-constexpr GradientRule kRule = GradientRule::Jointly(Reads::kInputs | Reads::kOutput, CallPullback);
+constexpr GradientRule kCustomRule = GradientRule::Jointly(Reads::kInputs | Reads::kOutput, CallPullback);
 
 }  // namespace
 
 TensorList Detached(absl::Span<const Tensor> inputs) {
-  const PublicCall call(kName);
+  const PublicCall call(kCustomName);
   TensorList constants;
   for (const Tensor& input : inputs) constants.push_back(StopGradient(input));
   return constants;
@@ -84,33 +87,34 @@ TensorList AttachGradient(absl::Span<const Tensor> inputs, absl::Span<const Tens
     TensorList copies(arguments.begin(), arguments.end());
     const absl::Span<Tensor> all = absl::MakeSpan(copies);
     const TensorList given = pullback(all.first(in), all.subspan(in, out), all.last(out));
-    PublicCall call(kName);
+    PublicCall call(kCustomName);
     if (given.size() != in) {
       call.Refuse("the backward function gave ", given.size(), " tensors for ", in, " in the arguments");
     }
     for (size_t i = 0; i < in; ++i) {
       cotangents[i] =
-          call.failed() ? call.error() : FitCotangent(kName, static_cast<int>(i), arguments[i].spec(), given[i]);
+          call.failed() ? call.error() : FitCotangent(kCustomName, static_cast<int>(i), arguments[i].spec(), given[i]);
     }
   };
   TensorList outputs(out);
   OpCall(ops::kCustomGradient)
       .AddAll(inputs)
       .AddAll(results)
-      .Set(attr::kFunction, MakeFunction(kName, static_cast<int>(in + 2 * out), static_cast<int>(in), std::move(body)))
+      .Set(attr::kFunction,
+           MakeFunction(kCustomName, static_cast<int>(in + 2 * out), static_cast<int>(in), std::move(body)))
       .Run(absl::MakeSpan(outputs));
   return outputs;
 }
 
 }  // namespace internal
 
-constinit const OpDef ops::kCustomGradient{.name = internal::kName,
+constinit const OpDef ops::kCustomGradient{.name = internal::kCustomName,
                                            .inputs = {0, Arity::kAny},
                                            .outputs = OpDef::kAnyOutputs,
                                            .attrs = {&attr::kFunction},
                                            .shape_rule = internal::ResultShapes,
                                            .decomposition = internal::PassResults,
-                                           .gradient = &internal::kRule,
+                                           .gradient = &internal::kCustomRule,
                                            .batching = internal::BatchPullback};
 
 }  // namespace spool

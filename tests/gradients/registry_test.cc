@@ -10,7 +10,9 @@ constexpr GradientRule kSlopeOfTen{Reads::kNothing, [](const Step&) { return 10;
 TEST(RegistryTest, TheDefaultCoversEveryOpThatCanBeDifferentiated) {
   const std::vector<const OpDef*> listed = GradientRegistry::Default().List();
   for (const OpDef* op : ops::All()) {
-    const bool wanted = op->op_class != OpClass::kState && op->op_class != OpClass::kCall;
+    // A fused backward op is differentiated through its decomposition.
+    const bool backward = op->op_class == OpClass::kFused && std::string_view(op->name).ends_with("Grad");
+    const bool wanted = op->op_class != OpClass::kState && op->op_class != OpClass::kCall && !backward;
     EXPECT_EQ(std::count(listed.begin(), listed.end(), op), wanted ? 1 : 0) << op->name;
   }
   EXPECT_TRUE(GradientRegistry::Default().Lookup("Exp").value()->differentiable());

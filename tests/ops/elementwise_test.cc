@@ -7,8 +7,6 @@ namespace {
 
 using enum DType;
 
-const void* Address(const Tensor& x) { return cast<StridedHandle>(x.handle())->data(); }
-
 // The expected dtypes are those of torch.result_type, except where a tensor has rank 0.
 TEST(PromotionTest, TensorsCombineByCategoryAndThenByWidth) {
   const std::array<DType, 3> table[] = {{kBool, kU8, kU8},  {kU8, kI32, kI32},   {kI32, kI64, kI64},

@@ -6,8 +6,6 @@
 namespace spool {
 namespace {
 
-const void* Address(const Tensor& x) { return cast<StridedHandle>(x.handle())->data(); }
-
 TEST(LayoutTest, TransposesSlicesAndBroadcastsShareMemory) {
   const Tensor x = Sample({6, 8});
   EXPECT_EQ(Address(Transpose(x)), Address(x));

@@ -20,5 +20,7 @@ for way in subdirectory fetch; do
   if grep -E ' -(O|W|f|m|DEigen|DHWY|DNDEBUG)' <<<"$host_command"; then fail "the host's flags changed"; fi
 done
 
+# One instruction set, and a folder at a time, take a fifth as long. The kernels are tested elsewhere.
+cmake "$work/fetch" -DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_SCALAR -DCMAKE_UNITY_BUILD=ON
 cmake --build "$work/fetch" --target contexts --parallel 2
 "$work/fetch/contexts"

@@ -17,7 +17,8 @@ class NanCheckTest : public testing::Test {
 TEST_F(NanCheckTest, StopsAtTheFirstOpAndNamesItsInputs) {
   const Tensor x = F64({1, -1, 2, 3}, {2, 2});
   EXPECT_EQ(Sum(Exp(Log(x))).status().message(), "Log: Log(f64[2,2]) gave NaN");
-  EXPECT_EQ(LayerNorm(Ones(3), {}, {}, {.eps = 0}).status().message(), "LayerNorm: Rsqrt(f32[1]) gave inf");
+  EXPECT_EQ(LayerNorm(Ones(3), {}, {}, {.eps = 0}).status().message(),
+            "LayerNorm: Normalize(f32[3], f32[3], f32[3]) gave NaN");
   EXPECT_TRUE(FailsWith(F64({kNan}) + 1, "Add(f64[1] with NaN, f64[]) gave NaN"));
   EXPECT_TRUE(FailsWith(Vmap(Log)(x), "gave NaN"));
 }
