@@ -6,6 +6,7 @@ option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_CUDA "Build spool::cuda, if the CUDA Toolkit is found" ON)
 option(SPOOL_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -17,6 +18,9 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/library.cmake)
+if(SPOOL_CUDA)
+  include(cmake/cuda.cmake)
+endif()
 
 if(SPOOL_INSTALL)
   include(cmake/install.cmake)

@@ -7,6 +7,7 @@
 #include <spool/abstract/flag.h>
 #include <spool/abstract/function.h>
 #include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
 #include <spool/abstract/tensor.h>
 #include <spool/abstract/tree.h>
 #include <spool/abstract/variable.h>

@@ -20,6 +20,11 @@ class AbstractContext {
   const Kind& kind() const { return *kind_; }
 
   virtual OperationPtr CreateOperation() = 0;
+  // Where a tensor that is created now would be.
+  virtual Device DefaultDevice() const = 0;
+  // The context that runs this one's ops on `device`, or null.
+  virtual AbstractContext* FindDevice(Device device) = 0;
+
   // A tensor with a copy of `elements`, which are in row-major order.
   virtual absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) = 0;
 

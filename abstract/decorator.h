@@ -13,6 +13,8 @@ class DecoratorContext : public AbstractContext {
 
   AbstractContext& parent() const { return *parent_; }
 
+  Device DefaultDevice() const override { return parent_->DefaultDevice(); }
+  AbstractContext* FindDevice(Device device) override { return parent_->FindDevice(device); }
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::Status RegisterFunction(FunctionPtr function) override;
   absl::Status RemoveFunction(std::string_view name) override;

@@ -31,6 +31,12 @@ constexpr int64_t SizeOf(DType dtype) {
   return IsHalf(dtype) ? 2 : 1;
 }
 
+// The bits of precision of a floating dtype, counting the leading one.
+constexpr int SignificantBits(DType dtype) {
+  if (IsHalf(dtype)) return dtype == DType::kF16 ? 11 : 8;
+  return dtype == DType::kF32 ? 24 : 53;
+}
+
 // The dtype of a result that combines an `a` with a `b`.
 constexpr DType Promote(DType a, DType b) {
   if (a != b && IsHalf(a) && IsHalf(b)) return DType::kF32;

@@ -27,10 +27,10 @@ class ErrorHandle final : public AbstractTensorHandle {
   static constexpr Kind kKind{"ErrorHandle"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  ErrorHandle(absl::Status error, bool seen) : AbstractTensorHandle(kKind, {}), error_(std::move(error)), seen_(seen) {}
+  ErrorHandle(absl::Status error, bool seen)
+      : AbstractTensorHandle(kKind, {}, {}), error_(std::move(error)), seen_(seen) {}
   ~ErrorHandle() override;
 
-  std::string_view device() const override { return ""; }
   absl::Status status() const override;
   absl::Status CopyToHost(void*) const override { return status(); }
 

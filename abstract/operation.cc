@@ -3,6 +3,7 @@
 #include <spool/abstract/function.h>
 #include <spool/abstract/message.h>
 #include <spool/abstract/operation.h>
+#include <spool/abstract/placement.h>
 
 namespace spool {
 
@@ -59,6 +60,13 @@ void AbstractOperation::StoreAttr(const AttrKey& key, AttrValue&& value) {
   attrs_.emplace_back(&key, std::move(value));
 }
 
+Device AbstractOperation::device() const {
+  for (const TensorArg& input : inputs_) {
+    if (input.tensor().device()) return input.tensor().device();
+  }
+  return origin_.device ? origin_.device : internal::scoped_device;
+}
+
 absl::Status AbstractOperation::CheckSignature(size_t num_outputs) const {
   if (num_inputs() < def_->inputs.least || num_inputs() > def_->inputs.most) [[unlikely]] {
     return Blame(def_ == &kUnset ? Invalid("call Reset first") : Invalid("cannot take ", num_inputs(), " inputs"));
@@ -97,7 +105,8 @@ absl::Status AbstractOperation::Decompose(absl::Span<Tensor> outputs) const {
   }
   const ContextScope here(*context_);
   // The ops in a user's function speak for themselves.
-  const internal::OriginScope named(def_->op_class == OpClass::kCall ? origin_ : origin());
+  const internal::OriginScope named(
+      def_->op_class == OpClass::kCall ? origin_ : Origin{origin().function, origin_.derivative, device()});
   def_->decomposition(*this, outputs);
   return absl::OkStatus();
 }

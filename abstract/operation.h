@@ -77,7 +77,9 @@ class AbstractOperation : public internal::Pooled {
     return attrs()[key];
   }
   // The public function that the op works for: the op itself, if it was called directly.
-  Origin origin() const { return origin_.function != nullptr ? origin_ : Origin{def_->name}; }
+  Origin origin() const { return origin_.function != nullptr ? origin_ : Origin{def_->name, false, origin_.device}; }
+  // That of the first input that is on one, or else that of the origin, or else that of the DeviceScope, or else none.
+  Device device() const;
 
   // What follows is for the authors of contexts.
 

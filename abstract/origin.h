@@ -14,6 +14,8 @@ struct Origin {
   const char* function = nullptr;
   // Whether the op is part of that function's derivative.
   bool derivative = false;
+  // Where that function's arguments are, and so where it makes its own constants. It may be no device.
+  Device device = {};
 };
 
 // "MseLoss", or "derivative of MseLoss".

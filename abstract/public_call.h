@@ -8,7 +8,7 @@
 namespace spool::internal {
 
 // Names the function in every error until it returns, unless another public function called it, and finds the
-// first argument that is unusable:
+// first argument that is unusable. The constants that it makes go on the device of its first argument.
 //
 //   PublicCall call("MseLoss", input, target);
 //   if (call.failed()) return call.error();
@@ -16,13 +16,16 @@ class PublicCall {
  public:
   template <class... Tensors>
   explicit PublicCall(const char* function, const Tensors&... arguments)
-      : scope_(current_origin.function != nullptr ? current_origin : Origin{function}) {
+      : scope_(current_origin.function != nullptr ? current_origin : Origin{function, false, current_origin.device}) {
     (Require(arguments), ...);
   }
 
   void Require(const Tensor& argument) {
     if (!argument.defined() || CarriesError(argument)) [[unlikely]] {
       Reject(argument);
+    } else if (!placed_ && argument.device()) {
+      placed_ = true;
+      current_origin.device = argument.device();
     }
   }
   // For an argument that may be left undefined.
@@ -54,6 +57,7 @@ class PublicCall {
 
   OriginScope scope_;
   Tensor error_;
+  bool placed_ = false;
 };
 
 }  // namespace spool::internal

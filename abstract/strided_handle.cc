@@ -5,8 +5,15 @@
 
 namespace spool {
 
-StridedHandle::StridedHandle(const Kind& kind, const TensorSpec& spec, void* data, const Dims& strides)
-    : AbstractTensorHandle(kind, spec), data_(data), dense_(AreDense(spec.shape, strides)), strides_(strides) {}
+StridedHandle::StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data, const Dims& strides)
+    : AbstractTensorHandle(kind, spec, device), data_(data), dense_(AreDense(spec.shape, strides)), strides_(strides) {}
+
+Dims internal::BroadcastStrides(const StridedHandle& array, const Shape& shape) {
+  const Dims own = array.strides();
+  Dims strides = Dims::Filled(shape.size() - own.size(), 0);
+  for (int axis = 0; axis < own.size(); ++axis) strides.push_back(array.shape()[axis] == 1 ? 0 : own[axis]);
+  return strides;
+}
 
 void Number::Store(DType dtype, void* destination) const {
   if (dtype_ == DType::kF64) {

@@ -20,8 +20,9 @@ class StridedHandle : public AbstractTensorHandle {
   Dims strides() const { return dense_ ? DenseStrides(shape()) : strides_; }
 
  protected:
-  StridedHandle(const Kind& kind, const TensorSpec& spec, void* data) : AbstractTensorHandle(kind, spec), data_(data) {}
-  StridedHandle(const Kind& kind, const TensorSpec& spec, void* data, const Dims& strides);
+  StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data)
+      : AbstractTensorHandle(kind, spec, device), data_(data) {}
+  StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data, const Dims& strides);
 
   // For a handle that only describes memory to kernels, and that no tensor refers to.
   void set_data(void* data) { data_ = data; }
@@ -31,6 +32,14 @@ class StridedHandle : public AbstractTensorHandle {
   bool dense_ = true;
   Dims strides_;
 };
+
+namespace internal {
+// The strides with which `array` reads as a tensor of the larger `shape`.
+Dims BroadcastStrides(const StridedHandle& array, const Shape& shape);
+
+// For a tensor that is known to be stored on a device, or to be an immediate.
+inline const StridedHandle& ArrayOf(const Tensor& tensor) { return *cast<StridedHandle>(tensor.handle()); }
+}  // namespace internal
 
 // A C++ bool, integer or floating-point number.
 class Number {
@@ -66,14 +75,13 @@ class ImmediateHandle final : public StridedHandle {
   static constexpr Kind kKind{"ImmediateHandle", &StridedHandle::kKind};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  ImmediateHandle(Number number, DType dtype) : StridedHandle(kKind, {dtype, {}}, element_), number_(number) {
+  ImmediateHandle(Number number, DType dtype) : StridedHandle(kKind, {dtype, {}}, {}, element_), number_(number) {
     number.Store(dtype, element_);
   }
 
   // Before it was rounded to dtype(): arithmetic on f16 and bf16 uses this, at the precision of f32.
   Number number() const { return number_; }
 
-  std::string_view device() const override { return ""; }
   absl::Status CopyToHost(void* destination) const override;
 
  private:

@@ -34,6 +34,7 @@ class Tensor {
 
   bool defined() const { return handle_ != nullptr; }
   // Whether there is a value. Either call counts as having seen the error, which is otherwise reported on stderr.
+  // On a GPU, they wait if a queued op could still fail.
   bool ok() const { return status().ok(); }
   absl::Status status() const;
 
@@ -49,7 +50,7 @@ class Tensor {
   }
   // The number of elements.
   int64_t size() const { return handle_ != nullptr ? handle_->size() : 1; }
-  std::string_view device() const { return handle_ != nullptr ? handle_->device() : ""; }
+  Device device() const { return handle_ != nullptr ? handle_->device() : Device(); }
 
   // The elements in row-major order, converted to T as Cast would. Reading has no effect on any derivative.
   template <class T>
@@ -94,6 +95,8 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 namespace internal {
 using TensorList = PooledVector<Tensor>;
+
+inline bool IsPending(const Tensor& tensor) { return tensor.defined() && tensor.handle()->pending(); }
 }  // namespace internal
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/casting.h>
+#include <spool/abstract/device.h>
 #include <spool/abstract/pool.h>
 #include <spool/abstract/shape.h>
 
@@ -9,7 +10,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <string_view>
 
 namespace spool {
 
@@ -27,9 +27,14 @@ class AbstractTensorHandle : public internal::Pooled {
   // The number of elements.
   int64_t size() const { return size_; }
 
-  // Where the elements are, such as "cpu:0". Empty if they are on no device.
-  virtual std::string_view device() const = 0;
+  // Where the elements are. It may be no device.
+  Device device() const { return device_; }
+
+  // Waits for a pending value.
   virtual absl::Status status() const { return absl::OkStatus(); }
+  // Whether work that has yet to finish may still make this an error.
+  virtual bool pending() const { return false; }
+
   // Writes size() elements of dtype(), in row-major order.
   virtual absl::Status CopyToHost(void* destination) const = 0;
 
@@ -37,8 +42,8 @@ class AbstractTensorHandle : public internal::Pooled {
   bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
 
  protected:
-  AbstractTensorHandle(const Kind& kind, const TensorSpec& spec)
-      : kind_(&kind), size_(spec.shape.Product()), spec_(spec) {}
+  AbstractTensorHandle(const Kind& kind, const TensorSpec& spec, Device device)
+      : kind_(&kind), device_(device), size_(spec.shape.Product()), spec_(spec) {}
   virtual ~AbstractTensorHandle() = default;
 
  private:
@@ -51,6 +56,7 @@ class AbstractTensorHandle : public internal::Pooled {
 
   mutable std::atomic<int64_t> references_ = 1;
   const Kind* kind_;
+  Device device_;
   int64_t size_;
   TensorSpec spec_;
 };

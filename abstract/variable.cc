@@ -39,7 +39,9 @@ constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
                                             .inputs = {0, Arity::kAny},
                                             .shape_rule = AssignShape};
 
-Variable::Variable(const Tensor& initial) : cell_(MakeTensor<internal::VariableCell>(initial.spec())) {
+Variable::Variable(const Tensor& initial)
+    : cell_(MakeTensor<internal::VariableCell>(
+          initial.spec(), initial.device() ? initial.device() : CurrentContext().DefaultDevice())) {
   const PublicCall call("Variable");
   Tensor stored = OpCall(ops::kAssignVariables, cell_, initial).Run();
   if (CarriesError(stored)) cell_ = std::move(stored);

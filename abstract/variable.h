@@ -9,8 +9,8 @@
 
 namespace spool {
 
-// A shared cell that holds a tensor of a fixed dtype and shape. Copies refer to the same cell. Reading and assigning
-// are ops, so every context sees them, and both are safe from any thread.
+// A shared cell that holds a tensor of a fixed dtype, shape and device. Copies refer to the same cell. Reading and
+// assigning are ops, so every context sees them, and both are safe from any thread.
 class Variable {
  public:
   // An undefined variable, which stands for "none".
@@ -29,6 +29,7 @@ class Variable {
   const TensorSpec& spec() const { return cell_.spec(); }
   DType dtype() const { return cell_.dtype(); }
   const Shape& shape() const { return cell_.shape(); }
+  Device device() const { return cell_.device(); }
   bool SharesCellWith(const Variable& other) const { return cell_.handle() == other.cell_.handle(); }
 
   // The cell itself, as the input of an op that reads or writes it.

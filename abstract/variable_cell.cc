@@ -8,7 +8,8 @@ constinit std::atomic<uint64_t> next_serial = 0;
 
 }  // namespace
 
-VariableCell::VariableCell(const TensorSpec& spec) : AbstractTensorHandle(kKind, spec), serial_(next_serial++) {}
+VariableCell::VariableCell(const TensorSpec& spec, Device device)
+    : AbstractTensorHandle(kKind, spec, device), serial_(next_serial++) {}
 
 Tensor VariableCell::Load() const {
   const std::lock_guard lock(mutex_);

@@ -13,7 +13,7 @@ class VariableCell final : public AbstractTensorHandle {
   static constexpr Kind kKind{"VariableCell"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  explicit VariableCell(const TensorSpec& spec);
+  VariableCell(const TensorSpec& spec, Device device);
 
   // Never reused. Whoever locks several cells does so in this order.
   uint64_t serial() const { return serial_; }
@@ -25,7 +25,6 @@ class VariableCell final : public AbstractTensorHandle {
   std::mutex& mutex() const { return mutex_; }
   Tensor& locked_value() const { return value_; }
 
-  std::string_view device() const override { return Load().device(); }
   absl::Status CopyToHost(void* destination) const override;
 
  private:

@@ -52,13 +52,19 @@ class WrapperHandle : public AbstractTensorHandle {
   // What went wrong, and what to do, when the wrapper reaches a device without passing through its transform.
   virtual absl::Status StrayError() const = 0;
 
-  std::string_view device() const override { return value_.device(); }
   absl::Status status() const override { return value_.status(); }
+  bool pending() const override { return internal::IsPending(value_); }
   absl::Status CopyToHost(void* destination) const override;
 
  protected:
   WrapperHandle(const Kind& kind, const TensorSpec& spec, const Trace& trace, Tensor&& value)
-      : AbstractTensorHandle(kind, spec), beacon_(trace.beacon_), serial_(trace.serial_), value_(std::move(value)) {}
+      : AbstractTensorHandle(kind, spec, value.device()),
+        beacon_(trace.beacon_),
+        serial_(trace.serial_),
+        value_(std::move(value)) {}
+  // For one that stands for a value that does not exist yet.
+  WrapperHandle(const Kind& kind, const TensorSpec& spec, const Trace& trace, Device device)
+      : AbstractTensorHandle(kind, spec, device), beacon_(trace.beacon_), serial_(trace.serial_) {}
 
  private:
   const Trace::Beacon* beacon_;

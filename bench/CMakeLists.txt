@@ -2,6 +2,6 @@ find_package(benchmark CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(spool_bench ${sources})
-target_link_libraries(spool_bench PRIVATE spool::spool benchmark::benchmark_main)
+target_link_libraries(spool_bench PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool::cuda> benchmark::benchmark)
 spool_warnings(spool_bench)
 spool_group_by_folder(spool_bench)

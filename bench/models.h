@@ -13,6 +13,19 @@ inline nn::Sequential PolicyNet(Generator& rng) {
   return {nn::Linear(8, 64, rng), Tanh, nn::Linear(64, 64, rng), Tanh, nn::Linear(64, 4, rng)};
 }
 
+inline nn::Sequential MlpNet(Generator& rng) {
+  return {nn::Linear(784, 256, rng), Relu, nn::Linear(256, 128, rng), Relu, nn::Linear(128, 10, rng)};
+}
+
+inline nn::Sequential CnnNet(Generator& rng) {
+  const nn::MaxPool halve({.kernel_size = 2});
+  // clang-format off
+  return {nn::Conv2d(1, 32, 3, rng, {.padding = 1}), Relu, halve,
+          nn::Conv2d(32, 64, 3, rng, {.padding = 1}), Relu, halve,
+          nn::Flatten(), nn::Linear(3136, 128, rng), Relu, nn::Linear(128, 10, rng)};
+  // clang-format on
+}
+
 // One LSTM layer. Maps [time, batch, in] to the last hidden state, [batch, width].
 struct Lstm {
   Lstm(int64_t in, int64_t width, Generator& rng) : input(in, 4 * width, rng), recurrent(width, 4 * width, rng) {}

@@ -83,18 +83,14 @@ void Recurrent(benchmark::State& state, bool compiled) {
 
 void Mlp(benchmark::State& state, bool compiled) {
   Generator rng(0);
-  const nn::Sequential net(
-      {nn::Linear(784, 256, rng), Relu, nn::Linear(256, 128, rng), Relu, nn::Linear(128, 10, rng)});
+  const nn::Sequential net = MlpNet(rng);
   const Tensor x = RandomUniform({128, 784}, rng);
   Train(state, compiled, net, Misclassification, x, RandomInteger(128, 0, 10, rng));
 }
 
 void Cnn(benchmark::State& state, bool compiled) {
   Generator rng(0);
-  const nn::MaxPool halve({.kernel_size = 2});
-  const nn::Sequential net({nn::Conv2d(1, 32, 3, rng, {.padding = 1}), Relu, halve,
-                            nn::Conv2d(32, 64, 3, rng, {.padding = 1}), Relu, halve, nn::Flatten(),
-                            nn::Linear(3136, 128, rng), Relu, nn::Linear(128, 10, rng)});
+  const nn::Sequential net = CnnNet(rng);
   const Tensor x = RandomUniform({64, 1, 28, 28}, rng);
   Train(state, compiled, net, Misclassification, x, RandomInteger(64, 0, 10, rng));
 }

@@ -1,13 +1,10 @@
 #include <spool/devices/default_context.h>
+#include <spool/devices/placement_context.h>
 
 namespace spool {
 
-CpuContext& DefaultCpu() {
-  // Never destroyed, so that tensors work in the destructors of static objects too.
-  static CpuContext* const cpu = new CpuContext;
-  return *cpu;
-}
+CpuContext& DefaultCpu() { return internal::PlacementContext::Default().cpu(); }
 
-AbstractContext& DefaultContext() { return DefaultCpu(); }
+AbstractContext& DefaultContext() { return internal::PlacementContext::Default(); }
 
 }  // namespace spool

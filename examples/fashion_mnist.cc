@@ -12,11 +12,13 @@
 #include <string>
 #include <string_view>
 
+#include "open_device.h"
 #include "progress.h"
 
 ABSL_FLAG(std::string, model, "mlp", "mlp or cnn");
 ABSL_FLAG(int, epochs, 5, "passes over the training set");
 ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist", "the folder of the four IDX files, gzipped or not");
+ABSL_FLAG(std::string, device, "cpu", "cpu, cuda or cuda:N");
 ABSL_FLAG(uint64_t, seed, 0, "seeds the weights and the order of the examples");
 
 namespace {
@@ -137,14 +139,18 @@ absl::Status Run() {
   const std::string name = absl::GetFlag(FLAGS_model);
   if (name != "mlp" && name != "cnn") return absl::InvalidArgumentError("--model must be mlp or cnn, not " + name);
   if (absl::GetFlag(FLAGS_epochs) < 0) return absl::InvalidArgumentError("--epochs must not be negative");
+  const absl::StatusOr<spool::Device> device = OpenDevice(absl::GetFlag(FLAGS_device));
+  if (!device.ok()) return device.status();
+  const spool::DeviceScope scope(*device);
   const absl::StatusOr<Examples> train = Load("train");
   if (!train.ok()) return train.status();
   const absl::StatusOr<Examples> test = Load("t10k");
   if (!test.ok()) return test.status();
 
   const spool::CpuContext& cpu = spool::DefaultCpu();
-  absl::PrintF("training the %s on %d images (%s, threads: %d)\n", name, train->labels.size(),
-               std::string(cpu.instruction_set()), cpu.threads());
+  absl::PrintF("training the %s on %d images (%s)\n", name, train->labels.size(),
+               *device == "cpu" ? absl::StrFormat("%s, threads: %d", std::string(cpu.instruction_set()), cpu.threads())
+                                : std::string(device->name()));
   spool::Generator rng(absl::GetFlag(FLAGS_seed));
   const nn::Sequential model = name == "mlp" ? Mlp(rng) : Cnn(rng);
   if (absl::Status trained = Train(model, *train, name == "mlp" ? 128 : 64, rng); !trained.ok()) return trained;
@@ -156,7 +162,7 @@ absl::Status Run() {
 // Abseil's own --help lists its internal flags too, and exits with a failure.
 void PrintHelp() {
   absl::PrintF("Usage: fashion_mnist [--FLAG=VALUE...]\nTrains a classifier on Fashion-MNIST and tests it.\n\n");
-  for (const char* name : {"model", "epochs", "data", "seed"}) {
+  for (const char* name : {"model", "epochs", "data", "device", "seed"}) {
     const absl::CommandLineFlag* flag = absl::FindCommandLineFlag(name);
     absl::PrintF("  --%-8s %s (default: %s)\n", name, flag->Help(), flag->DefaultValue());
   }

@@ -97,7 +97,8 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Ten
       return Defined(result.leaves);
     };
     PublicCall call("Compile");
-    Graph graph = TraceFlat(call, body, SpecsOf(Defined(inputs)));
+    const TensorList examples = Defined(inputs);
+    Graph graph = TraceFlat(call, body, SpecsOf(examples), {.examples = examples});
     if (call.failed()) return {TensorList(fresh->defined.size(), call.error()), fresh->structure};
     fresh->writes_variables = std::ranges::any_of(graph.nodes, &GraphNode::writes_variables);
     fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);

@@ -86,6 +86,7 @@ class Compiled : public internal::CompiledBase {
     static char these_argument_types;
     internal::Key key;
     key.Add(reinterpret_cast<uintptr_t>(&these_argument_types));
+    key.Add(CurrentContext().DefaultDevice().name());
     key.AddTree(trees);
     FlatResult flat = Call(key, inputs, [&](absl::Span<Tensor> traced) {
       const auto arguments = internal::Rebuilt(trees, traced);
@@ -98,8 +99,9 @@ class Compiled : public internal::CompiledBase {
   F f_;
 };
 
-// A function that does what `f` does, faster. `f` runs only to be traced: once for each structure, dtype and shape of
-// its arguments, each value of the numbers and strings among them, and each setting of the Flags that it reads.
+// A function that does what `f` does, faster. `f` runs only to be traced: once for each structure, dtype, shape and
+// device of its arguments, each value of the numbers and strings among them, and each setting of the Flags that it
+// reads.
 //
 // Variables and generators behave as they do eagerly, and a call that fails changes none. Everything else that `f`
 // captures is fixed when it is traced, so pass what changes as an argument. Under another transform, `f` simply runs.

@@ -1,7 +1,10 @@
 #include <spool/abstract/decorator.h>
 #include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/program.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/op_list.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -31,23 +34,52 @@ GraphFunction::GraphFunction(std::string name, Graph graph, std::optional<PassOp
       graph_(std::move(graph)),
       passes_(std::move(passes)) {
   draws_ = std::ranges::any_of(graph_.nodes, [](const GraphNode& node) { return Draws(*node.op, Attrs(node.attrs)); });
+  for (const GraphValue& value : graph_.values) NoteDevice(value.constant.device());
+  for (const GraphNode& node : graph_.nodes) {
+    NoteDevice(node.op == &ops::kToDevice ? Device(node.attr(attr::kDevice)) : node.origin.device);
+    for (const Attribute& attribute : node.attrs) {
+      const GraphFunction* held = internal::GraphFunctionIn(attribute.value);
+      if (held == nullptr) continue;
+      for (const Device device : held->devices_) NoteDevice(device);
+    }
+  }
 }
 
 GraphFunction::~GraphFunction() = default;
 
-const internal::Program* GraphFunction::Compiled(Tensor& failure) const {
-  const std::lock_guard lock(mutex_);
-  if (program_ == nullptr) {
-    PublicCall call("Compile");
-    program_ = internal::Program::Build(call, graph_, passes_.value_or(PassOptions()));
-    failure = call.error();
+void GraphFunction::NoteDevice(Device device) {
+  if (device && std::ranges::count(devices_, device) == 0) devices_.push_back(device);
+}
+
+DeviceContext* GraphFunction::OnlyDevice(absl::Span<const Tensor> inputs) const {
+  if (devices_.size() > 1) return nullptr;
+  Device only = devices_.empty() ? Device() : devices_[0];
+  for (const Tensor& input : inputs) {
+    if (!only) only = input.device();
+    if (input.device() && input.device() != only) return nullptr;
   }
-  return program_.get();
+  return dyn_cast<DeviceContext>(CurrentContext().FindDevice(only ? only : CurrentContext().DefaultDevice()));
+}
+
+const internal::Program* GraphFunction::Compiled(DeviceContext& device, Tensor& failure) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [where, program] : programs_) {
+    if (where == device.device()) return program.get();
+  }
+  const ContextScope there(device);
+  const DeviceScope placed(device.device());
+  PublicCall call("Compile");
+  auto program = internal::Program::Build(call, device, graph_, passes_.value_or(PassOptions()));
+  failure = call.error();
+  return program != nullptr ? programs_.emplace_back(device.device(), std::move(program)).second.get() : nullptr;
 }
 
 absl::StatusOr<Graph> GraphFunction::CompiledGraph() const {
+  if (const std::lock_guard lock(mutex_); !programs_.empty()) return programs_[0].second->graph();
+  DeviceContext* device = OnlyDevice({});
+  if (device == nullptr) return graph_;
   Tensor failure;
-  if (const internal::Program* program = Compiled(failure)) return program->graph();
+  if (const internal::Program* program = Compiled(*device, failure)) return program->graph();
   return failure.status();
 }
 
@@ -65,13 +97,16 @@ void GraphFunction::Run(absl::Span<const Tensor> given, absl::Span<Tensor> outpu
                                               input.defined() ? ToString(input.spec()) : "undefined"));
     }
   }
-  if (!failure.defined() && !(passes_.has_value() && internal::CompilesHere(inputs))) {
+  if (failure.defined()) return std::fill(outputs.begin(), outputs.end(), failure);
+  DeviceContext* device = passes_.has_value() && internal::CompilesHere(inputs) ? OnlyDevice(inputs) : nullptr;
+  if (device == nullptr) {
     internal::Replay(graph_, inputs, outputs);
     return;
   }
-  const internal::Program* program = failure.defined() ? nullptr : Compiled(failure);
+  const internal::Program* program = Compiled(*device, failure);
   if (program == nullptr) return std::fill(outputs.begin(), outputs.end(), failure);
-  program->Run(*cast<CpuContext>(&CurrentContext()), inputs, outputs);
+  const ContextScope there(*device);
+  program->Run(*device, inputs, outputs);
 }
 
 absl::StatusOr<std::shared_ptr<const GraphFunction>> MakeFunction(std::string name, Graph graph,
@@ -109,9 +144,15 @@ Tensor Replay(const Graph& graph, absl::Span<const Tensor> inputs, absl::Span<Te
     return --uses[id] == 0 ? std::move(values[id]) : values[id];
   };
 
+  // A node that nothing places runs beside the graph's inputs, or else its constants.
+  Device home;
+  for (size_t i = 0; i < inputs.size() && !home; ++i) home = inputs[i].device();
+  for (size_t i = 0; i < graph.values.size() && !home; ++i) home = graph.values[i].constant.device();
+
   TensorList results;
   for (const GraphNode& node : graph.nodes) {
-    const OriginScope named(node.origin);
+    const OriginScope named(
+        {node.origin.function, node.origin.derivative, node.origin.device ? node.origin.device : home});
     OpCall call(*node.op);
     for (const ValueId input : node.inputs) call.Add(take(input));
     results.resize(node.outputs.size());
@@ -129,7 +170,7 @@ Tensor Replay(const Graph& graph, absl::Span<const Tensor> inputs, absl::Span<Te
   return {};
 }
 
-AbstractContext& DeviceContext() {
+AbstractContext& BaseContext() {
   AbstractContext* context = &CurrentContext();
   while (const auto* decorator = dyn_cast<DecoratorContext>(context)) context = &decorator->parent();
   return *context;
@@ -139,7 +180,7 @@ bool CompilesHere(absl::Span<const Tensor> inputs) {
   const auto plain = [](const Tensor& input) {
     return !input.defined() || isa<StridedHandle>(WithoutLeftovers(input).handle());
   };
-  return CompileEnabled() && isa<CpuContext>(&CurrentContext()) && std::ranges::all_of(inputs, plain);
+  return CompileEnabled() && !isa<DecoratorContext>(&CurrentContext()) && std::ranges::all_of(inputs, plain);
 }
 
 }  // namespace internal

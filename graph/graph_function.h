@@ -19,8 +19,10 @@ namespace internal {
 class Program;
 }  // namespace internal
 
-// Called directly on the CPU, it runs compiled. Under a transform its ops run one by one, so it can be differentiated,
-// batched and traced.
+class DeviceContext;
+
+// Called directly, with all its tensors on one device, it runs compiled. Otherwise its ops run one by one, so under a
+// transform it can be differentiated, batched and traced.
 class GraphFunction final : public AbstractFunction {
  public:
   static constexpr Kind kKind{"GraphFunction"};
@@ -31,20 +33,25 @@ class GraphFunction final : public AbstractFunction {
   ~GraphFunction() override;
 
   const Graph& graph() const { return graph_; }
-  // The graph that runs when it is compiled, for looking at.
+  // The graph that runs when it is compiled, for looking at. It is that of the device where it first ran.
   absl::StatusOr<Graph> CompiledGraph() const;
   bool draws() const override { return draws_; }
 
  private:
   void Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  void NoteDevice(Device device);
+  // Null unless there is one that has the inputs and all of the graph.
+  DeviceContext* OnlyDevice(absl::Span<const Tensor> inputs) const;
   // Null, with `failure` set, if it cannot be built.
-  const internal::Program* Compiled(Tensor& failure) const;
+  const internal::Program* Compiled(DeviceContext& device, Tensor& failure) const;
 
   Graph graph_;
   std::optional<PassOptions> passes_;
   bool draws_ = false;
+  // Those that the graph's constants, variables and nodes are tied to.
+  std::vector<Device> devices_;
   mutable std::mutex mutex_;
-  mutable std::unique_ptr<internal::Program> program_;
+  mutable std::vector<std::pair<Device, std::unique_ptr<internal::Program>>> programs_;
 };
 
 // Finalises `graph` into a function, which is compiled on its first call.
@@ -74,7 +81,7 @@ Specs SpecsOf(const Graph& graph, const std::vector<ValueId>& ids);
 Tensor Replay(const Graph& graph, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs);
 
 // The context below all of this thread's transforms.
-AbstractContext& DeviceContext();
+AbstractContext& BaseContext();
 
 // Whether a call with `inputs` here can run compiled.
 bool CompilesHere(absl::Span<const Tensor> inputs);

@@ -38,7 +38,7 @@ class Key {
       Add(tensor.defined());
       Add(tensor.dtype());
       Add(tensor.shape());
-      Add(tensor.device());
+      Add(tensor.device().name());
     };
     WalkTree(tree, add_tensor, [this](const auto& plain) { this->Add(plain); });
   }

@@ -180,7 +180,7 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadGraphOptions& opti
     return absl::DataLossError("the file is damaged: its checksum is wrong");
   }
   // The variables must really be created, even inside a transform.
-  const ContextScope on_device(DeviceContext());
+  const ContextScope on_device(BaseContext());
   return Reader(body, options).Whole();
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");

@@ -11,9 +11,8 @@ class SpecHandle final : public AbstractTensorHandle {
  public:
   static constexpr Kind kKind{"SpecHandle"};
 
-  explicit SpecHandle(const TensorSpec& spec) : AbstractTensorHandle(kKind, spec) {}
+  explicit SpecHandle(const TensorSpec& spec) : AbstractTensorHandle(kKind, spec, {}) {}
 
-  std::string_view device() const override { return ""; }
   absl::Status CopyToHost(void*) const override { return NoElements(); }
 };
 

@@ -1,188 +1,39 @@
 #include <spool/abstract/op_call.h>
-#include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/kernel_table.h>
-#include <spool/graph/fused_lowering.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/program.h>
 #include <spool/graph/tracer.h>
 
-#include <algorithm>
-
 namespace spool::internal {
 namespace {
 
-using Source = Schedule::Storage::Source;
-
-// What a kernel sees of a place. Only its address changes from run to run.
-class PlaceHandle final : public StridedHandle {
- public:
-  static constexpr Kind kKind{"PlaceHandle", &StridedHandle::kKind};
-
-  explicit PlaceHandle(const Schedule::Place& place) : StridedHandle(kKind, place.spec, nullptr, place.strides) {}
-  ~PlaceHandle() override = default;
-
-  using StridedHandle::set_data;
-  std::string_view device() const override { return "cpu:0"; }
-  absl::Status CopyToHost(void* destination) const override {
-    StridedReader(*this).Copy(0, size(), destination);
-    return absl::OkStatus();
-  }
-};
-
 bool IsControlFlow(const OpDef& op) { return &op == &ops::kCond || &op == &ops::kScan || &op == &ops::kWhile; }
 
-bool RunsOnCpu(const OpDef& op) {
+// Every device runs the built-in ops that the CPU has kernels for.
+bool IsPrimitive(const OpDef& op) {
   return FindCpuKernel(op) != nullptr || op.view != nullptr || op.op_class == OpClass::kState || IsControlFlow(op);
 }
 
 }  // namespace
 
-// The state of one run. It keeps its handles for the next.
-class Program::Frame {
- public:
-  explicit Frame(const Program& program)
-      : graph_(program.graph_), s_(program.schedule_), owners_(s_.storages.size()), bases_(s_.storages.size()) {
-    std::vector<PlaceHandle*> by_place(s_.places.size());
-    for (const int place : s_.arguments) {
-      if (by_place[place] == nullptr) {
-        by_place[place] = bound_.emplace_back(&s_.places[place], new PlaceHandle(s_.places[place])).second.get();
-      }
-      arguments_.push_back(by_place[place]);
-    }
-  }
+std::unique_ptr<Program> Program::Build(PublicCall& call, DeviceContext& device, const Graph& graph,
+                                        const PassOptions& options) {
+  const bool on_cpu = isa<CpuContext>(&device);
+  PassOptions passes = options;
+  // Elsewhere, a bias and an activation do better in the chain that follows.
+  passes.fuse_epilogues &= on_cpu;
 
-  // Gives the error, or an undefined tensor.
-  Tensor Run(CpuContext& cpu, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) {
-    Tensor failure = Compute(cpu, inputs);
-    TensorList written;
-    if (!failure.defined()) {
-      for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = ValueOf(graph_.outputs[i]);
-      for (const GraphNode* write : s_.writes) {
-        for (const ValueId input : write->inputs) written.push_back(ValueOf(input));
-      }
-    }
-    // The variables' old values must be let go before an update can write over them.
-    std::ranges::fill(owners_, Tensor());
-    return failure.defined() ? failure : Write(written);
-  }
-
- private:
-  Tensor Compute(CpuContext& cpu, absl::Span<const Tensor> inputs) {
-    const CpuDevice& device = cpu.device();
-    const Buffer arena = s_.arena_bytes > 0 ? device.allocator().Allocate(s_.arena_bytes) : Buffer();
-    if (arena.data() == nullptr && s_.arena_bytes > 0) return OutOfRoom({DType::kU8, s_.arena_bytes});
-    for (size_t i = 0; i < s_.storages.size(); ++i) {
-      const Schedule::Storage& storage = s_.storages[i];
-      if (storage.source == Source::kArena) {
-        bases_[i] = static_cast<char*>(arena.data()) + storage.where;
-        continue;
-      }
-      const Tensor& owner = storage.source == Source::kConstant ? graph_.values[storage.where].constant
-                                                                : (owners_[i] = Obtain(device, storage, inputs));
-      if (!owner.defined()) return OutOfRoom(storage.spec);
-      if (CarriesError(owner)) return owner;
-      bases_[i] = static_cast<char*>(ArrayOf(owner).data());
-    }
-    for (const auto& [place, handle] : bound_) handle->set_data(bases_[place->storage] + place->offset);
-    for (const Schedule::Step& step : s_.steps) {
-      if (Tensor failure = RunStep(cpu, step); failure.defined()) return failure;
-    }
-    return {};
-  }
-
-  static Tensor OutOfRoom(const TensorSpec& spec) { return PublicCall("Compile").Fail(OutOfMemory(spec)); }
-
-  Tensor Obtain(const CpuDevice& device, const Schedule::Storage& storage, absl::Span<const Tensor> inputs) const {
-    if (storage.source == Source::kResult) return device.Allocate(storage.spec);
-    if (storage.source == Source::kInput) return device.Dense(inputs[storage.where]);
-    const Tensor value = OpCall(ops::kReadVariable, graph_.values[storage.where].constant).Run();
-    return CarriesError(value) ? value : device.Dense(value);
-  }
-
-  Tensor RunStep(CpuContext& cpu, const Schedule::Step& step) const {
-    const CpuKernelCall::Arrays inputs(arguments_.data() + step.first_argument, step.num_inputs);
-    const CpuKernelCall::Arrays outputs(inputs.end(), step.num_outputs);
-    if (step.node == nullptr) {
-      cpu.device().CopyInto(*inputs[0], *outputs[0]);
-      return {};
-    }
-    const GraphNode& node = *step.node;
-    const CpuKernelCall call(cpu.device(), *node.op, Attrs(node.attrs), inputs, outputs);
-    if (step.loop.has_value()) {
-      (FusesAsReduction(node) ? RunFusedReduction : RunFusedLoop)(*step.loop, call);
-      return {};
-    }
-    if (step.kernel == nullptr) return RunEagerly(cpu, node, inputs, outputs);
-    const absl::Status status = CallKernel(*step.kernel, cpu, call);
-    if (status.ok()) return {};
-    return ErrorTensor(
-        Prefixed(ToString(node.origin.function != nullptr ? node.origin : Origin{node.op->name}), status));
-  }
-
-  Tensor RunEagerly(CpuContext& cpu, const GraphNode& node, CpuKernelCall::Arrays inputs,
-                    CpuKernelCall::Arrays outputs) const {
-    // These stay referenced here, so no op takes their memory for its own.
-    TensorList borrowed;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor& constant = graph_.values[node.inputs[i]].constant;
-      borrowed.push_back(constant.defined() ? constant
-                                            : MakeTensor<CpuHandle>(inputs[i]->spec(), Tensor(), inputs[i]->data(),
-                                                                    inputs[i]->strides()));
-    }
-    const OriginScope named(node.origin);
-    TensorList results(outputs.size());
-    OpCall(*node.op).AddAll(borrowed).SetAll(Attrs(node.attrs)).Run(absl::MakeSpan(results));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor& result = WithoutLeftovers(results[i]);
-      if (CarriesError(result)) return result;
-      if (!isa<StridedHandle>(result.handle()) || result.spec() != outputs[i]->spec()) {
-        return PublicCall(node.op->name).Refuse("gave ", result, ", but its shape rule says ", outputs[i]->spec());
-      }
-      cpu.device().CopyInto(ArrayOf(result), *outputs[i]);
-    }
-    return {};
-  }
-
-  Tensor ValueOf(ValueId id) const {
-    if (graph_.values[id].constant.defined()) return graph_.values[id].constant;
-    const Schedule::Place& place = s_.places[id];
-    const Schedule::Storage& storage = s_.storages[place.storage];
-    const Tensor& owner =
-        storage.source == Source::kConstant ? graph_.values[storage.where].constant : owners_[place.storage];
-    if (place.offset == 0 && place.spec == owner.spec() && place.strides == ArrayOf(owner).strides()) return owner;
-    return MakeTensor<CpuHandle>(place.spec, owner, bases_[place.storage] + place.offset, place.strides);
-  }
-
-  Tensor Write(absl::Span<const Tensor> inputs) const {
-    for (const GraphNode* write : s_.writes) {
-      const OriginScope named(write->origin);
-      Tensor done = OpCall(*write->op).AddAll(inputs.first(write->inputs.size())).SetAll(Attrs(write->attrs)).Run();
-      if (CarriesError(done)) return done;
-      inputs.remove_prefix(write->inputs.size());
-    }
-    return {};
-  }
-
-  const Graph& graph_;
-  const Schedule& s_;
-  // By storage.
-  std::vector<Tensor> owners_;
-  std::vector<char*> bases_;
-  std::vector<std::pair<const Schedule::Place*, std::unique_ptr<PlaceHandle>>> bound_;
-  std::vector<const StridedHandle*> arguments_;
-};
-
-std::unique_ptr<Program> Program::Build(PublicCall& call, const Graph& graph, const PassOptions& options) {
   // Tracing it again decomposes the ops that have no kernel, and puts the writes last in a graph that was edited.
   const auto replay = [&](absl::Span<Tensor> inputs) {
     TensorList outputs(graph.outputs.size());
     call.Allow(Replay(graph, inputs, absl::MakeSpan(outputs)));
     return outputs;
   };
-  Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.keeps = RunsOnCpu});
+  Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.keeps = IsPrimitive});
   if (call.failed()) return nullptr;
-  if (const absl::Status status = RunPasses(lowered, options); !status.ok()) {
+  if (const absl::Status status = RunPasses(lowered, passes); !status.ok()) {
     call.Fail(status);
     return nullptr;
   }
@@ -194,26 +45,26 @@ std::unique_ptr<Program> Program::Build(PublicCall& call, const Graph& graph, co
       }
     }
   }
-  return std::make_unique<Program>(std::move(lowered), options.plan_memory);
+  return on_cpu ? MakeCpuProgram(std::move(lowered), options.plan_memory)
+                : MakeRecordedProgram(device, std::move(lowered));
 }
 
-Program::Program(Graph optimized, bool share_memory) : graph_(std::move(optimized)), schedule_(graph_, share_memory) {}
-
-Program::~Program() = default;
-
-void Program::Run(CpuContext& cpu, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-  std::unique_ptr<Frame> frame;
-  {
-    const std::lock_guard lock(mutex_);
-    if (!idle_frames_.empty()) {
-      frame = std::move(idle_frames_.back());
-      idle_frames_.pop_back();
-    }
+Program::Program(Graph optimized) : graph_(std::move(optimized)) {
+  for (const GraphNode& node : graph_.nodes) {
+    if (!node.writes_variables()) continue;
+    writes_.push_back(&node);
+    written_.insert(written_.end(), node.inputs.begin(), node.inputs.end());
   }
-  if (frame == nullptr) frame = std::make_unique<Frame>(*this);
-  if (const Tensor failure = frame->Run(cpu, inputs, outputs); failure.defined()) std::ranges::fill(outputs, failure);
-  const std::lock_guard lock(mutex_);
-  idle_frames_.push_back(std::move(frame));
+}
+
+Tensor Program::Write(absl::Span<const Tensor> values) const {
+  for (const GraphNode* write : writes_) {
+    const OriginScope named(write->origin);
+    Tensor done = OpCall(*write->op).AddAll(values.first(write->inputs.size())).SetAll(Attrs(write->attrs)).Run();
+    if (CarriesError(done)) return done;
+    values.remove_prefix(write->inputs.size());
+  }
+  return {};
 }
 
 }  // namespace spool::internal

@@ -1,39 +1,50 @@
-// Program: an optimised graph, ready to run on the CPU with no dispatch and no allocation but for its results.
+// Program: a graph that has been optimised for one device, and is ready to run there.
 #pragma once
 
 #include <spool/abstract/public_call.h>
-#include <spool/backends/cpu/cpu_context.h>
+#include <spool/backends/device_context.h>
+#include <spool/graph/graph.h>
 #include <spool/graph/passes.h>
-#include <spool/graph/schedule.h>
 
 #include <memory>
-#include <mutex>
-#include <vector>
 
 namespace spool::internal {
 
-// Several threads can run it at once. Each run takes an arena of its own.
+// Several threads can run one at once.
 class Program {
  public:
-  // Fails `call`, and gives null, if a pass fails.
-  static std::unique_ptr<Program> Build(PublicCall& call, const Graph& graph, const PassOptions& options);
+  // `device` is the current context. Fails `call`, and gives null, if a pass fails.
+  static std::unique_ptr<Program> Build(PublicCall& call, DeviceContext& device, const Graph& graph,
+                                        const PassOptions& options);
 
-  Program(Graph optimized, bool share_memory);
-  ~Program();
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  virtual ~Program() = default;
 
   const Graph& graph() const { return graph_; }
 
-  // The inputs are in host memory and fit the graph, and `cpu` is the current context. If the run fails, every output
+  // The inputs are on the device and fit the graph, and `device` is the current context. If the run fails, every output
   // carries the error and no variable has changed.
-  void Run(CpuContext& cpu, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
+  virtual void Run(DeviceContext& device, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
+
+ protected:
+  explicit Program(Graph optimized);
+
+  // The inputs of the nodes that write variables, one node after another.
+  const std::vector<ValueId>& written() const { return written_; }
+  // Runs those nodes on their values. Gives the error, or an undefined tensor.
+  Tensor Write(absl::Span<const Tensor> values) const;
 
  private:
-  class Frame;
-
   Graph graph_;
-  Schedule schedule_;
-  mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  std::vector<const GraphNode*> writes_;
+  std::vector<ValueId> written_;
 };
+
+// It runs with no dispatch, and no allocation but for its results. Each run takes an arena of its own.
+std::unique_ptr<Program> MakeCpuProgram(Graph optimized, bool share_memory);
+
+// It leaves fusing and replaying to the device, whose context must outlive it.
+std::unique_ptr<Program> MakeRecordedProgram(DeviceContext& device, Graph optimized);
 
 }  // namespace spool::internal

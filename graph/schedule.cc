@@ -31,7 +31,7 @@ class Scheduler {
 
   void Add(const GraphNode& node) {
     if (node.op == &ops::kReadVariable) return Store(node.outputs[0], Source::kVariable, node.inputs[0]);
-    if (node.writes_variables()) return s_.writes.push_back(&node);
+    if (node.writes_variables()) return;
     if (node.op->view != nullptr) return AddView(node);
 
     Schedule::Step step{.node = &node};
@@ -53,7 +53,9 @@ class Scheduler {
       if (storage >= 0 && s_.storages[storage].source == Source::kArena) s_.storages[storage].source = Source::kResult;
     };
     std::ranges::for_each(graph_.outputs, keep);
-    for (const GraphNode* write : s_.writes) std::ranges::for_each(write->inputs, keep);
+    for (const GraphNode& node : graph_.nodes) {
+      if (node.writes_variables()) std::ranges::for_each(node.inputs, keep);
+    }
   }
 
   void PlanArena(bool share_memory) {

@@ -55,8 +55,6 @@ struct Schedule {
   std::vector<Place> places;
   std::vector<Step> steps;
   std::vector<int> arguments;
-  // The nodes that write variables.
-  std::vector<const GraphNode*> writes;
   int64_t arena_bytes = 0;
 };
 

@@ -33,6 +33,7 @@ bool WorthFolding(const Graph& graph, const GraphNode& node) {
 
 // A node that fails is left to fail when the graph runs.
 bool TryFold(Graph& graph, const GraphNode& node, AbstractOperation& op) {
+  const OriginScope placed(node.origin);
   op.Reset(*node.op);
   for (const ValueId input : node.inputs) op.AddInput(graph.values[input].constant);
   op.SetAttrs(Attrs(node.attrs));
@@ -64,6 +65,7 @@ std::string KeyOfConstant(const Tensor& constant) {
   Key key;
   key.Add(constant.dtype());
   key.Add(constant.shape());
+  key.Add(constant.device().name());
   key.Add(std::string_view(elements, bytes));
   // An f16 immediate keeps more precision than its element shows.
   if (const auto* immediate = dyn_cast<ImmediateHandle>(constant.handle())) key.Add(immediate->number().ToDouble());
@@ -73,6 +75,7 @@ std::string KeyOfConstant(const Tensor& constant) {
 std::string KeyOfNode(const GraphNode& node) {
   Key key;
   key.Add(reinterpret_cast<uintptr_t>(node.op));
+  key.Add(node.origin.device.name());
   key.Add(node.outputs.size());
   key.Add(node.inputs.size());
   for (const ValueId input : node.inputs) key.Add(input);
@@ -96,7 +99,7 @@ void FilterNodes(Graph& graph, Keep keep) {
 }  // namespace
 
 void FoldConstants(Graph& graph) {
-  const OperationPtr op = DeviceContext().CreateOperation();
+  const OperationPtr op = BaseContext().CreateOperation();
   std::vector<ValueId> replacement(graph.values.size());
   std::iota(replacement.begin(), replacement.end(), 0);
   // Every gradient starts from a 1, which a sum then broadcasts. A product with that is exactly its other factor.

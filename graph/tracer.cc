@@ -1,8 +1,10 @@
 #include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
 #include <spool/abstract/variable_cell.h>
 #include <spool/graph/node_operation.h>
 #include <spool/graph/tracer.h>
 #include <spool/graph/tracing_context.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/math.h>
@@ -18,8 +20,8 @@ class TracedHandle final : public WrapperHandle {
   static constexpr Kind kKind{"TracedHandle", &WrapperHandle::kKind};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  TracedHandle(const Trace& trace, const TensorSpec& spec, ValueId id)
-      : WrapperHandle(kKind, spec, trace, {}), id_(id) {}
+  TracedHandle(const Trace& trace, const TensorSpec& spec, Device device, ValueId id)
+      : WrapperHandle(kKind, spec, trace, device), id_(id) {}
 
   ValueId id() const { return id_; }
 
@@ -57,12 +59,20 @@ Specs SpecsOf(absl::Span<const Tensor> tensors) {
 }
 
 Tracer::Tracer(AbstractContext& context)
-    : context_(context), last_serial_(AsCell(MakeTensor<VariableCell>(TensorSpec())).serial()) {}
+    : context_(context), last_serial_(AsCell(MakeTensor<VariableCell>(TensorSpec(), Device())).serial()) {}
 
-Tensor Tracer::Wrap(ValueId id) const { return MakeTensor<TracedHandle>(trace_, graph_.values[id].spec, id); }
+Tensor Tracer::Wrap(ValueId id, Device device) const {
+  return MakeTensor<TracedHandle>(trace_, graph_.values[id].spec, device, id);
+}
 
-Tensor Tracer::AddInput(const TensorSpec& spec, std::string name) {
-  return Wrap(graph_.AddInput(spec, std::move(name)));
+Tensor Tracer::AddInput(const TensorSpec& spec, std::string name, Device device) {
+  has_unplaced_input_ |= !device;
+  return Wrap(graph_.AddInput(spec, std::move(name)), device);
+}
+
+Device Tracer::DeviceFor(const AbstractOperation& op) const {
+  if (&op.def() == &ops::kToDevice) return op.attr(attr::kDevice);
+  return op.device() || has_unplaced_input_ ? op.device() : context_.DefaultDevice();
 }
 
 absl::Status Tracer::Name(const Tensor& tensor, std::string name) {
@@ -86,7 +96,10 @@ absl::StatusOr<ValueId> Tracer::IdOf(const Tensor& given) {
 absl::StatusOr<GraphNode> Tracer::NodeFor(const AbstractOperation& op) {
   GraphNode node{.op = &op.def(), .inputs = {}, .origin = op.origin()};
   node.inputs.reserve(op.num_inputs());
+  node.origin.device = DeviceFor(op);
   for (int i = 0; i < op.num_inputs(); ++i) {
+    // Only a node that nothing else places keeps a device.
+    if (op.input(i).device()) node.origin.device = {};
     if (isa<VariableCell>(op.input(i).handle()) && op.def().op_class != OpClass::kState) {
       return op.Blame(Invalid("got a variable in place of its value; Read it first"));
     }
@@ -100,9 +113,9 @@ absl::StatusOr<GraphNode> Tracer::NodeFor(const AbstractOperation& op) {
   return node;
 }
 
-Tensor Tracer::Append(GraphNode node, const TensorSpec& result) {
+Tensor Tracer::Append(GraphNode node, const TensorSpec& result, Device device) {
   node.outputs = {graph_.AddValue({result})};
-  return Wrap(graph_.nodes.emplace_back(std::move(node)).outputs[0]);
+  return Wrap(graph_.nodes.emplace_back(std::move(node)).outputs[0], device);
 }
 
 absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
@@ -117,7 +130,10 @@ absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
 
   absl::StatusOr<GraphNode> node = NodeFor(op);
   if (!node.ok()) return node.status();
-  for (size_t i = 0; i < specs.size(); ++i) outputs[i] = Wrap(node->outputs.emplace_back(graph_.AddValue({specs[i]})));
+  const Device device = DeviceFor(op);
+  for (size_t i = 0; i < specs.size(); ++i) {
+    outputs[i] = Wrap(node->outputs.emplace_back(graph_.AddValue({specs[i]})), device);
+  }
   graph_.nodes.push_back(*std::move(node));
   return absl::OkStatus();
 }
@@ -130,7 +146,8 @@ Tracer::Cell& Tracer::CellFor(const Tensor& cell) {
 
 const Tensor& Tracer::Read(const Tensor& cell) {
   Tensor& value = CellFor(cell).value;
-  if (!value.defined()) value = Append({.op = &ops::kReadVariable, .inputs = {*IdOf(cell)}}, cell.spec());
+  if (!value.defined())
+    value = Append({.op = &ops::kReadVariable, .inputs = {*IdOf(cell)}}, cell.spec(), cell.device());
   return value;
 }
 
@@ -149,6 +166,7 @@ void Tracer::Bind(const Variable& variable, const Tensor& value) {
 absl::Status Tracer::RecordState(AbstractOperation& op, Tensor& output) {
   const ContextScope here(context_);
   const OriginScope named(op.origin());
+  const Beside placed(op.num_inputs() > 0 ? op.input(0) : Tensor());
   const bool is_update = op.def().decomposition != nullptr;
   bool after_update = is_update && update_.has_value();
   for (int i = 0; i < op.num_inputs(); ++i) after_update |= updated_.contains(op.input(i).handle());
@@ -189,8 +207,12 @@ absl::Status Tracer::DecomposeUpdate() {
   const OriginScope named(node.origin);
   const OperationPtr op = context_.CreateOperation();
   op->Reset(*node.op);
+  Device device;
   for (const ValueId id : node.inputs) {
-    op->AddInput(IsVariable(graph_.values[id]) ? graph_.values[id].constant : Wrap(id));
+    if (IsVariable(graph_.values[id])) device = graph_.values[id].constant.device();
+  }
+  for (const ValueId id : node.inputs) {
+    op->AddInput(IsVariable(graph_.values[id]) ? graph_.values[id].constant : Wrap(id, device));
   }
   op->SetAttrs(Attrs(node.attrs));
   Tensor done;
@@ -234,7 +256,10 @@ Graph TraceFlat(PublicCall& call, FlatFunction f, absl::Span<const TensorSpec> i
   TracingContext tracing(&CurrentContext());
   tracing.tracer().set_options(options);
   TensorList traced;
-  for (const TensorSpec& spec : inputs) traced.push_back(tracing.AddInput(spec, ""));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Device device = options.examples.empty() ? current_origin.device : options.examples[i].device();
+    traced.push_back(tracing.tracer().AddInput(inputs[i], "", device));
+  }
   {
     const ContextScope scope(tracing);
     const OriginScope unnamed({});

@@ -23,6 +23,8 @@ struct TraceOptions {
   TensorList* captures = nullptr;
   // If set, the ops that it rejects are replaced by their decompositions.
   bool (*keeps)(const OpDef& op) = nullptr;
+  // If set, the inputs are on the devices of these. If not, they are on that of the running public function.
+  absl::Span<const Tensor> examples = {};
 };
 
 class Tracer {
@@ -31,7 +33,8 @@ class Tracer {
 
   void set_options(const TraceOptions& options) { options_ = options; }
 
-  Tensor AddInput(const TensorSpec& spec, std::string name);
+  // With no device, the graph runs wherever its inputs turn out to be.
+  Tensor AddInput(const TensorSpec& spec, std::string name, Device device);
   absl::Status Name(const Tensor& tensor, std::string name);
   absl::Status Record(AbstractOperation& op, absl::Span<Tensor> outputs);
   // Fails `call` instead of giving a sound graph.
@@ -49,10 +52,11 @@ class Tracer {
     bool bound = false;
   };
 
-  Tensor Wrap(ValueId id) const;
+  Tensor Wrap(ValueId id, Device device) const;
+  Device DeviceFor(const AbstractOperation& op) const;
   absl::StatusOr<ValueId> IdOf(const Tensor& given);
   absl::StatusOr<GraphNode> NodeFor(const AbstractOperation& op);
-  Tensor Append(GraphNode node, const TensorSpec& result);
+  Tensor Append(GraphNode node, const TensorSpec& result, Device device = {});
 
   absl::Status RecordState(AbstractOperation& op, Tensor& output);
   Cell& CellFor(const Tensor& cell);
@@ -65,6 +69,7 @@ class Tracer {
   TraceOptions options_;
   Trace trace_;
   Graph graph_;
+  bool has_unplaced_input_ = false;
   // The constants, variables and captures, all of which are kept alive.
   std::unordered_map<const AbstractTensorHandle*, ValueId> known_;
 

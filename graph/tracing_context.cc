@@ -27,7 +27,7 @@ Tensor TracingContext::AddInput(const TensorSpec& spec, std::string name) {
   if (const absl::Status status = CheckShape(spec.shape); !status.ok()) {
     return internal::PublicCall("AddInput").Fail(status);
   }
-  return tracer_->AddInput(spec, std::move(name));
+  return tracer_->AddInput(spec, std::move(name), Device());
 }
 
 absl::Status TracingContext::Name(const Tensor& tensor, std::string name) {
@@ -50,7 +50,7 @@ absl::StatusOr<Graph> internal::FlatTraceGraph(FlatFunction f, absl::Span<const 
   PublicCall call("TraceGraph");
   for (const Tensor& example : examples) call.Require(example);
   if (call.failed()) return call.error().status();
-  Graph graph = TraceFlat(call, f, SpecsOf(examples));
+  Graph graph = TraceFlat(call, f, SpecsOf(examples), {.examples = examples});
   if (call.failed()) return call.error().status();
   for (size_t i = 0; i < graph.inputs.size(); ++i) graph.values[graph.inputs[i]].name = Text("x", i);
   return graph;

@@ -11,7 +11,7 @@ namespace spool::nn {
 Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
     : Optimizer("nn::Adam", std::move(parameters), options.learning_rate),
       options_(options),
-      steps_(Scalar<int64_t>(0)),
+      steps_(NewScalar(0)),
       means_(NewState()),
       mean_squares_(NewState()) {
   CheckOption("beta1", options.beta1, 1);

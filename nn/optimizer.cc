@@ -1,6 +1,8 @@
+#include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
 #include <spool/nn/optimizer.h>
 #include <spool/ops/create.h>
+#include <spool/ops/logic.h>
 
 #include <cmath>
 #include <set>
@@ -10,7 +12,7 @@ namespace spool::nn {
 using internal::PublicCall;
 
 Optimizer::Optimizer(const char* name, std::vector<Variable> parameters, double learning_rate)
-    : name_(name), parameters_(std::move(parameters)), learning_rate_(Scalar(learning_rate)) {
+    : name_(name), parameters_(std::move(parameters)), learning_rate_(NewScalar(learning_rate)) {
   PublicCall call(name_);
   if (parameters_.empty()) call.Refuse("there are no parameters; does the model's Visit name its parts?");
   std::set<const AbstractTensorHandle*> seen;
@@ -37,14 +39,32 @@ std::vector<Variable> Optimizer::NewState() const {
   std::vector<Variable> state;
   state.reserve(parameters_.size());
   for (const Variable& parameter : parameters_) {
+    const internal::Beside placed(parameter.cell());
     state.emplace_back(Zeros(parameter.shape(), Widened(parameter.dtype())));
   }
   return state;
 }
 
+Variable Optimizer::NewScalar(Number value) const {
+  const internal::Beside placed(parameters_.empty() ? Tensor() : parameters_[0].cell());
+  return Variable(Full({}, value, value.dtype()));
+}
+
+void Optimizer::StepFrom(Tensor& loss, absl::Span<const Tensor> gradients) {
+  if (CarriesError(loss)) return;
+  Tensor done = TryStep("Minimize", gradients);
+  if (CarriesError(done)) {
+    loss = std::move(done);
+  } else if (internal::IsPending(done) && done.device() == loss.device()) {
+    // The same number, which fails if the step turns out to. The step is queued, so nothing else may fail it now.
+    Tensor joined = Where(done, loss, loss);
+    CarriesError(joined) ? joined.status().IgnoreError() : void(loss = std::move(joined));
+  }
+}
+
 absl::Status Optimizer::SetLearningRate(double rate) {
   PublicCall call("SetLearningRate");
-  if (rate >= 0 && std::isfinite(rate)) return learning_rate_.Assign(Scalar(rate));
+  if (rate >= 0 && std::isfinite(rate)) return learning_rate_.Assign(FullLike(learning_rate_.cell(), rate));
   return call.Refuse("the rate must be finite and not negative, but it is ", rate).status();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/error.h>
+#include <spool/abstract/strided_handle.h>
 #include <spool/abstract/variable.h>
 #include <spool/tape/grad.h>
 
@@ -23,10 +24,7 @@ class Optimizer {
   template <class Loss>
   auto Minimize(const Loss& loss) {
     auto both = internal::DifferentiateVariables("Minimize", {}, parameters_, loss);
-    Tensor& value = internal::ValueOf(both.value);
-    if (!CarriesError(value)) {
-      if (Tensor done = TryStep("Minimize", both.gradient); CarriesError(done)) value = std::move(done);
-    }
+    StepFrom(internal::ValueOf(both.value), both.gradient);
     return std::move(both.value);
   }
 
@@ -52,12 +50,15 @@ class Optimizer {
   void Refuse(const char* why);
   // A variable of zeros for each parameter, in the dtype that its arithmetic is done in.
   std::vector<Variable> NewState() const;
+  // A variable of f64[] or i64[], on the device of the parameters.
+  Variable NewScalar(Number value) const;
 
  private:
   // Gets gradients that fit the parameters. Must write everything with one op, and give that op's result.
   virtual Tensor Update(absl::Span<const Tensor> gradients) = 0;
 
   Tensor TryStep(const char* function, absl::Span<const Tensor> gradients);
+  void StepFrom(Tensor& loss, absl::Span<const Tensor> gradients);
 
   const char* name_;
   std::vector<Variable> parameters_;

@@ -6,6 +6,9 @@
 namespace spool::attr {
 
 inline constexpr Attr<DType> kDType("dtype");
+// The devices that a copy goes to and comes from.
+inline constexpr Attr<std::string> kDevice("device");
+inline constexpr Attr<std::string> kSource("source");
 // The shape of the result.
 inline constexpr Attr<Dims> kShape("shape");
 inline constexpr Attr<int64_t> kAxis("axis");

@@ -17,12 +17,27 @@ absl::Status CastShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
 constinit const OpDef ops::kCast{
     .name = "Cast", .id = kCastId, .op_class = OpClass::kLinear, .attrs = {&attr::kDType}, .shape_rule = CastShape};
 
+constinit const OpDef ops::kToDevice{.name = "ToDevice",
+                                     .id = kToDeviceId,
+                                     .op_class = OpClass::kLinear,
+                                     .attrs = {&attr::kDevice, &attr::kSource},
+                                     .shape_rule = SameAsInputShape};
+
 constinit const OpDef ops::kStopGradient{
     .name = "StopGradient", .id = kStopGradientId, .shape_rule = SameAsInputShape, .view = SameLayoutView};
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;
   return OpCall(ops::kCast, x).Set(attr::kDType, dtype).Run();
+}
+
+Tensor ToDevice(const Tensor& x, Device device) {
+  if (device && x.device() == device) return x;
+  const Device source = x.device() ? x.device() : CurrentContext().DefaultDevice();
+  return OpCall(ops::kToDevice, x)
+      .Set(attr::kDevice, std::string(device.name()))
+      .Set(attr::kSource, std::string(source.name()))
+      .Run();
 }
 
 Tensor StopGradient(const Tensor& x) { return OpCall(ops::kStopGradient, x).Run(); }

@@ -9,6 +9,9 @@ namespace spool {
 // nearest i32 or i64. Integers wrap. Anything but zero is true.
 Tensor Cast(const Tensor& x, DType dtype);
 
+// A copy of `x` on `device`, such as "cuda:0", or `x` if it is there. Its gradient is copied back.
+Tensor ToDevice(const Tensor& x, Device device);
+
 // The value of `x`, as a constant for every derivative.
 Tensor StopGradient(const Tensor& x);
 

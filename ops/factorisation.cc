@@ -110,7 +110,7 @@ Tensor Solve(const Tensor& a, const Tensor& b) {
 }
 
 Tensor Inverse(const Tensor& a) {
-  const PublicCall call("Inverse");
+  const PublicCall call("Inverse", a);
   return Solved(ops::kSolve, attr::kStrict, true, a, Eye(a.dim(-1) == a.dim(-2) ? a.dim(-1) : 0, a.dtype()));
 }
 

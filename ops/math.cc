@@ -4,6 +4,7 @@
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/refusals.h>
 #include <spool/ops/shape_rules.h>
 
 namespace spool {
@@ -22,12 +23,16 @@ DType DTypeOf(const Operand& x) { return x.number() ? x.number()->dtype() : x.te
 
 Tensor Dividing(const OpDef& def, Operand& a, Operand& b) {
   if (IsFloating(DTypeOf(a)) || IsFloating(DTypeOf(b))) return Elementwise(def, a, b);
-  const PublicCall call(def.name);
+  PublicCall call(def.name);
+  if (!b.number()) {
+    Operand checked = OpCall(ops::kCheckDivisor, b.tensor()).Run();
+    return Elementwise(def, a, checked);
+  }
   // A number can wrap to 0 in the dtype that it takes.
   const bool wraps = !a.number() && IsInteger(DTypeOf(a));
-  const Tensor divisor = b.number() ? Immediate(*b.number(), wraps ? DTypeOf(a) : DType::kI64) : b.tensor();
-  Operand checked = OpCall(ops::kCheckDivisor, divisor).Run();
-  return Elementwise(def, a, checked);
+  Operand divisor = Immediate(*b.number(), wraps ? DTypeOf(a) : DType::kI64);
+  if (divisor.tensor().Item<int64_t>().value_or(0) == 0) return call.Fail(internal::DivisionByZero());
+  return Elementwise(def, a, divisor);
 }
 
 }  // namespace

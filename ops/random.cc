@@ -1,4 +1,5 @@
 #include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
 #include <spool/abstract/variable_cell.h>
 #include <spool/ops/attributes.h>
@@ -46,7 +47,11 @@ absl::Status IntegerShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return CheckKey(op.input(0));
 }
 
-Tensor NextKey(Generator& generator) { return OpCall(ops::kNextKey, generator.state().cell()).Run(); }
+// A draw runs where its key is.
+Tensor NextKey(Generator& generator) {
+  Tensor key = OpCall(ops::kNextKey, generator.state().cell()).Run();
+  return internal::PlacedDevice() ? ToDevice(key, internal::PlacedDevice()) : key;
+}
 
 Tensor UnitUniform(const Shape& shape, DType dtype, Generator& generator) {
   return OpCall(ops::kRandomUniform, NextKey(generator)).Set(attr::kShape, shape).Set(attr::kDType, dtype).Run();

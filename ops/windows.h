@@ -3,28 +3,13 @@
 
 #include <spool/abstract/attribute.h>
 #include <spool/abstract/shape.h>
+#include <spool/ops/window_axis.h>
 
 #include <absl/status/status.h>
 
-#include <array>
 #include <cstdint>
 
 namespace spool::internal {
-
-inline constexpr int kMaxSpatialAxes = 3;
-
-struct WindowAxis {
-  int64_t input = 1;
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t padding = 0;
-  int64_t dilation = 1;
-  int64_t output = 1;
-
-  // Where in the input tap `tap` of window `position` lies. It may be in the padding.
-  int64_t Source(int64_t position, int64_t tap) const { return position * stride - padding + tap * dilation; }
-  bool Inside(int64_t source) const { return source >= 0 && source < input; }
-};
 
 // Depth, height and width. Those that an op does not have are of size 1.
 struct Windows {
@@ -36,7 +21,7 @@ struct Windows {
   int64_t output_size() const { return axes[0].output * axes[1].output * axes[2].output; }
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
 
-  std::array<WindowAxis, kMaxSpatialAxes> axes;
+  WindowAxes axes;
   Shape output;
 };
 

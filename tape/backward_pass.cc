@@ -1,6 +1,8 @@
 #include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/math.h>
 #include <spool/tape/backward_pass.h>
 #include <spool/tape/tape_handle.h>
 
@@ -8,6 +10,13 @@
 
 namespace spool {
 namespace internal {
+
+namespace {
+
+// Anything to the power of 0 is 1. Made that way, the seed fails if the target does, and then so do the gradients.
+Tensor UnitSeed(const Tensor& target) { return IsPending(target) ? Pow(StopGradient(target), 0) : OnesLike(target); }
+
+}  // namespace
 
 Tensor BackwardPass::Run(absl::Span<const Tensor> targets, absl::Span<const Tensor> sources,
                          const GradientOptions& options, absl::Span<Tensor> gradients) {
@@ -58,12 +67,12 @@ Tensor BackwardPass::Start(absl::Span<const Tensor> targets, absl::Span<const Te
     Tensor seed = seeds.empty() ? Tensor() : seeds[i];
     if (seed.defined() && seed.spec() != target.spec()) return call.Refuse("the seed for ", target, " is ", seed);
     // Such as one that escaped from a Vmap, which would otherwise pass for a constant.
-    if (!target.ok()) return call.Fail(target.status());
+    if (!IsPending(target) && !target.ok()) return call.Fail(target.status());
     const int32_t node = tape_.NodeOf(target);
     if (node == Tape::kNone) continue;
     if (tape_.nodes_[node].deleted) return call.Refuse("target ", i, " was given to DeleteTrace");
     if (const auto* tracked = TrackedBy<TapeHandle>(tape_.trace_, seed)) seed = tracked->value();
-    Accumulate(cotangents_[node], seed.defined() ? std::move(seed) : Ones(target.shape(), target.dtype()));
+    Accumulate(cotangents_[node], seed.defined() ? std::move(seed) : UnitSeed(target));
   }
   return {};
 }
@@ -98,15 +107,17 @@ Tensor BackwardPass::Visit(const Tape::Entry& entry) {
   if (of_inputs_.size() < inputs.size()) of_inputs_.resize(inputs.size());
 
   bool nonzero = false;
+  Device device;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const int32_t node = outputs[i].node;
     if (node == Tape::kNone) continue;
     of_outputs_[i] = needs_[node] == kAsSource ? cotangents_[node] : std::move(cotangents_[node]);
     nonzero |= of_outputs_[i].defined();
+    if (!device) device = of_outputs_[i].device();
   }
   if (!nonzero) return {};
 
-  const OriginScope named({.function = entry.origin, .derivative = true});
+  const OriginScope named({.function = entry.origin, .derivative = true, .device = device});
   const Step step({.def = *entry.def,
                    .attrs = Attrs({tape_.attrs_.data() + entry.first_attr, static_cast<size_t>(entry.num_attrs)}),
                    .inputs = inputs,
@@ -134,7 +145,7 @@ Tensor BackwardPass::Collect(absl::Span<const Tensor> sources, Unconnected uncon
     if (!gradient.defined() && unconnected == Unconnected::kError) {
       return call.Refuse("source ", i, ", ", sources[i], ", has no effect on the result");
     }
-    gradients[i] = gradient.defined() ? gradient : Zeros(sources[i].shape(), sources[i].dtype());
+    gradients[i] = gradient.defined() ? gradient : ZerosLike(sources[i]);
     call.Require(gradients[i]);
   }
   return call.error();

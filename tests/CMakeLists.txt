@@ -1,31 +1,52 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-function(spool_test_program name)
-  add_executable(${name} ${ARGN})
+function(spool_test_settings name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE spool::spool)
+  target_link_libraries(${name} PUBLIC spool::spool GTest::gtest)
   target_compile_options(${name} PRIVATE -O0) # Tests spend far longer being compiled than being run.
   spool_warnings(${name})
 endfunction()
 
+function(spool_test_program name)
+  add_executable(${name} ${ARGN})
+  spool_test_settings(${name})
+endfunction()
+
+function(spool_test_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  spool_test_settings(${name})
+  spool_group_by_folder(${name})
+endfunction()
+
+# These run on every device.
+spool_test_objects(spool_shared_test_objects expect.cc gradients/op_table.cc gradients/op_table_test.cc)
+target_precompile_headers(spool_shared_test_objects PRIVATE expect.h)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/tests/(api/.*|reference/.*|allocation_test.cc)$")
+list(FILTER sources EXCLUDE REGEX
+  "/tests/((api|backends/cuda|emulator|reference)/.*|gradients/op_table.*|allocation_test.cc|expect.cc)$")
 spool_test_program(spool_tests ${sources})
 spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(spool_tests PRIVATE
+target_link_libraries(spool_tests PRIVATE spool_shared_test_objects
   Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
-spool_test_program(spool_cases reference/catalogue.cc reference/spool_cases.cc)
-target_link_libraries(spool_cases PRIVATE absl::str_format nlohmann_json::nlohmann_json)
+spool_test_objects(spool_case_objects reference/cases.cc reference/catalogue.cc)
+target_link_libraries(spool_case_objects PUBLIC absl::str_format nlohmann_json::nlohmann_json)
+spool_test_program(spool_cases reference/main.cc)
+target_link_libraries(spool_cases PRIVATE spool_case_objects $<TARGET_NAME_IF_EXISTS:spool::cuda>)
 file(GLOB case_files CONFIGURE_DEPENDS reference/*.jsonl)
 foreach(file IN LISTS case_files)
   get_filename_component(name ${file} NAME_WE)
   add_test(NAME cases/${name} COMMAND spool_cases ${file})
 endforeach()
+
+if(TARGET spool::cuda)
+  include(cuda.cmake)
+endif()
 
 # It replaces malloc, and so is a program of its own. Sanitizers replace malloc too, and turn the pools off.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

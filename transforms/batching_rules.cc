@@ -119,7 +119,8 @@ constexpr auto kRules = [] {
   using namespace ops;  // NOLINT(google-build-using-namespace): the table is easier to read without the prefix.
   std::array<BatchRule, kNumBuiltInOps> table = {};
   // clang-format off
-  for (const int id : {kCastId, kStopGradientId, kCheckDivisorId, kReshapeId, kPermuteId, kSliceId, kUnsliceId, kConcatId,
+  for (const int id : {kCastId, kToDeviceId, kStopGradientId, kCheckDivisorId,
+                       kReshapeId, kPermuteId, kSliceId, kUnsliceId, kConcatId,
                        kSumId, kMeanId, kMaxId, kMinId, kArgMaxId, kArgMinId, kArgSortId,
                        kCumSumId, kCumProdId, kLogCumSumExpId, kRecurrenceId, kScatterId, kScatterAddId,
                        kCholeskyId, kEighId, kQrId, kSvdId,

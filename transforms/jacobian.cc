@@ -1,3 +1,4 @@
+#include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
@@ -17,8 +18,9 @@ class Basis {
   Basis(const char* function, absl::Span<const Tensor> tensors) {
     const PublicCall call(function);
     for (const Tensor& tensor : tensors) starts_.push_back(starts_.back() + tensor.size());
-    const Tensor examples = Unsqueeze(Arange(size()), 1);
     for (size_t i = 0; i < tensors.size(); ++i) {
+      const Beside placed(tensors[i]);
+      const Tensor examples = Unsqueeze(Arange(size()), 1);
       const Tensor ones = Cast(examples == Arange(tensors[i].size()) + starts_[i], tensors[i].dtype());
       vectors_.push_back(Reshape(ones, Shape(size()).Then(tensors[i].shape())));
     }

@@ -44,7 +44,7 @@ ValueAndTangent<TensorList, TensorList> FlatJvp(const char* function, FlatFuncti
     if (const auto* dual = TrackedBy<DualHandle>(context.trace(), value)) {
       result.tangent.push_back(dual->tangent());
       value = dual->value();
-    } else if (isa<WrapperHandle>(value.handle()) && !value.ok()) {
+    } else if (isa<WrapperHandle>(value.handle()) && !IsPending(value) && !value.ok()) {
       result.tangent.push_back(call.Fail(value.status()));
     } else {
       result.tangent.push_back(failure.defined() ? failure : ZerosLike(value));

@@ -88,7 +88,7 @@ class VmapOperation final : public DecoratorOperation {
   // False if the op is to be decomposed instead.
   bool RunBatch(const BatchedOp& batch, bool batched, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs) {
     const ContextScope in_parent(owner().parent());
-    const OriginScope named(origin());
+    const OriginScope named({origin().function, origin().derivative, device()});
     if (!batched && def().op_class == OpClass::kRandom) {
       OpCall draw(def());
       for (int i = 0; i < num_inputs(); ++i) draw.Add(input(i));

@@ -1,9 +1,8 @@
 // CpuContext: runs ops on the host's cores.
 #pragma once
 
-#include <spool/abstract/context.h>
-#include <spool/backends/cpu/memory_stats.h>
 #include <spool/backends/cpu/thread_pool.h>
+#include <spool/backends/device_context.h>
 
 #include <memory>
 #include <string_view>
@@ -11,7 +10,6 @@
 namespace spool {
 namespace internal {
 class CpuDevice;
-class FunctionLibrary;
 }  // namespace internal
 
 struct CpuOptions {
@@ -22,10 +20,10 @@ struct CpuOptions {
   ThreadPool* pool = nullptr;
 };
 
-// Several threads may use one context at once. Its tensors may outlive it, and other CPU contexts accept them.
-class CpuContext final : public AbstractContext {
+// Its tensors may outlive it, and other CPU contexts accept them.
+class CpuContext final : public DeviceContext {
  public:
-  static constexpr Kind kKind{"CpuContext"};
+  static constexpr Kind kKind{"CpuContext", &DeviceContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
   explicit CpuContext(const CpuOptions& options = {});
@@ -35,25 +33,15 @@ class CpuContext final : public AbstractContext {
   // The instruction set that the kernels use on this machine, such as "AVX2".
   std::string_view instruction_set() const;
 
-  MemoryStats memory() const;
-  // Starts the peak again from the bytes that are live now.
-  void ResetPeakMemory();
-  // Returns the cached blocks to the system.
-  void ReleaseCachedMemory();
-
   // For compiled graphs, which call the kernels themselves.
-  const internal::CpuDevice& device() const { return *device_; }
+  const internal::CpuDevice& cpu() const { return *cpu_; }
 
   OperationPtr CreateOperation() override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
-  absl::Status RegisterFunction(FunctionPtr function) override;
-  absl::Status RemoveFunction(std::string_view name) override;
-  FunctionPtr FindFunction(std::string_view name) const override;
-  const OpDef* FindOp(std::string_view name) const override;
+  absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;
 
  private:
-  std::unique_ptr<internal::CpuDevice> device_;
-  std::unique_ptr<internal::FunctionLibrary> functions_;
+  std::unique_ptr<internal::CpuDevice> cpu_;
 };
 
 }  // namespace spool

@@ -8,8 +8,8 @@
 
 namespace spool::internal {
 
-CpuDevice::CpuDevice(int threads, ThreadPool* pool)
-    : allocator_(CpuAllocator::Create()),
+CpuDevice::CpuDevice(Allocator& allocator, int threads, ThreadPool* pool)
+    : allocator_(allocator),
       own_pool_(pool != nullptr ? nullptr : std::make_unique<WorkerPool>(threads > 0 ? threads : DefaultThreadCount())),
       pool_(pool != nullptr ? pool : own_pool_.get()),
       threads_(std::max(pool_->size(), 1)),
@@ -51,11 +51,6 @@ void CpuDevice::SpreadOverThreads(int tasks, int64_t count, absl::FunctionRef<vo
     body(task, boundary(task), boundary(task + 1));
     std::fesetenv(&own_mode);
   });
-}
-
-absl::Status OutOfMemory(const TensorSpec& wanted) {
-  return absl::ResourceExhaustedError(
-      Text("out of memory for ", wanted, " (", wanted.shape.Product() * SizeOf(wanted.dtype), " bytes)"));
 }
 
 }  // namespace spool::internal

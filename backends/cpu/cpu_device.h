@@ -2,10 +2,11 @@
 #pragma once
 
 #include <spool/abstract/operation.h>
-#include <spool/backends/cpu/allocator.h>
+#include <spool/backends/allocator.h>
 #include <spool/backends/cpu/cpu_handle.h>
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/thread_pool.h>
+#include <spool/backends/device_context.h>
 
 #include <absl/functional/function_ref.h>
 
@@ -17,9 +18,9 @@ namespace spool::internal {
 class CpuDevice {
  public:
   // Uses `pool` if there is one, and otherwise its own, of `threads`.
-  CpuDevice(int threads, ThreadPool* pool);
+  CpuDevice(Allocator& allocator, int threads, ThreadPool* pool);
 
-  CpuAllocator& allocator() const { return *allocator_; }
+  Allocator& allocator() const { return allocator_; }
   const SimdKernels& simd() const { return simd_; }
   int threads() const { return threads_; }
 
@@ -28,7 +29,7 @@ class CpuDevice {
   Tensor Allocate(const TensorSpec& spec) const {
     const int64_t bytes = spec.shape.Product() * SizeOf(spec.dtype);
     if (bytes <= CpuHandle::kInlineBytes) return MakeTensor<CpuHandle>(spec);
-    Buffer buffer = allocator_->Allocate(bytes);
+    Buffer buffer = allocator_.Allocate(bytes);
     return buffer.data() != nullptr ? MakeTensor<CpuHandle>(spec, std::move(buffer)) : Tensor();
   }
   // A dense copy of `source`, converted to `dtype`.
@@ -64,14 +65,12 @@ class CpuDevice {
 
   void SpreadOverThreads(int tasks, int64_t count, absl::FunctionRef<void(int, int64_t, int64_t)> body) const;
 
-  std::unique_ptr<CpuAllocator, Releaser> allocator_;
+  Allocator& allocator_;
   std::unique_ptr<ThreadPool> own_pool_;
   ThreadPool* pool_;
   int threads_;
   SimdKernels simd_;
 };
-
-absl::Status OutOfMemory(const TensorSpec& wanted);
 
 // Scratch space for each of several tasks, in one block.
 template <class T>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/abstract/strided_handle.h>
-#include <spool/backends/cpu/allocator.h>
+#include <spool/backends/allocator.h>
 
 namespace spool::internal {
 
@@ -14,9 +14,9 @@ class CpuHandle final : public StridedHandle {
   static constexpr int64_t kInlineBytes = 64;
 
   // Keeps up to kInlineBytes of elements in the handle itself.
-  explicit CpuHandle(const TensorSpec& spec) : StridedHandle(kKind, spec, inline_) {}
+  explicit CpuHandle(const TensorSpec& spec) : StridedHandle(kKind, spec, Device::Cpu(), inline_) {}
   CpuHandle(const TensorSpec& spec, Buffer&& buffer)
-      : StridedHandle(kKind, spec, buffer.data()), buffer_(std::move(buffer)) {}
+      : StridedHandle(kKind, spec, Device::Cpu(), buffer.data()), buffer_(std::move(buffer)) {}
   // A view of memory that `owner` keeps alive.
   CpuHandle(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides);
 
@@ -25,7 +25,6 @@ class CpuHandle final : public StridedHandle {
     return dense() && (!owner_.defined() || (isa<CpuHandle>(owner_.handle()) && owner_.handle()->unique()));
   }
 
-  std::string_view device() const override { return "cpu:0"; }
   absl::Status CopyToHost(void* destination) const override;
 
  private:
@@ -33,8 +32,5 @@ class CpuHandle final : public StridedHandle {
   Tensor owner_;
   alignas(64) char inline_[kInlineBytes];
 };
-
-// For a tensor that is known to be in host memory.
-inline const StridedHandle& ArrayOf(const Tensor& tensor) { return *cast<StridedHandle>(tensor.handle()); }
 
 }  // namespace spool::internal

@@ -12,8 +12,6 @@ namespace {
 template <class T>
 using Few = SmallVector<T, 3>;
 
-bool InHostMemory(const AbstractTensorHandle* handle) { return isa<CpuHandle>(handle) || isa<ImmediateHandle>(handle); }
-
 }  // namespace
 
 absl::Status CpuOperation::Execute(absl::Span<Tensor> outputs) {
@@ -45,6 +43,7 @@ bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
 }
 
 absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
+  if (&def() == &ops::kToDevice) return Transfer(*this, outputs);
   const CpuKernel* kernel = FindCpuKernel(def());
   const bool stateful = def().op_class == OpClass::kState && HasStateKernel(*this);
   const bool native = kernel != nullptr || def().view != nullptr || stateful;
@@ -53,24 +52,14 @@ absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
   Few<TensorSpec> specs;
   while (specs.size() < outputs.size()) specs.emplace_back();
   SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
-  absl::Status status = native ? CheckInputsAreHere() : absl::UnimplementedError("the op has no CPU kernel");
+  absl::Status status =
+      native ? CheckInputsAreOn(Device::Cpu(), *this) : absl::UnimplementedError("the op has no CPU kernel");
   if (status.ok()) {
     status = stateful            ? RunStateOp(device_, *this, outputs[0])
              : kernel != nullptr ? RunKernel(*kernel, specs, outputs)
                                  : RunView(specs[0], outputs[0]);
   }
   return status.ok() ? status : Blame(status);
-}
-
-absl::Status CpuOperation::CheckInputsAreHere() const {
-  for (int i = 0; i < num_inputs(); ++i) {
-    const AbstractTensorHandle* handle = input(i).handle();
-    if (InHostMemory(handle)) continue;
-    if (const auto* wrapper = dyn_cast<WrapperHandle>(handle)) return wrapper->StrayError();
-    if (!isa<VariableCell>(handle)) return Invalid(input(i), " is on \"", handle->device(), "\", not on the CPU");
-    if (def().op_class != OpClass::kState) return Invalid("got a variable in place of its value; Read it first");
-  }
-  return absl::OkStatus();
 }
 
 absl::Status CpuOperation::RunView(const TensorSpec& spec, Tensor& output) const {

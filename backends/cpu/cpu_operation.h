@@ -20,7 +20,6 @@ class CpuOperation final : public AbstractOperation {
  private:
   bool TryAlignedElementwise(absl::Span<Tensor> outputs);
   [[gnu::noinline]] absl::Status ExecuteAny(absl::Span<Tensor> outputs);
-  absl::Status CheckInputsAreHere() const;
   absl::Status RunView(const TensorSpec& spec, Tensor& output) const;
   absl::Status RunKernel(const CpuKernel& kernel, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs);
   Tensor AdaptInput(const CpuKernel& kernel, const Tensor& input, const Shape& result) const;

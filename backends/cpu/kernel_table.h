@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/context.h>
+#include <spool/backends/around_axis.h>
 #include <spool/backends/cpu/kernel.h>
 
 namespace spool::internal {
@@ -59,15 +60,5 @@ decltype(auto) WithArithmeticType(DType dtype, Visit visit) {
     default: return WithFloatType(dtype, visit);
   }
 }
-
-// A shape seen as [outer, size, inner], around one of its axes.
-struct AroundAxis {
-  AroundAxis(const Shape& shape, int64_t axis)
-      : outer(shape.First(axis).Product()), size(shape[axis]), inner(shape.From(axis + 1).Product()) {}
-
-  int64_t outer;
-  int64_t size;
-  int64_t inner;
-};
 
 }  // namespace spool::internal

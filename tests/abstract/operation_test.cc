@@ -46,7 +46,7 @@ TEST(CastingTest, FollowsTheKindsOfBuiltInAndUserClasses) {
   EXPECT_TRUE(isa<DecoratorContext>(context));
   EXPECT_EQ(dyn_cast<Logger>(context), &logger);
   EXPECT_EQ(dyn_cast<TapeContext>(context), nullptr);
-  EXPECT_TRUE(isa<CpuContext>(&logger.parent()));
+  EXPECT_TRUE(isa<DeviceContext>(logger.FindDevice("cpu")));
   EXPECT_FALSE(isa<Logger>(static_cast<AbstractContext*>(nullptr)));
 }
 

@@ -20,6 +20,12 @@ Tensor Dominant(const Shape& shape) {
   return Small(shape, 0) + Where(Unsqueeze(Arange(shape[shape.size() - 2]), 1) == columns, 2 + 3 * columns, 0);
 }
 
+// ToDevice itself would run no op.
+Tensor CopyToOwnDevice(const Tensor& x) {
+  const std::string name(x.device().name());
+  return OpCall(ops::kToDevice, x).Set(attr::kDevice, name).Set(attr::kSource, name).Run();
+}
+
 // All the results of an op. They are squared, since some have arbitrary signs.
 template <size_t kCount>
 Tensor Joined(OpCall&& call) {
@@ -79,6 +85,7 @@ std::vector<OpEntry> MakeTable() {
   // clang-format off
   std::vector<OpEntry> table = {
       {&kWhere,       {Real({2, 3}), Real(3, 1), Real({2, 1})}, [](X x) { return Where(x[0] > 0, x[1], x[2]); }},
+      {&kToDevice,    {Real({2, 3})},                [](X x) { return CopyToOwnDevice(x[0]); }},
       {&kCast,        {Real({2, 3}), Below(5, 3)},   [](X x) { return x[0] * Cast(x[1], DType::kF64); }},
       {&kReshape,     {Real({2, 6})},                [](X x) { return Reshape(x[0], {3, 1, 4}); }},
       {&kPermute,     {Real({2, 3, 4})},             [](X x) { return Permute(x[0], {2, 0, 1}); }},

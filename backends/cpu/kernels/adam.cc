@@ -1,44 +1,18 @@
 // Adam's step: one pass over each parameter, in place where nothing else refers to it.
 #include <spool/abstract/message.h>
 #include <spool/abstract/variable_cell.h>
+#include <spool/backends/cell_locks.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/state_ops.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/update.h>
 
-#include <algorithm>
 #include <cmath>
 
 namespace spool::internal {
 namespace {
 
 using In = AdamInputs;
-
-// Holds the locks of all the variables of an op, so that no reader takes a tensor that is being written over.
-class CellLocks {
- public:
-  explicit CellLocks(const AbstractOperation& op) {
-    for (int i = 0; i < op.num_inputs(); ++i) {
-      if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cells_.push_back(cell);
-    }
-    std::sort(cells_.begin(), cells_.end(), [](auto* a, auto* b) { return a->serial() < b->serial(); });
-    distinct_ = std::adjacent_find(cells_.begin(), cells_.end()) == cells_.end();
-    if (!distinct_) cells_.clear();
-    for (const VariableCell* cell : cells_) cell->mutex().lock();
-  }
-  CellLocks(const CellLocks&) = delete;
-  CellLocks& operator=(const CellLocks&) = delete;
-  ~CellLocks() {
-    for (const VariableCell* cell : cells_) cell->mutex().unlock();
-  }
-
-  // If not, nothing is locked.
-  bool distinct() const { return distinct_; }
-
- private:
-  PooledVector<const VariableCell*> cells_;
-  bool distinct_;
-};
 
 // The tensor that is to be the variable's next value, holding its present one.
 Tensor WritableValue(const CpuDevice& device, const Tensor& value) {

@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/refusals.h>
 
 #include <algorithm>
 #include <cstring>
@@ -46,7 +47,7 @@ absl::Status CheckDivisorKernel(const CpuKernelCall& call) {
   const bool has_zero = WithArithmeticType(call.output().dtype(), [&]<class T>(T zero) {
     return std::count(call.in<T>(0), call.in<T>(0) + call.output().size(), zero) > 0;
   });
-  return has_zero ? absl::InvalidArgumentError("integer division by zero") : CastKernel(call);
+  return has_zero ? DivisionByZero() : CastKernel(call);
 }
 
 absl::Status UnsliceKernel(const CpuKernelCall& call) {

@@ -13,13 +13,6 @@ ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
   return op != nullptr ? call.device().simd().Elementwise(*op, call.output().dtype()) : nullptr;
 }
 
-Dims BroadcastStrides(const StridedHandle& array, const Shape& shape) {
-  const Dims own = array.strides();
-  Dims strides = Dims::Filled(shape.size() - own.size(), 0);
-  for (int axis = 0; axis < own.size(); ++axis) strides.push_back(array.shape()[axis] == 1 ? 0 : own[axis]);
-  return strides;
-}
-
 absl::Status ElementwiseKernel(const CpuKernelCall& call) {
   constexpr int kMostInputs = 3;
   const int count = call.num_inputs();

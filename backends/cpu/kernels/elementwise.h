@@ -8,10 +8,6 @@
 
 namespace spool::internal {
 
-inline bool IsBuiltInElementwise(const OpDef& def) {
-  return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;
-}
-
 // Whether a built-in elementwise op is arithmetic: it has one or two inputs, and they and the result share a dtype.
 inline bool KeepsDType(const OpDef& def) {
 #define SPOOL_KEEPS_DTYPE(Name, arity, domain, form) Form::form == Form::kArithmetic,
@@ -22,8 +18,5 @@ inline bool KeepsDType(const OpDef& def) {
 
 // The loop for the unary op that the `activation` of a fused product names. Null if there is none.
 ElementwiseLoop ActivationOf(const CpuKernelCall& call);
-
-// The strides with which `array` reads as a tensor of the larger `shape`.
-Dims BroadcastStrides(const StridedHandle& array, const Shape& shape);
 
 }  // namespace spool::internal

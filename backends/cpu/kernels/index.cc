@@ -4,6 +4,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/refusals.h>
 
 #include <atomic>
 #include <cstring>
@@ -43,8 +44,7 @@ class IndexWalk {
       if (Walk(begin, end, visit) != nullptr) in_range = false;
     });
     if (in_range) return absl::OkStatus();
-    return absl::OutOfRangeError(Text("index ", *Walk(0, indexed_.outer, [](int64_t, int64_t) {}),
-                                      " is out of range for axis ", axis_, " of ", call_.input(0).spec()));
+    return BadIndex(*Walk(0, indexed_.outer, [](int64_t, int64_t) {}), axis_, call_.input(0).spec());
   }
 
  private:

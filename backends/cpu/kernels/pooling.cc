@@ -10,61 +10,6 @@
 namespace spool::internal {
 namespace {
 
-// The part of one window, along one axis, that lies in the input.
-struct Reach {
-  Reach() = default;
-  Reach(const WindowAxis& axis, int64_t position) {
-    const int64_t origin = axis.Source(position, 0);
-    const auto taps_before = [&](int64_t limit) {
-      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0, axis.kernel);
-    };
-    first = origin + taps_before(0) * axis.dilation;
-    count = taps_before(axis.input) - taps_before(0);
-    padded_count = taps_before(axis.input + axis.padding);
-  }
-
-  int64_t first = 0;
-  int64_t count = 0;
-  int64_t padded_count = 0;
-};
-
-// One output position's window. It is the same in every plane.
-class Window {
- public:
-  Window() = default;
-  Window(const Windows& windows, int64_t position) {
-    const auto& [deep, high, wide] = windows.axes;
-    const Reach z(deep, position / wide.output / high.output);
-    const Reach y(high, position / wide.output % high.output);
-    const Reach x(wide, position % wide.output);
-    counts_ = {z.count, y.count, x.count};
-    steps_ = {deep.dilation * high.input * wide.input, high.dilation * wide.input, wide.dilation};
-    padded_size_ = z.padded_count * y.padded_count * x.padded_count;
-    if (size() > 0) first_ = (z.first * high.input + y.first) * wide.input + x.first;
-  }
-
-  int64_t first() const { return first_; }
-  int64_t size() const { return counts_[0] * counts_[1] * counts_[2]; }
-  int64_t padded_size() const { return padded_size_; }
-
-  // Calls `visit` with each offset in the plane, in row-major order.
-  template <class Visit>
-  void ForEach(const Visit& visit) const {
-    for (int64_t z = 0; z < counts_[0]; ++z) {
-      for (int64_t y = 0; y < counts_[1]; ++y) {
-        const int64_t row = first_ + z * steps_[0] + y * steps_[1];
-        for (int64_t x = 0; x < counts_[2]; ++x) visit(row + x * steps_[2]);
-      }
-    }
-  }
-
- private:
-  int64_t first_ = 0;
-  std::array<int64_t, kMaxSpatialAxes> counts_ = {};
-  std::array<int64_t, kMaxSpatialAxes> steps_ = {};
-  int64_t padded_size_ = 0;
-};
-
 // Calls visit(window, offset of its plane in the unpooled tensor, its position in the pooled one). The windows of one
 // plane are visited in order, on one thread.
 template <class Visit>
@@ -79,7 +24,7 @@ void ForEachWindow(const CpuKernelCall& call, const StridedHandle& unpooled, con
                               Window prepared[kWindowsAtOnce];
                               for (int64_t first = 0; first < positions; first += kWindowsAtOnce) {
                                 const int64_t count = std::min(kWindowsAtOnce, positions - first);
-                                for (int64_t i = 0; i < count; ++i) prepared[i] = Window(windows, first + i);
+                                for (int64_t i = 0; i < count; ++i) prepared[i] = Window(windows.axes, first + i);
                                 for (int64_t plane = begin; plane < end; ++plane) {
                                   for (int64_t i = 0; i < count; ++i) {
                                     visit(prepared[i], plane * input_size, plane * positions + first + i);

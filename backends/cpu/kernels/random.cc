@@ -33,15 +33,6 @@ absl::Status Draw(const CpuKernelCall& call, const Shape& shape) {
   return absl::OkStatus();
 }
 
-int SignificantBits(DType dtype) {
-  switch (dtype) {
-    case DType::kBF16: return 8;
-    case DType::kF16: return 11;
-    case DType::kF32: return 24;
-    default: return 53;
-  }
-}
-
 }  // namespace
 
 absl::Status RandomUniformKernel(const CpuKernelCall& call) {

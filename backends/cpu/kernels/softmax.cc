@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/refusals.h>
 
 #include <algorithm>
 
@@ -47,7 +48,7 @@ absl::Status ClassLossKernel(const CpuKernelCall& call) {
   const absl::Span<const int64_t> classes(call.in<int64_t>(1), call.input(1).size());
   for (const int64_t target : classes) {
     if (target == ignored || (target >= 0 && target < count)) continue;
-    return absl::OutOfRangeError(Text("index ", target, " is out of range for ", count, " classes"));
+    return BadClass(target, count);
   }
   const bool backward = call.def().id == ops::kClassLossGradId;
   ForEachRow(call, [&]<class T>(const FloatKernels<T>& simd, int64_t row, int64_t width) {

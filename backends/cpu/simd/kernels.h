@@ -13,10 +13,6 @@
 
 namespace spool::internal {
 
-#define SPOOL_ONE_MORE(...) +1  // NOLINT(bugprone-macro-parentheses)
-inline constexpr int kNumElementwiseOps = 0 SPOOL_ELEMENTWISE_OPS(SPOOL_ONE_MORE);
-#undef SPOOL_ONE_MORE
-
 // Applies an op to `count` adjacent elements of each input. The output may be one of the inputs.
 using ElementwiseLoop = void (*)(int64_t count, void* output, const void* const* inputs);
 

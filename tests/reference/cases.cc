@@ -1,4 +1,5 @@
-// Runs files of cases, as README.md here describes them, through the public API.
+#include "tests/reference/cases.h"
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
@@ -28,7 +29,8 @@ TensorSpec SpecOf(const json& tensor) {
   return {DTypeNamed(tensor.at("dtype")), tensor.at("shape").get<std::vector<int64_t>>()};
 }
 
-Tensor TensorOf(const json& tensor) {
+Tensor TensorOf(const json& tensor, Device device) {
+  const DeviceScope there(device);
   const auto [dtype, shape] = SpecOf(tensor);
   if (IsInteger(dtype)) return Cast(Constant(tensor.at("data").get<std::vector<int64_t>>(), shape), dtype);
   std::vector<double> values;
@@ -36,9 +38,9 @@ Tensor TensorOf(const json& tensor) {
   return Cast(Constant(values, shape), dtype);
 }
 
-Tensors TensorsOf(const json& list) {
+Tensors TensorsOf(const json& list, Device device) {
   Tensors tensors;
-  for (const json& tensor : list) tensors.push_back(TensorOf(tensor));
+  for (const json& tensor : list) tensors.push_back(TensorOf(tensor, device));
   return tensors;
 }
 
@@ -67,17 +69,19 @@ std::map<std::string, Tensors> InEveryWay(const Function& f, const Tensors& inpu
 
 class Case {
  public:
-  explicit Case(const json& fields) : fields_(fields), inputs_(TensorsOf(fields.at("inputs"))) {}
+  Case(const json& fields, Device device)
+      : fields_(fields), device_(device), inputs_(TensorsOf(fields.at("inputs"), device)) {}
 
   // Throws at the first failure.
   void Check() const {
+    const DeviceScope for_want_of_inputs(inputs_.empty() ? device_ : Device());
     const auto value = [&](const Tensors& x) { return Tensors{Evaluate(fields_.at("expr"), x)}; };
     if (fields_.value("error", false)) return ExpectError(value);
     if (!fields_.contains("value") && !fields_.contains("grads") && !fields_.contains("jvp") &&
         !fields_.contains("hvp")) {
       Fail("the case expects nothing");
     }
-    const auto tangents = [&] { return TensorsOf(fields_.at("tangents")); };
+    const auto tangents = [&] { return TensorsOf(fields_.at("tangents"), device_); };
     Expect("value", "value", value);
     Expect("grads", "grads", [&](const Tensors& x) { return Gradient(x)(Floating(x)); });
     Expect("jvp", "jvp", [&](const Tensors& x) { return Tensors{Jvp(Value(x), Floating(x), tangents()).tangent}; });
@@ -104,7 +108,7 @@ class Case {
   }
   Function Gradient(const Tensors& inputs) const {
     return [this, inputs](const Tensors& at) {
-      return Vjp(Value(inputs), at).pullback(TensorOf(fields_.at("cotangent")));
+      return Vjp(Value(inputs), at).pullback(TensorOf(fields_.at("cotangent"), device_));
     };
   }
 
@@ -130,6 +134,7 @@ class Case {
   void Compare(const std::string& where, const Tensor& got, const json& want) const {
     if (!got.ok()) Fail(where, got.status().message());
     if (got.spec() != SpecOf(want)) Fail(where, "got ", ToString(got.spec()), ", not ", ToString(SpecOf(want)));
+    if (got.device() && got.device() != device_) Fail(where, "it is on ", std::string(got.device().name()));
     const json& data = want.at("data");
     if (std::ssize(data) != got.size())
       Fail(where, "the case has ", data.size(), " entries for ", ToString(got.spec()));
@@ -150,6 +155,7 @@ class Case {
   }
 
   const json& fields_;
+  Device device_;
   Tensors inputs_;
 };
 
@@ -161,7 +167,9 @@ json Parse(const std::string& line) {
       absl::StrReplaceAll(line, {{"-Infinity", R"("-inf")"}, {"Infinity", R"("inf")"}, {"NaN", R"("nan")"}}));
 }
 
-int Run(const std::vector<std::string>& paths) {
+}  // namespace
+
+int RunCases(const std::vector<std::string>& paths, Device device) {
   int passed = 0;
   int failed = 0;
   for (const std::string& path : paths) {
@@ -173,7 +181,7 @@ int Run(const std::vector<std::string>& paths) {
       try {
         const json fields = Parse(line);
         if (fields.contains("name")) place += fields["name"].dump() + ": ";
-        Case(fields).Check();
+        Case(fields, device).Check();
         ++passed;
       } catch (const std::exception& failure) {
         std::cout << place << failure.what() << std::endl;
@@ -189,11 +197,4 @@ int Run(const std::vector<std::string>& paths) {
   return failed == 0 ? 0 : 1;
 }
 
-}  // namespace
 }  // namespace spool
-
-int main(int argc, char** argv) {
-  if (argc > 1) return spool::Run({argv + 1, argv + argc});
-  std::cerr << "Usage: spool_cases FILE...\n";
-  return 2;
-}

@@ -1,26 +1,11 @@
-#include <spool/backends/cpu/allocator.h>
-
-#include <absl/base/config.h>
+#include <spool/backends/allocator.h>
 
 #include <algorithm>
 #include <bit>
-#include <memory>
-#include <new>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 namespace spool::internal {
 namespace {
 
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-constexpr bool kCaches = false;
-#else
-constexpr bool kCaches = true;
-#endif
-
-constexpr std::align_val_t kAlignment{64};
 constexpr int64_t kSmallestBlock = 128;
 constexpr int64_t kLargestBlock = int64_t{1} << 60;
 // A cache this small is always kept.
@@ -33,31 +18,24 @@ int ClassOf(int64_t bytes) {
   return shift * 8 + static_cast<int>((last >> shift) & 7);
 }
 
-// With small pages, streaming through a large tensor spends much of its time on address translation.
-void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] int64_t bytes) {
-#ifdef __linux__
-  constexpr size_t kHugePage = 2 << 20;
-  auto room = static_cast<size_t>(bytes);
-  if (std::align(kHugePage, kHugePage, block, room) != nullptr)
-    madvise(block, room / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
-}
-
 int64_t BytesIn(int size_class) { return int64_t{9 + size_class % 8} << (size_class / 8); }
 
 }  // namespace
 
-Buffer CpuAllocator::Allocate(int64_t bytes) {
+Buffer Allocator::Allocate(int64_t bytes) {
   if (bytes > kLargestBlock) return {};
   const int size_class = ClassOf(bytes);
   const int64_t rounded = BytesIn(size_class);
   const std::lock_guard lock(mutex_);
-  void* block = cache_[size_class];
-  if (block != nullptr) {
-    cache_[size_class] = cache_[size_class]->next;
+  if (rounded > limit_ - stats_.live_bytes) return {};
+  SizeClass& size = classes_[size_class];
+  void* block = nullptr;
+  if (!size.free.empty()) {
+    block = size.free.back();
+    size.free.pop_back();
     stats_.cached_bytes -= rounded;
   } else {
-    block = AllocateFresh(kCaches ? rounded : bytes);
+    block = AllocateFresh(size, rounded, caches_ ? rounded : bytes);
     if (block == nullptr) return {};
   }
   stats_.live_bytes += rounded;
@@ -66,40 +44,45 @@ Buffer CpuAllocator::Allocate(int64_t bytes) {
   return {block, size_class, this};
 }
 
-void* CpuAllocator::AllocateFresh(int64_t bytes) {
+void* Allocator::AllocateFresh(SizeClass& size, int64_t rounded, int64_t bytes) {
+  if (size.free.capacity() == size.blocks) size.free.reserve(2 * size.blocks + 8);
   // Shapes that keep changing would otherwise leave blocks behind in every class.
-  if (stats_.cached_bytes > std::max(2 * high_water_, kModestCache)) DropCache();
-  void* block = ::operator new(bytes, kAlignment, std::nothrow);
-  if (block == nullptr) {
+  const int64_t most_cached = std::max(2 * high_water_, kModestCache);
+  if (stats_.cached_bytes > std::min(most_cached, limit_ - stats_.live_bytes - rounded)) DropCache();
+  void* block = source_->Obtain(bytes);
+  if (block == nullptr && stats_.cached_bytes > 0) {
     DropCache();
-    block = ::operator new(bytes, kAlignment, std::nothrow);
+    block = source_->Obtain(bytes);
   }
-  if (block != nullptr) PreferHugePages(block, bytes);
+  if (block != nullptr) ++size.blocks;
   return block;
 }
 
-void CpuAllocator::Free(void* block, int size_class) {
+void Allocator::Free(void* block, int size_class) {
   std::unique_lock lock(mutex_);
   stats_.live_bytes -= BytesIn(size_class);
-  if (kCaches && !released_) {
-    cache_[size_class] = new (block) FreeBlock{cache_[size_class]};
+  if (caches_ && !released_) {
+    classes_[size_class].free.push_back(block);
     stats_.cached_bytes += BytesIn(size_class);
     return;
   }
+  --classes_[size_class].blocks;
+  source_->Return(block);
   const bool last = released_ && stats_.live_bytes == 0;
   lock.unlock();
-  ::operator delete(block, kAlignment);
   if (last) delete this;
 }
 
-void CpuAllocator::DropCache() {
-  for (FreeBlock*& head : cache_) {
-    while (head != nullptr) ::operator delete(std::exchange(head, head->next), kAlignment);
+void Allocator::DropCache() {
+  for (SizeClass& size : classes_) {
+    for (void* block : size.free) source_->Return(block);
+    size.blocks -= size.free.size();
+    size.free.clear();
   }
   stats_.cached_bytes = 0;
 }
 
-void CpuAllocator::Release() {
+void Allocator::Release() {
   std::unique_lock lock(mutex_);
   released_ = true;
   DropCache();
@@ -108,19 +91,25 @@ void CpuAllocator::Release() {
   if (unused) delete this;
 }
 
-MemoryStats CpuAllocator::stats() const {
+MemoryStats Allocator::stats() const {
   const std::lock_guard lock(mutex_);
   return stats_;
 }
 
-void CpuAllocator::ResetPeak() {
+void Allocator::ResetPeak() {
   const std::lock_guard lock(mutex_);
   stats_.peak_bytes = stats_.live_bytes;
 }
 
-void CpuAllocator::ReleaseCache() {
+void Allocator::ReleaseCache() {
   const std::lock_guard lock(mutex_);
   DropCache();
+}
+
+void Allocator::SetLimit(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = std::max<int64_t>(bytes, 0);
+  if (stats_.cached_bytes > limit_ - stats_.live_bytes) DropCache();
 }
 
 }  // namespace spool::internal

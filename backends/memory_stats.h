@@ -5,8 +5,8 @@
 
 namespace spool {
 
-// Counts the blocks that hold tensors' elements and kernels' scratch space, at their rounded-up sizes. Tensors of up
-// to 64 bytes live inside their handles and are not counted.
+// Counts the blocks that hold tensors' elements and kernels' scratch space, at their rounded-up sizes. CPU tensors of
+// up to 64 bytes live inside their handles and are not counted.
 struct MemoryStats {
   int64_t live_bytes = 0;
   // The most that were live at once.

@@ -1,0 +1,104 @@
+#include <spool/abstract/message.h>
+#include <spool/backends/cuda/cuda_context.h>
+#include <spool/backends/cuda/cuda_operation.h>
+#include <spool/backends/cuda/fuser.h>
+#include <spool/backends/cuda/job.h>
+#include <spool/backends/cuda/recording.h>
+
+#include <map>
+#include <mutex>
+
+namespace spool {
+
+absl::StatusOr<int> CudaContext::Count() {
+  // A failure leaves it unwritten.
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaSuccess && count > 0) return count;
+  if (error == cudaErrorInsufficientDriver) {
+    return absl::UnavailableError(
+        internal::Text("there is no NVIDIA driver, or it is too old for CUDA ", CUDART_VERSION / 1000));
+  }
+  if (error == cudaSuccess || error == cudaErrorNoDevice) return absl::UnavailableError("there is no NVIDIA GPU");
+  return absl::UnavailableError(internal::Text("CUDA cannot start: ", cudaGetErrorString(error)));
+}
+
+absl::StatusOr<CudaContext*> CudaContext::Open(int ordinal) {
+  const absl::StatusOr<int> count = Count();
+  if (!count.ok()) return internal::Prefixed("CudaContext::Open", count.status());
+  if (ordinal < 0 || ordinal >= *count) {
+    return absl::NotFoundError(internal::Text("CudaContext::Open: there is no GPU ", ordinal, " among ", *count));
+  }
+  static constinit std::mutex mutex;
+  static auto* const contexts = new std::map<int, CudaContext*>;
+  const std::lock_guard lock(mutex);
+  CudaContext*& context = (*contexts)[ordinal];
+  if (context == nullptr) context = new CudaContext(std::make_unique<cuda::Gpu>(ordinal));
+  return context;
+}
+
+CudaContext::CudaContext(std::unique_ptr<cuda::Gpu> gpu)
+    : DeviceContext(kKind, gpu->device(), gpu->NewMemorySource()),
+      gpu_(std::move(gpu)),
+      fuser_(std::make_unique<cuda::Fuser>(*gpu_)) {
+  gpu_->set_allocator(allocator());
+}
+
+CudaContext::~CudaContext() = default;
+
+void CudaContext::AllowTf32(bool allow) {
+  const cuda::Gpu::Lock lock(*gpu_);
+  gpu_->blas().AllowTf32(allow);
+}
+
+absl::Status CudaContext::fusion_status() const {
+  const cuda::Gpu::Lock lock(*gpu_);
+  return fuser_->status();
+}
+
+OperationPtr CudaContext::CreateOperation() { return OperationPtr(new cuda::CudaOperation(this, *gpu_)); }
+
+absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
+  SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
+  cuda::Job job(*gpu_);
+  Tensor copy = job.Allocate(spec);
+  SPOOL_RETURN_IF_ERROR(job.status());
+  SPOOL_RETURN_IF_ERROR(gpu_->Upload(internal::ArrayOf(copy).data(), elements, copy.size() * SizeOf(spec.dtype)));
+  return copy;
+}
+
+absl::StatusOr<Tensor> CudaContext::CopyFromDevice(const AbstractTensorHandle& source) {
+  const auto* array = dyn_cast<StridedHandle>(&source);
+  if (array != nullptr && array->dense() && source.device() == Device::Cpu()) {
+    return CopyFromHost(source.spec(), array->data());
+  }
+  const std::unique_ptr<char[]> staged(new (std::nothrow) char[source.size() * SizeOf(source.dtype())]);
+  if (staged == nullptr) return internal::OutOfMemory(source.spec());
+  SPOOL_RETURN_IF_ERROR(source.CopyToHost(staged.get()));
+  return CopyFromHost(source.spec(), staged.get());
+}
+
+void CudaContext::ReleaseCachedMemory() {
+  DeviceContext::ReleaseCachedMemory();
+  const cuda::Gpu::Lock lock(*gpu_);
+  gpu_->FreeRetired();
+}
+
+void CudaContext::SetMemoryLimit(int64_t bytes) {
+  DeviceContext::SetMemoryLimit(bytes);
+  const cuda::Gpu::Lock lock(*gpu_);
+  gpu_->FreeRetired();
+}
+
+absl::Status CudaContext::Wait() {
+  const cuda::Gpu::Lock lock(*gpu_);
+  return gpu_->Wait();
+}
+
+FunctionPtr CudaContext::Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) {
+  return fuser_->Fuse(chain, std::move(op_by_op));
+}
+
+FunctionPtr CudaContext::Record(FunctionPtr function) { return cuda::Recorded(*gpu_, std::move(function)); }
+
+}  // namespace spool

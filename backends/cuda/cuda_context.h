@@ -1,0 +1,48 @@
+// CudaContext: runs ops on one NVIDIA GPU. Link spool::cuda to use it.
+#pragma once
+
+#include <spool/backends/device_context.h>
+
+#include <memory>
+
+namespace spool {
+namespace cuda {
+class Fuser;
+class Gpu;
+}  // namespace cuda
+
+// An op is queued on the context's stream, and returns before it has run. Reading a value waits for it.
+class CudaContext final : public DeviceContext {
+ public:
+  static constexpr Kind kKind{"CudaContext", &DeviceContext::kKind};
+  static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
+
+  // How many GPUs there are. If there is none, or no driver, the error says so.
+  static absl::StatusOr<int> Count();
+  // The one context of a GPU, which lasts as long as the process. It takes nothing on that GPU until its first op.
+  static absl::StatusOr<CudaContext*> Open(int ordinal = 0);
+
+  // Lets f32 matrix products round their operands to TF32, for tensor cores. A recorded step keeps its setting.
+  void AllowTf32(bool allow);
+  // An error if compiled functions have had to run their chains op by op, as they do without NVRTC.
+  absl::Status fusion_status() const;
+
+  OperationPtr CreateOperation() override;
+  absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
+  absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;
+  void ReleaseCachedMemory() override;
+  void SetMemoryLimit(int64_t bytes) override;
+  absl::Status Wait() override;
+  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) override;
+  FunctionPtr Record(FunctionPtr function) override;
+  void Release() override {}
+
+ private:
+  explicit CudaContext(std::unique_ptr<cuda::Gpu> gpu);
+  ~CudaContext() override;
+
+  std::unique_ptr<cuda::Gpu> gpu_;
+  std::unique_ptr<cuda::Fuser> fuser_;
+};
+
+}  // namespace spool

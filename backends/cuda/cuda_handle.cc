@@ -1,0 +1,35 @@
+#include <spool/backends/cuda/cuda_handle.h>
+#include <spool/backends/cuda/job.h>
+
+namespace spool::cuda {
+
+CudaHandle::CudaHandle(Gpu& gpu, const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides)
+    : StridedHandle(kKind, spec, gpu.device(), data, strides), gpu_(gpu) {
+  // Views never chain, so freeing one does not recurse.
+  const Tensor& further = cast<CudaHandle>(owner.handle())->owner_;
+  owner_ = further.defined() ? further : owner;
+}
+
+absl::Status CudaHandle::status() const {
+  if (!doubts_) return absl::OkStatus();
+  const Gpu::Lock lock(gpu_);
+  const absl::Status waited = doubts_.round->settled ? absl::OkStatus() : gpu_.Wait();
+  const Tensor error = doubts_.Error();
+  return error.defined() ? error.status() : waited;
+}
+
+bool CudaHandle::pending() const {
+  if (!doubts_) return false;
+  const Gpu::Lock lock(gpu_);
+  return !doubts_.round->settled || doubts_.Error().defined();
+}
+
+absl::Status CudaHandle::CopyToHost(void* destination) const {
+  SPOOL_RETURN_IF_ERROR(status());
+  Job job(gpu_);
+  const Array elements = job.Dense(Array(*this));
+  SPOOL_RETURN_IF_ERROR(job.status());
+  return gpu_.Download(destination, elements.data, elements.bytes());
+}
+
+}  // namespace spool::cuda

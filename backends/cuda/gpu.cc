@@ -1,0 +1,87 @@
+#include <spool/backends/cuda/gpu.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+namespace spool::cuda {
+
+Gpu::Lock::Lock(Gpu& gpu) : gpu_(gpu), held_(gpu.mutex_), outer_(gpu.ordinal_) {
+  cudaGetDevice(&outer_);
+  // Choosing a GPU takes memory on it, so one that has run nothing is left for Start to choose.
+  if (gpu.stream_ != nullptr && outer_ != gpu.ordinal_) cudaSetDevice(gpu.ordinal_);
+}
+
+Gpu::Lock::~Lock() {
+  if (gpu_.stream_ != nullptr && outer_ != gpu_.ordinal_) cudaSetDevice(outer_);
+}
+
+class Gpu::Memory final : public internal::MemorySource {
+ public:
+  explicit Memory(Gpu& gpu) : gpu_(gpu) {}
+
+  // Blocks are only ever asked for under the lock.
+  void* Obtain(int64_t bytes) override {
+    gpu_.FreeRetired();
+    void* block = nullptr;
+    return SPOOL_CUDA(cudaMalloc, &block, std::max<int64_t>(bytes, 1)).ok() ? block : nullptr;
+  }
+
+  void Return(void* block) override {
+    const std::lock_guard lock(gpu_.retiring_);
+    gpu_.retired_.push_back(block);
+  }
+
+  // Without the cache, a memory checker sees the true bounds of each tensor.
+  bool wants_caching() const override {
+    const char* setting = std::getenv("SPOOL_CUDA_CACHE");  // NOLINT(concurrency-mt-unsafe)
+    return setting == nullptr || std::string_view(setting) != "0";
+  }
+
+ private:
+  Gpu& gpu_;
+};
+
+std::unique_ptr<internal::MemorySource> Gpu::NewMemorySource() { return std::make_unique<Memory>(*this); }
+
+void Gpu::FreeRetired() {
+  if (capture_ != nullptr) return;
+  const std::lock_guard lock(retiring_);
+  if (retired_.empty()) return;
+  // If the device has failed, the next op says so.
+  SPOOL_CUDA(cudaStreamSynchronize, stream_).IgnoreError();
+  for (void* block : retired_) SPOOL_CUDA(cudaFree, block).IgnoreError();
+  retired_.clear();
+}
+
+absl::Status Gpu::Start() {
+  if (started_) return absl::OkStatus();
+  SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaSetDevice, ordinal_));
+  if (stream_ == nullptr) SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking));
+  SPOOL_RETURN_IF_ERROR(staging_.Start(stream_));
+  SPOOL_RETURN_IF_ERROR(checks_.Start(stream_));
+  started_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Gpu::VisitHost() {
+  ++host_visits_;
+  return capture_ == nullptr ? absl::OkStatus() : absl::FailedPreconditionError("a recorded step cannot use the host");
+}
+
+absl::Status Gpu::Upload(void* to, const void* from, int64_t bytes) {
+  SPOOL_RETURN_IF_ERROR(VisitHost());
+  return staging_.Upload(to, from, bytes);
+}
+
+absl::Status Gpu::Download(void* to, const void* from, int64_t bytes) {
+  SPOOL_RETURN_IF_ERROR(VisitHost());
+  return staging_.Download(to, from, bytes);
+}
+
+absl::Status Gpu::Wait() {
+  SPOOL_RETURN_IF_ERROR(VisitHost());
+  return started_ ? checks_.Settle(staging_) : absl::OkStatus();
+}
+
+}  // namespace spool::cuda

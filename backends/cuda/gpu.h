@@ -1,0 +1,94 @@
+// Gpu: the stream and the memory of one GPU, and the lock under which they are used.
+#pragma once
+
+#include <spool/abstract/device.h>
+#include <spool/backends/allocator.h>
+#include <spool/backends/cuda/blas.h>
+#include <spool/backends/cuda/checks.h>
+#include <spool/backends/cuda/runtime_status.h>
+#include <spool/backends/cuda/staging.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace spool::cuda {
+
+// While there is one, work goes into a CUDA graph, and does not run.
+struct Capture {
+  // For blocks that stay the graph's own.
+  internal::Allocator* pool;
+  // All the graph's kernels report here.
+  Fault* fault;
+  std::vector<Site> sites = {};
+};
+
+// Everything but device() and NewMemorySource needs the lock.
+class Gpu {
+ public:
+  // It can be taken again by the thread that has it. It also makes this GPU that thread's current one for a while.
+  class Lock {
+   public:
+    explicit Lock(Gpu& gpu);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+
+   private:
+    Gpu& gpu_;
+    std::lock_guard<std::recursive_mutex> held_;
+    int outer_;
+  };
+
+  explicit Gpu(int ordinal) : ordinal_(ordinal), device_(internal::Text("cuda:", ordinal)) {}
+
+  int ordinal() const { return ordinal_; }
+  Device device() const { return device_; }
+  std::unique_ptr<internal::MemorySource> NewMemorySource();
+  void set_allocator(internal::Allocator& allocator) { allocator_ = &allocator; }
+
+  // Creates what the first op needs. After a failure it can be tried again.
+  absl::Status Start();
+
+  cudaStream_t stream() const { return stream_; }
+  internal::Allocator& allocator() const { return *allocator_; }
+  Blas& blas() { return blas_; }
+  Checks& checks() { return checks_; }
+
+  // The first returns once it has taken the bytes, and the second once it has written them.
+  absl::Status Upload(void* to, const void* from, int64_t bytes);
+  absl::Status Download(void* to, const void* from, int64_t bytes);
+  // Waits for all the work so far, and settles its checks.
+  absl::Status Wait();
+  // How often those three were called. A CUDA graph cannot replay what they do.
+  int64_t host_visits() const { return host_visits_; }
+
+  Capture* capture() const { return capture_; }
+  void set_capture(Capture* capture) { capture_ = capture; }
+
+  // Gives the driver the blocks that the allocator has let go of.
+  void FreeRetired();
+
+ private:
+  class Memory;
+
+  absl::Status VisitHost();
+
+  int ordinal_;
+  Device device_;
+  std::recursive_mutex mutex_;
+  cudaStream_t stream_ = nullptr;
+  bool started_ = false;
+  internal::Allocator* allocator_ = nullptr;
+  Blas blas_;
+  Checks checks_;
+  Staging staging_;
+  Capture* capture_ = nullptr;
+  int64_t host_visits_ = 0;
+
+  // A block can be let go of on any thread, and while queued work still uses it.
+  std::mutex retiring_;
+  std::vector<void*> retired_;
+};
+
+}  // namespace spool::cuda

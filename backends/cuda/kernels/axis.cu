@@ -1,0 +1,128 @@
+#include <spool/backends/cuda/kernels/axis.h>
+#include <spool/backends/cuda/kernels/device.cuh>
+
+namespace spool::cuda {
+namespace {
+
+template <class T>
+SPOOL_DEVICE bool IsNan(T x) {
+  return !(x == x);
+}
+
+template <class T>
+struct Folded {
+  T value;
+  // Negative before the first entry.
+  int64_t place;
+
+  SPOOL_DEVICE void Add(FoldOp op, const Folded& other) {
+    if (op == FoldOp::kSum) {
+      value = value + other.value;
+    } else if (other.place >= 0 && (place < 0 || other.Beats(op, *this))) {
+      *this = other;
+    }
+  }
+
+  SPOOL_DEVICE bool Beats(FoldOp op, const Folded& other) const {
+    if (value == other.value || (IsNan(value) && IsNan(other.value))) return place < other.place;
+    return IsNan(value) || (op == FoldOp::kMax ? other.value < value : value < other.value);
+  }
+};
+
+template <class T>
+SPOOL_KERNEL Fold(const FoldParams __grid_constant__ p) {
+  const Lines results = p.lines.Resized(p.runs);
+  const int64_t count = results.count * p.runs;
+  // A warp stays whole for its shuffles.
+  SPOOL_FOR_EACH_THREAD(thread, (count * p.lanes + kWarp - 1) / kWarp * kWarp) {
+    const int64_t result = thread / p.lanes;
+    const int64_t line = result / (p.runs * results.inner) * results.inner + result % results.inner;
+    const int64_t first = result / results.inner % p.runs * p.run;
+    const int64_t end = result < count ? min(first + p.run, p.lines.size) : 0;
+    const int64_t start = p.lines.Position(line, 0);
+    Folded<T> folded{T(0), -1};
+    for (int64_t entry = first + thread % p.lanes; entry < end; entry += p.lanes) {
+      const int64_t position = start + entry * p.lines.inner;
+      folded.Add(p.op, {Load<T>(p.input, position), p.input_places != nullptr ? p.input_places[position] : entry});
+    }
+    for (int bits = 1; bits < p.lanes; bits *= 2) {
+      folded.Add(p.op, {Exchanged(folded.value, bits), p.op != FoldOp::kSum ? Exchanged(folded.place, bits) : 0});
+    }
+    if (result >= count || thread % p.lanes != 0) continue;
+    if constexpr (std::is_floating_point_v<T>) folded.value /= p.divisor;
+    if (p.output.data != nullptr) Store(p.output, result, folded.value);
+    if (p.output_places != nullptr) p.output_places[result] = folded.place;
+  }
+}
+
+template <class T>
+SPOOL_DEVICE T Advanced(const ScanParams& p, T total, int64_t position) {
+  const T x = Load<T>(p.input, position);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (p.op == ScanOp::kLogSumExp) return LogAddExpFunctor::Apply(total, x);
+    if (p.op == ScanOp::kRecurrence) return (total == 0 || x == 0 ? 0 : x * total) + Load<T>(p.addend, position);
+  }
+  return p.op == ScanOp::kSum ? total + x : total * x;
+}
+
+template <class T>
+SPOOL_KERNEL Scan(const ScanParams __grid_constant__ p) {
+  const Lines totals = p.lines.Resized(p.lines.Runs(p.run));
+  SPOOL_FOR_EACH_THREAD(thread, totals.count * totals.size) {
+    const int64_t line = thread % totals.count;
+    const int64_t run = thread / totals.count;
+    T total = T(p.op == ScanOp::kProduct ? 1 : 0);
+    if constexpr (std::is_floating_point_v<T>) total = p.op == ScanOp::kLogSumExp ? -kInfinity<T> : total;
+    if (p.output.data != nullptr && run > 0) total = Load<T>(p.totals, totals.Position(line, run - 1));
+    const int64_t start = p.lines.Position(line, 0);
+    for (int64_t entry = run * p.run; entry < min((run + 1) * p.run, p.lines.size); ++entry) {
+      const int64_t position = start + (p.reverse ? p.lines.size - 1 - entry : entry) * p.lines.inner;
+      total = Advanced(p, total, position);
+      if (p.output.data != nullptr) Store(p.output, position, total);
+    }
+    if (p.output.data == nullptr) Store(p.totals, totals.Position(line, run), total);
+  }
+}
+
+template <class T>
+SPOOL_KERNEL Sort(const SortParams __grid_constant__ p) {
+  const int64_t size = p.lines.size;
+  SPOOL_FOR_EACH_THREAD(thread, p.lines.count * size) {
+    const int64_t line = thread / size;
+    const int64_t slot = thread % size;
+    const int64_t own = p.from != nullptr ? p.from[thread] : slot;
+    const T key = Load<T>(p.keys, p.lines.Position(line, own));
+    // Ties go by position, so the order is total and no two threads find the same place.
+    const auto goes_first = [&](int64_t entry) {
+      const T other = Load<T>(p.keys, p.lines.Position(line, entry));
+      if (other == key || (IsNan(other) && IsNan(key))) return entry < own;
+      return (other < key || IsNan(key)) != p.descending;
+    };
+    int64_t place = slot / p.run * p.run;
+    if (p.from == nullptr) {
+      const int64_t end = min(place + p.run, size);
+      for (int64_t entry = place; entry < end; ++entry) place += goes_first(entry) ? 1 : 0;
+    } else {
+      const int64_t sibling = min((slot / p.run ^ 1) * p.run, size);
+      int64_t low = sibling;
+      for (int64_t high = min(sibling + p.run, size); low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (goes_first(p.from[line * size + middle])) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+      place = min(place, sibling) + slot % p.run + (low - sibling);
+    }
+    p.to[line * size + place] = own;
+  }
+}
+
+}  // namespace
+
+Kernel<FoldParams> FoldKernel(DType dtype) { return IsFloating(dtype) ? Entry(Fold<double>) : Entry(Fold<Whole>); }
+Kernel<ScanParams> ScanKernel(DType dtype) { return IsFloating(dtype) ? Entry(Scan<double>) : Entry(Scan<Whole>); }
+Kernel<SortParams> SortKernel(DType dtype) { return SPOOL_ANY_ENTRY(Sort, dtype); }
+
+}  // namespace spool::cuda

@@ -1,0 +1,104 @@
+// The shared functors, over the values of one CUDA thread: float, double and Whole. NVRTC reads this file too.
+#pragma once
+
+#include <spool/backends/cuda/kernels/threads.cuh>
+
+namespace spool::cuda {
+
+// Any integer or bool, while it is computed with. It wraps around, which nvcc does not promise for a signed type.
+struct Whole {
+  using Bits = unsigned long long;
+
+  Whole() = default;
+  SPOOL_DEVICE explicit Whole(int64_t number) : value(number) {}
+
+  SPOOL_DEVICE static Whole Wrapped(Bits bits) { return Whole(static_cast<int64_t>(bits)); }
+  SPOOL_DEVICE Bits bits() const { return static_cast<Bits>(value); }
+
+  SPOOL_DEVICE Whole operator-() const { return Wrapped(0 - bits()); }
+  SPOOL_DEVICE Whole operator+(Whole other) const { return Wrapped(bits() + other.bits()); }
+  SPOOL_DEVICE Whole operator-(Whole other) const { return Wrapped(bits() - other.bits()); }
+  SPOOL_DEVICE Whole operator*(Whole other) const { return Wrapped(bits() * other.bits()); }
+  SPOOL_DEVICE bool operator==(Whole other) const { return value == other.value; }
+  SPOOL_DEVICE bool operator<(Whole other) const { return value < other.value; }
+  SPOOL_DEVICE bool operator<=(Whole other) const { return value <= other.value; }
+  // These three are for bools.
+  SPOOL_DEVICE bool operator!() const { return value == 0; }
+  SPOOL_DEVICE bool operator&(Whole other) const { return (value & other.value) != 0; }
+  SPOOL_DEVICE bool operator|(Whole other) const { return (value | other.value) != 0; }
+
+  int64_t value;
+};
+
+template <class V>
+SPOOL_DEVICE V Select(bool condition, V a, V b) {
+  return condition ? a : b;
+}
+template <class V>
+SPOOL_DEVICE V Select(Whole condition, V a, V b) {
+  return condition.value != 0 ? a : b;
+}
+SPOOL_DEVICE bool AllOf(bool condition) { return condition; }
+
+SPOOL_DEVICE Whole MathAbs(Whole x) { return x.value < 0 ? -x : x; }
+SPOOL_DEVICE Whole MathRound(Whole x) { return x; }
+SPOOL_DEVICE Whole MathFloor(Whole x) { return x; }
+SPOOL_DEVICE Whole MathCeil(Whole x) { return x; }
+SPOOL_DEVICE Whole MathQuotient(Whole a, Whole b) {
+  return b.value == -1 ? -a : Whole(b.value == 0 ? 0 : a.value / b.value);
+}
+SPOOL_DEVICE Whole MathFmod(Whole a, Whole b) { return a - MathQuotient(a, b) * b; }
+
+// A negative exponent gives the whole part of the reciprocal.
+SPOOL_DEVICE Whole MathPow(Whole base, Whole exponent) {
+  Whole result(1);
+  if (exponent.value < 0) return MathAbs(base) == result ? Select(exponent.value % 2 == 0, result, base) : Whole(0);
+  for (int64_t left = exponent.value; left > 0; left /= 2, base = base * base) {
+    if (left % 2 == 1) result = result * base;
+  }
+  return result;
+}
+
+#define SPOOL_MATH1(Name, function)                                 \
+  SPOOL_DEVICE float Math##Name(float x) { return function##f(x); } \
+  SPOOL_DEVICE double Math##Name(double x) { return function(x); }
+#define SPOOL_MATH2(Name, function)                                             \
+  SPOOL_DEVICE float Math##Name(float a, float b) { return function##f(a, b); } \
+  SPOOL_DEVICE double Math##Name(double a, double b) { return function(a, b); }
+// clang-format off
+SPOOL_MATH1(Abs, fabs)     SPOOL_MATH1(Floor, floor)  SPOOL_MATH1(Ceil, ceil)    SPOOL_MATH1(Round, rint)
+SPOOL_MATH1(Sqrt, sqrt)    SPOOL_MATH1(Exp, exp)      SPOOL_MATH1(Expm1, expm1)  SPOOL_MATH1(Log, log)
+SPOOL_MATH1(Log1p, log1p)  SPOOL_MATH1(Log2, log2)    SPOOL_MATH1(Log10, log10)  SPOOL_MATH1(Sin, sin)
+SPOOL_MATH1(Cos, cos)      SPOOL_MATH1(Tan, tan)      SPOOL_MATH1(Asin, asin)    SPOOL_MATH1(Acos, acos)
+SPOOL_MATH1(Atan, atan)    SPOOL_MATH1(Sinh, sinh)    SPOOL_MATH1(Cosh, cosh)    SPOOL_MATH1(Tanh, tanh)
+SPOOL_MATH1(Asinh, asinh)  SPOOL_MATH1(Acosh, acosh)  SPOOL_MATH1(Atanh, atanh)  SPOOL_MATH1(Lgamma, lgamma)
+SPOOL_MATH1(Erf, erf)      SPOOL_MATH1(Erfc, erfc)
+SPOOL_MATH2(Pow, pow)      SPOOL_MATH2(Atan2, atan2)  SPOOL_MATH2(Hypot, hypot)  SPOOL_MATH2(Fmod, fmod)
+#undef SPOOL_MATH1
+#undef SPOOL_MATH2
+
+template <class V>
+SPOOL_DEVICE V MathQuotient(V a, V b) { return a / b; }
+template <class V>
+SPOOL_DEVICE V MathDecay(V x) { return MathExp(-MathAbs(x)); }
+// clang-format on
+
+// Exp(-z^2). The second factor makes up for the rounding of the square, which the exponential would magnify.
+template <class V>
+SPOOL_DEVICE V MathGaussian(V z) {
+  const V square = z * z;
+  return MathExp(-square) * (1 - fma(z, z, -square));
+}
+
+#define SPOOL_FUNCTOR SPOOL_DEVICE static
+#include <spool/ops/polygamma.h>
+
+template <class V>
+SPOOL_DEVICE V MathPolygamma(V order, V x) {
+  return static_cast<V>(PolygammaSeries::At(order, x));
+}
+
+#include <spool/ops/functors.h>
+#undef SPOOL_FUNCTOR
+
+}  // namespace spool::cuda

@@ -1,0 +1,64 @@
+#include <spool/backends/cuda/kernels/device.cuh>
+#include <spool/backends/cuda/kernels/update.h>
+
+namespace spool::cuda {
+namespace {
+
+SPOOL_KERNEL Guard(const GuardParams __grid_constant__ p) {
+  SPOOL_FOR_EACH_THREAD(only, 1) {
+    bool clear = true;
+    for (int i = 0; i < kMostChecks; ++i) clear &= (p.chosen[i / 32] >> i % 32 & 1) == 0 || p.faults[i].site == 0;
+    *p.clear = clear;
+  }
+}
+
+SPOOL_KERNEL Relay(const RelayParams __grid_constant__ p) {
+  SPOOL_FOR_EACH_THREAD(only, 1) {
+    if (p.from->site != 0) Raise({p.to.fault, p.from->site - 1, p.to.alarm}, p.from->value);
+    p.from->site = 0;
+  }
+}
+
+SPOOL_KERNEL AdamCount(const AdamCountParams __grid_constant__ p) {
+  const AdamSettings& s = p.settings;
+  SPOOL_FOR_EACH_THREAD(only, 1) {
+    *p.steps = Load<int64_t>(p.earlier_steps, 0) + (s.clear == nullptr || *s.clear ? 1 : 0);
+    const auto steps = static_cast<double>(*p.steps);
+    *s.scales = {Load<double>(p.learning_rate, 0) / (1 - pow(s.beta1, steps)), 1 / sqrt(1 - pow(s.beta2, steps))};
+  }
+}
+
+// The parameter and its gradient are Stored, and the moments are T.
+template <class Stored, class T>
+SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
+  const AdamSettings& s = p.settings;
+  if (s.clear != nullptr && !*s.clear) return;
+  const AdamParams::Entry& entry = p.entries[blockIdx.y];
+  SPOOL_FOR_EACH_THREAD(i, entry.count) {
+    Stored& parameter = static_cast<Stored*>(entry.parameter)[i];
+    T& mean = static_cast<T*>(entry.mean)[i];
+    T& mean_square = static_cast<T*>(entry.mean_square)[i];
+    T g = T(static_cast<const Stored*>(entry.gradient)[i]);
+    if (s.weight_decay != 0) g = fma(T(parameter), T(s.weight_decay), g);
+    const T m = mean = fma(mean, T(s.beta1), g * T(1 - s.beta1));
+    const T v = mean_square = fma(mean_square, T(s.beta2), g * T(1 - s.beta2) * g);
+    parameter = Stored(fma(m / fma(MathSqrt(v), T(s.scales->unbias), T(s.eps)), T(-s.scales->step_size), T(parameter)));
+  }
+}
+
+}  // namespace
+
+Kernel<GuardParams> GuardKernel() { return Entry(Guard); }
+Kernel<RelayParams> RelayKernel() { return Entry(Relay); }
+Kernel<AdamCountParams> AdamCountKernel() { return Entry(AdamCount); }
+
+Kernel<AdamParams> AdamKernel(DType dtype) {
+  switch (dtype) {
+    case DType::kF16: return Entry(Adam<__half, float>);
+    case DType::kBF16: return Entry(Adam<__nv_bfloat16, float>);
+    case DType::kF32: return Entry(Adam<float, float>);
+    default: return Entry(Adam<double, double>);
+  }
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,50 @@
+// The ops that work on each element alone, and those that only move elements.
+#include <spool/backends/cuda/kernels/elementwise.h>
+#include <spool/backends/cuda/launchers/launchers.h>
+
+namespace spool::cuda {
+
+void LaunchElementwise(Job& job, const Call& call) {
+  internal::SmallVector<Array, 3> inputs;
+  for (int i = 0; i < call.op().num_inputs(); ++i) {
+    Array& input = inputs.emplace_back(call.input(i));
+    const auto* immediate = dyn_cast<ImmediateHandle>(call.op().input(i).handle());
+    if (immediate != nullptr && IsHalf(input.dtype)) input.number = immediate->number();
+  }
+  job.Map(call.op().def(), inputs, call.output());
+}
+
+void LaunchCast(Job& job, const Call& call) { job.Copy(call.input(0), call.output()); }
+
+void LaunchIota(Job& job, const Call& call) { job.Map(MapParams::kIota, {}, call.output()); }
+
+void LaunchUnslice(Job& job, const Call& call) {
+  const int64_t axis = call.attr(attr::kAxis);
+  const Array part = call.input(0);
+  job.Zero(call.output());
+  job.Copy(part, call.output().Slice(axis, call.attr(attr::kStart), part.shape[axis], call.attr(attr::kStep)));
+}
+
+void LaunchConcat(Job& job, const Call& call) {
+  const int64_t axis = call.attr(attr::kAxis);
+  int64_t start = 0;
+  for (int i = 0; i < call.op().num_inputs(); ++i) {
+    const Array part = call.input(i);
+    job.Copy(part, call.output().Slice(axis, start, part.shape[axis]));
+    start += part.shape[axis];
+  }
+}
+
+void LaunchDraw(Job& job, const Call& call) {
+  const Array output = call.output();
+  const auto low = static_cast<uint64_t>(call.attr(attr::kLow));
+  job.Launch(DrawKernel(), Job::Threads((output.size() + 1) / 2),
+             {.count = output.size(),
+              .key = call.input(0),
+              .output = output,
+              .bits = call.Is(ops::kRandomUniform) ? SignificantBits(output.dtype) : 0,
+              .low = low,
+              .range = static_cast<uint64_t>(call.attr(attr::kHigh)) - low});
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,35 @@
+// For tests that run on a GPU, real or emulated. Their program creates its tensors on cuda:0.
+#pragma once
+
+#include <spool/devices/cuda.h>
+
+#include <functional>
+#include <vector>
+
+#include "tests/expect.h"
+
+namespace spool {
+
+inline CudaContext& TheGpu() { return **CudaContext::Open(0); }
+
+// Whether `f` gives on the GPU what it gives on the CPU. It makes its own inputs.
+inline testing::AssertionResult AgreesWithCpu(const std::function<std::vector<Tensor>()>& f, double tolerance = 1e-12) {
+  const std::vector<Tensor> got = f();
+  for (const Tensor& result : got) {
+    if (result.ok() && result.device() != "cuda:0")
+      return testing::AssertionFailure() << "it is on " << result.device();
+  }
+  const DeviceScope on_cpu("cpu");
+  return AllMatch(got, f(), tolerance);
+}
+
+// The value of `f` and its gradients, under a cotangent that is not all ones.
+inline std::vector<Tensor> WithGradients(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                                         const std::vector<Tensor>& inputs) {
+  auto [value, pullback] = Vjp(f, inputs);
+  std::vector<Tensor> results = pullback(Sample(value.shape(), 99, -1, 1, value.dtype()));
+  results.push_back(value);
+  return results;
+}
+
+}  // namespace spool

@@ -1,0 +1,35 @@
+# The tests of the CUDA back end: on the emulator always, and on a GPU under `ctest -C gpu`.
+
+file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*.cc)
+spool_test_objects(spool_cuda_test_objects ${sources})
+target_precompile_headers(spool_cuda_test_objects REUSE_FROM spool_shared_test_objects)
+set(on_any_gpu spool_cuda_test_objects spool_shared_test_objects)
+
+spool_test_program(spool_tests_gpu)
+target_link_libraries(spool_tests_gpu PRIVATE ${on_any_gpu} spool::cuda)
+add_test(NAME gpu/tests COMMAND spool_tests_gpu CONFIGURATIONS gpu)
+add_test(NAME gpu/cases COMMAND spool_cases --device=cuda ${case_files} CONFIGURATIONS gpu)
+
+# The emulator's fibers and protected memory would confuse a sanitizer.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  return()
+endif()
+add_subdirectory(emulator)
+
+spool_test_program(spool_tests_emulated emulator/back_end_test.cc emulator/emulator_test.cc)
+target_link_libraries(spool_tests_emulated PRIVATE ${on_any_gpu} spool_cuda_emulated spool_cuda_host)
+# Tests that share a process share their compiled chains.
+set(shards 4)
+foreach(shard RANGE 1 ${shards})
+  math(EXPR index "${shard} - 1")
+  add_test(NAME emulated/tests_${shard} COMMAND spool_tests_emulated --gtest_brief)
+  set_tests_properties(emulated/tests_${shard} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}" COST 90)
+endforeach()
+
+spool_test_program(spool_cases_emulated reference/main.cc)
+target_link_libraries(spool_cases_emulated PRIVATE spool_case_objects spool_cuda_emulated spool_cuda_host)
+add_test(NAME emulated/cases COMMAND spool_cases_emulated ${case_files})
+# Each tensor then has guards of its own.
+add_test(NAME emulated/cases_without_cache COMMAND spool_cases_emulated ${case_files})
+set_tests_properties(emulated/cases_without_cache PROPERTIES ENVIRONMENT SPOOL_CUDA_CACHE=0)

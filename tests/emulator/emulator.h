@@ -1,0 +1,38 @@
+// The controls of the CUDA emulator, which stands in for the runtime, cuBLAS and the running of kernels in tests.
+//
+// Work on a stream runs only when the host waits for it, and only that work can touch device memory. Breaking a rule
+// that a GPU would punish at random is an error that stays, as an illegal address does.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace spool::emulator {
+
+struct Settings {
+  bool has_driver = true;
+  int gpus = 2;
+  // For all of them together.
+  int64_t memory_bytes = int64_t{4} << 30;
+  // The launch that is this many from now is refused. Never, if negative.
+  int launches_until_failure = -1;
+  bool nvrtc_works = true;
+};
+Settings& settings();
+
+struct Counters {
+  // Those that the host made, and so not those in a graph.
+  int64_t launches = 0;
+  int64_t products = 0;
+  int64_t graph_launches = 0;
+  int64_t captures = 0;
+  int64_t compilations = 0;
+  int64_t allocations = 0;
+  int64_t waits = 0;
+};
+Counters& counters();
+
+// Gives the rule that was broken, if any, and lets the GPUs work again.
+std::string TakeViolation();
+
+}  // namespace spool::emulator
