@@ -147,6 +147,15 @@ TEST(CudaKernelsTest, ConvolvesAndPoolsWithGradients) {
   }));
 }
 
+TEST(CudaKernelsTest, ConvolvesAFewExamplesAtATime) {
+  EXPECT_TRUE(AgreesWithCpu(
+      [] {
+        return WithGradients([](const List& v) { return Conv(v[0], v[1]); },
+                             {Sample({5, 1, 124, 124}, 1), Sample({2, 1, 28, 28}, 2)});
+      },
+      1e-11));
+}
+
 TEST(CudaKernelsTest, FusedRowsSpanSeveralWarps) {
   for (const DType dtype : kFloatingDTypes) {
     const auto agrees = [&](const std::function<Tensor(const List&)>& f) {
