@@ -18,15 +18,17 @@ constexpr std::pair<const OpDef*, const OpDef*> kPairs[] = {SPOOL_PAIRED_OPS(SPO
 
 #define SPOOL_ADDRESS(Name) &ops::k##Name,
 constexpr const OpDef* kSummed[] = {SPOOL_SUMMED_OPS(SPOOL_ADDRESS)};
+constexpr const OpDef* kLoneActivations[] = {SPOOL_LONE_ACTIVATIONS(SPOOL_ADDRESS)};
 #undef SPOOL_ADDRESS
 
-// An instruction in terms of values. It stands for one node, or for two that have a loop in common.
+// An instruction in terms of values. It stands for one node, or for several that have a loop in common.
 struct Draft {
   const OpDef* op;
   Variant variant;
   std::vector<ValueId> operands;
   ValueId result;
   ValueId second_result = kNoValue;
+  FusedLoop::Argument argument = {};
 };
 
 // A pair runs where the earlier of the two did.
@@ -67,6 +69,36 @@ void JoinSums(const Graph& body, std::vector<Draft>& drafts) {
   }
 }
 
+// An activation takes in the product, sum and negation that make its argument, if nothing else uses them.
+void JoinArguments(const Graph& body, std::vector<Draft>& drafts) {
+  const std::vector<int> uses = CountUses(body);
+  std::vector<Draft*> makers(body.values.size());
+  for (Draft& draft : drafts) {
+    if (draft.op == nullptr) continue;
+    makers[draft.result] = &draft;
+    const bool paired = draft.variant == Variant::kPaired;
+    if (!paired && std::ranges::count(kLoneActivations, draft.op) == 0) continue;
+    const auto take = [&](const OpDef& op, Variant variant) {
+      Draft* maker = makers[draft.operands[0]];
+      if (maker == nullptr || maker->op != &op || maker->variant != variant) return false;
+      if (uses[maker->result] != (paired && !draft.argument.negated ? 2 : 1)) return false;
+      draft.operands = maker->operands;
+      maker->op = nullptr;
+      if (!paired) draft.variant = Variant::kActivation;
+      return true;
+    };
+    draft.argument.negated = take(ops::kNeg, Variant::kAlone);
+    if (take(ops::kMul, Variant::kSummed)) {
+      draft.argument.scaled = draft.argument.shifted = true;
+    } else if (take(ops::kMul, Variant::kAlone)) {
+      draft.argument.scaled = true;
+    } else if (take(ops::kAdd, Variant::kAlone)) {
+      draft.argument.shifted = true;
+      draft.operands.push_back(draft.operands[1]);
+    }
+  }
+}
+
 // Gives each value a slot as the instructions are added, and uses a register again once its value is dead.
 class Assembler {
  public:
@@ -93,6 +125,7 @@ class Assembler {
     FusedLoop::Instruction instruction{
         .op = draft.op,
         .variant = draft.variant,
+        .argument = draft.argument,
         .dtype = body_.values[draft.operands.back()].spec.dtype,
         .result = SlotFor(draft.result),
         .second_result = draft.variant == Variant::kPaired ? SlotFor(draft.second_result) : kNoSlot,
@@ -146,6 +179,7 @@ std::optional<FusedLoop> LowerLoop(const Graph& body) {
   }
   JoinPairs(drafts);
   JoinSums(body, drafts);
+  JoinArguments(body, drafts);
   std::erase_if(drafts, [](const Draft& draft) { return draft.op == nullptr; });
   if (!Assembler(body, loop).Run(drafts, reduces ? body.nodes.back().inputs : body.outputs)) return std::nullopt;
   return loop;

@@ -119,10 +119,14 @@ struct LogAddExpFunctor {
 
 // The exponent is never positive, so nothing overflows and both tails keep their precision.
 struct SigmoidFunctor {
+  // The sigmoid of |x|.
+  template <class V>
+  SPOOL_FUNCTOR V Upper(V x) {
+    return V(1) / (V(1) + MathDecay(x));
+  }
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    const V decay = MathDecay(x);
-    return Select(x < V(0), decay, V(1)) / (V(1) + decay);
+    return Select(x < V(0), MathDecay(x) * Upper(x), Upper(x));
   }
 };
 
@@ -131,8 +135,8 @@ struct SigmoidFunctor {
 struct SigmoidSlopeFunctor {
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    const V y = SigmoidFunctor::Apply(x);
-    return y * Select(x < V(0), V(1) - y, MathDecay(x) * y);
+    const V upper = SigmoidFunctor::Upper(x);
+    return MathDecay(x) * upper * upper;
   }
 };
 

@@ -21,6 +21,8 @@ constexpr int64_t kRegisterFileBytes = 16 << 10;
 constexpr int64_t kUncachedSize = 1 << 17;
 // An output larger than this would be out of the cache again before it was read, so it need not enter it.
 constexpr int64_t kStreamedBytes = 8 << 20;
+// In vector operations for each line of the cache.
+constexpr int64_t kShortChain = 12;
 
 int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
@@ -32,7 +34,9 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
   const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
   // Reading back part of a vector that was just stored stalls, which a long chain on a few elements does at each step.
   padded_ = size < kShortestTile && size % kLanes != 0 && std::ssize(loop.code) > 2 * int64_t{first_register};
-  streamed_ = !only_read && size * loop.element_bytes > kStreamedBytes;
+  // A long chain has the time to fetch its outputs' lines, and would only be held up by copying to them.
+  const bool waits_on_memory = std::ssize(loop.code) * kLine <= kShortChain * call.device().simd().vector_bytes;
+  streamed_ = !only_read && waits_on_memory && size * loop.element_bytes > kStreamedBytes;
 
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
@@ -68,7 +72,7 @@ void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations
       return static_cast<char*>(destinations[i]) + done * SizeOf(loop_.outputs[i]);
     };
     for (int i = 0; i < std::ssize(loop_.outputs) && !streamed_; ++i) slots_[loop_.num_inputs + i] = destination(i);
-    Execute(length, prefetched_.empty() ? 0 : std::min(length, count - done - 2 * length));
+    Execute(length, prefetched_.empty() ? 0 : std::min(length, count - done - length));
     for (int i = 0; i < std::ssize(loop_.outputs) && streamed_; ++i) {
       call_.device().simd().stream(slots_[loop_.num_inputs + i], destination(i), length * SizeOf(loop_.outputs[i]));
     }
@@ -102,7 +106,7 @@ void FusedRunner::RunPadded(int64_t count, void* const* destinations) {
   }
 }
 
-// Only the first and last instructions touch main memory. Asking for a little of a later tile after each one lets the
+// Only the first and last instructions touch main memory. Asking for a little of the next tile after each one lets the
 // memory work while the others do.
 void FusedRunner::Execute(int64_t count, int64_t next_count) {
   const SimdKernels& simd = call_.device().simd();
@@ -112,8 +116,12 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
   int64_t fetched = 0;
   for (const FusedLoop::Instruction& step : loop_.code) {
     const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
-    if (step.variant == FusedLoop::Variant::kPaired) {
-      simd.Paired(*step.op, step.dtype)(count, writable(step.result), writable(step.second_result), operands[0]);
+    if (step.variant >= FusedLoop::Variant::kActivation) {
+      const bool paired = step.variant == FusedLoop::Variant::kPaired;
+      const auto [scaled, shifted, negated] = step.argument;
+      simd.Activation(*step.op, paired, step.dtype)(
+          count, writable(step.result), paired ? writable(step.second_result) : nullptr,
+          {operands[0], scaled ? operands[1] : nullptr, shifted ? operands[2] : nullptr, negated});
     } else {
       const bool summed = step.variant == FusedLoop::Variant::kSummed;
       const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);
@@ -122,7 +130,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
     if (fetched >= next_count) continue;
     const int64_t end = std::min(fetched + share, next_count);
     for (const auto& [slot, bytes] : prefetched_) {
-      const char* next = static_cast<const char*>(slots[slot]) + 2 * count * bytes;
+      const char* next = static_cast<const char*>(slots[slot]) + count * bytes;
       for (int64_t offset = fetched * bytes; offset < end * bytes; offset += kLine) __builtin_prefetch(next + offset);
     }
     fetched = end;

@@ -14,13 +14,22 @@ namespace spool::internal {
 struct FusedLoop {
   enum class Variant : uint8_t {
     kAlone,
-    kSummed,  // The third operand is added to the op's result.
-    kPaired,  // The other op of its pair gives `second_result`.
+    kSummed,      // The third operand is added to the op's result.
+    kActivation,  // It takes its operands as `argument` says.
+    kPaired,      // The same, and the other op of its pair gives `second_result`.
+  };
+
+  // Which parts of an ActivationArgument there are. The factor is the second operand, and the addend is the third.
+  struct Argument {
+    bool scaled = false;
+    bool shifted = false;
+    bool negated = false;
   };
 
   struct Instruction {
     const OpDef* op;
     Variant variant;
+    Argument argument;
     // That of the last operand.
     DType dtype;
     int32_t result;

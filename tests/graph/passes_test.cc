@@ -74,6 +74,22 @@ TEST(PassesTest, AFusedGradientHasTheBitsOfTheEagerOneAtAnySize) {
   }
 }
 
+TEST(PassesTest, AnActivationTakesInItsArgumentOnlyIfNothingElseUsesIt) {
+  const auto f = Grad([](const Tensor& x, const Tensor& y) {
+    const Tensor shared = x - y;
+    const Tensor product = x * 3;
+    return Sum(Exp(-(x * y + x)) + Tanh(-(x + y)) * Sigmoid(x * x + y) + Exp(-shared) * shared +
+               Sin(product) * Exp(product));
+  });
+  const auto streamed = [](const Tensor& x, const Tensor& y) { return Tanh(x * y) - x; };
+  for (const int64_t size : {3, 1001, 1'100'003}) {
+    const Tensor x = Sample(size, 1);
+    const Tensor y = Sample(size, 2);
+    EXPECT_TRUE(Matches(Compile(f)(x, y), f(x, y))) << size;
+    EXPECT_TRUE(Matches(Compile(streamed)(x, y), streamed(x, y))) << size;
+  }
+}
+
 TEST(PassesTest, BiasAndActivationFoldIntoProducts) {
   const auto dense = [](const Tensor& x, const Tensor& w, const Tensor& b) { return Tanh(b + MatMul(x, w)); };
   EXPECT_EQ(OpsLeft({}, dense, Sample({13, 300}), Sample({300, 270}), Sample(270)), "Permute FusedLinear");

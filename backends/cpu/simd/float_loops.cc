@@ -24,12 +24,21 @@ HWY_INLINE T Select(bool condition, T a, T b) {
 #include <spool/backends/cpu/simd/scalar_loop.h>
 
 // An elementary function is one long chain of dependent instructions. Working on several vectors side by side fills
-// the time that each waits.
-constexpr int kSideBySide = HWY_TARGET == HWY_SCALAR ? 1 : (kManyRegisters ? 4 : 2);
+// the time that each waits. Only the activations and the commonest arithmetic are worth the code for more.
+template <class Functor>
+constexpr int SideBySide() {
+  if (HWY_TARGET == HWY_SCALAR) return 1;
+  if (HWY_NATIVE_FMA && kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, SigmoidFunctor,
+                                 SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>) {
+    return 8;
+  }
+  return kManyRegisters || kIsOneOf<Functor, NegFunctor, AddFunctor, SubFunctor, MulFunctor, ChainProductFunctor> ? 4
+                                                                                                                  : 2;
+}
 
 // Calls Body::Run<n>(position, lanes) to cover `count` elements, n vectors at a time. The tail goes through the same
 // code as the rest, so an element's result does not depend on where it lies.
-template <class T, class Body>
+template <class T, int kSideBySide, class Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
   int64_t i = 0;
@@ -53,32 +62,41 @@ struct Mapping {
   template <int kVectors>
   HWY_INLINE void Run(int64_t start, int64_t lanes) const {
     Pack<T> results[kVectors];
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) results[v] = At(start + v * Pack<T>::kLanes, lanes);
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) results[v].Store(out + start + v * Pack<T>::kLanes, lanes);
+    HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) results[v] = At(start + v * Pack<T>::kLanes, lanes);
+    HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) results[v].Store(out + start + v * Pack<T>::kLanes, lanes);
   }
 
   const T* in[kInputs];
   T* out;
 };
 
+// Second may be void.
 template <class First, class Second, class T>
-struct PairMapping {
+struct ActivationMapping {
+  using V = Pack<T>;
+
   template <int kVectors>
   HWY_INLINE void Run(int64_t start, int64_t lanes) const {
-    using V = Pack<T>;
-    V results[kVectors][2];
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
-      const V x = V::Load(in + start + v * V::kLanes, lanes);
-      results[v][0] = First::Apply(x);
-      results[v][1] = Second::Apply(x);
+    const auto load = [=](const void* from, int v)
+                          HWY_ATTR { return V::Load(static_cast<const T*>(from) + start + v * V::kLanes, lanes); };
+    V x[kVectors];
+    HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) x[v] = load(in.x, v);
+    if (in.factor != nullptr) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) x[v] = x[v] * load(in.factor, v);
     }
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
-      results[v][0].Store(first + start + v * V::kLanes, lanes);
-      results[v][1].Store(second + start + v * V::kLanes, lanes);
+    if (in.addend != nullptr) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) x[v] = x[v] + load(in.addend, v);
+    }
+    if (in.negated) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) x[v] = -x[v];
+    }
+    HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
+      First::Apply(x[v]).Store(first + start + v * V::kLanes, lanes);
+      if constexpr (!std::is_void_v<Second>) Second::Apply(x[v]).Store(second + start + v * V::kLanes, lanes);
     }
   }
 
-  const T* in;
+  ActivationArgument in;
   T* first;
   T* second;
 };
@@ -87,13 +105,13 @@ template <class Functor, int kInputs, class T>
 void VectorLoop(int64_t count, void* output, const void* const* inputs) {
   Mapping<Functor, kInputs, T> mapping{.in = {}, .out = static_cast<T*>(output)};
   for (int i = 0; i < kInputs; ++i) mapping.in[i] = static_cast<const T*>(inputs[i]);
-  ForEachVector<T>(count, mapping);
+  ForEachVector<T, SideBySide<Functor>()>(count, mapping);
 }
 
 template <class First, class Second, class T>
-void PairLoop(int64_t count, void* first, void* second, const void* input) {
-  ForEachVector<T>(count, PairMapping<First, Second, T>{static_cast<const T*>(input), static_cast<T*>(first),
-                                                        static_cast<T*>(second)});
+void Activate(int64_t count, void* first, void* second, const ActivationArgument& argument) {
+  ForEachVector<T, SideBySide<First>()>(
+      count, ActivationMapping<First, Second, T>{argument, static_cast<T*>(first), static_cast<T*>(second)});
 }
 
 template <class Functor, int kInputs, Domain kDomain, Form kForm, class T>
@@ -114,9 +132,14 @@ void InstallFor(SimdKernels& kernels) {
       LoopFor<Name##Functor, inputs, Domain::domain, Form::form, T>();
   SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
 #undef SPOOL_ENTRY
-#define SPOOL_ENTRY(First, Second) \
-  kernels.paired[ops::k##First##Id - int{kNumCoreOps}][sizeof(T) / 8] = PairLoop<First##Functor, Second##Functor, T>;
+#define SPOOL_ENTRY(First, Second)                                              \
+  kernels.activations[ops::k##First##Id - int{kNumCoreOps}][1][sizeof(T) / 8] = \
+      Activate<First##Functor, Second##Functor, T>;
   SPOOL_PAIRED_OPS(SPOOL_ENTRY)
+#undef SPOOL_ENTRY
+#define SPOOL_ENTRY(Name) \
+  kernels.activations[ops::k##Name##Id - int{kNumCoreOps}][0][sizeof(T) / 8] = Activate<Name##Functor, void, T>;
+  SPOOL_LONE_ACTIVATIONS(SPOOL_ENTRY)
 #undef SPOOL_ENTRY
 #define SPOOL_ENTRY(Name) \
   kernels.summed[ops::k##Name##Id - int{kNumCoreOps}][sizeof(T) / 8] = VectorLoop<Name##Functor, 3, T>;
@@ -126,6 +149,7 @@ void InstallFor(SimdKernels& kernels) {
 
 void Install(SimdKernels& kernels) {
   kernels.instruction_set = hwy::TargetName(HWY_TARGET);
+  kernels.vector_bytes = sizeof(Pack<float>);
   InstallFor<float>(kernels);
   InstallFor<double>(kernels);
 }

@@ -18,8 +18,18 @@ using ElementwiseLoop = void (*)(int64_t count, void* output, const void* const*
 
 // X(function, its slope). A gradient needs both of the same argument, and they share most of their work.
 #define SPOOL_PAIRED_OPS(X) X(Tanh, TanhSlope) X(Sigmoid, SigmoidSlope) X(Sin, Cos)
-// Applies both ops of a pair, for f32 or f64.
-using PairedLoop = void (*)(int64_t count, void* first, void* second, const void* input);
+// The functions that have an ActivationLoop on their own too.
+#define SPOOL_LONE_ACTIVATIONS(X) X(Exp) X(Tanh) X(Sigmoid)
+
+// x * factor + addend, and then its negative if asked. Those two may be null.
+struct ActivationArgument {
+  const void* x;
+  const void* factor;
+  const void* addend;
+  bool negated;
+};
+// For f32 or f64. These loops wait on arithmetic, so they can read and combine several inputs at little cost.
+using ActivationLoop = void (*)(int64_t count, void* first, void* second, const ActivationArgument& argument);
 
 // The binary ops that have a loop for op(a, b) + c too, for f32 and f64. Gradients are mostly sums of products.
 #define SPOOL_SUMMED_OPS(X) X(Add) X(Mul) X(ChainProduct)
@@ -131,9 +141,9 @@ struct SimdKernels {
   ElementwiseLoop Elementwise(const OpDef& def, DType dtype) const {
     return elementwise[def.id - kNumCoreOps][static_cast<int>(dtype)];
   }
-  // `first` is the first op of a pair.
-  PairedLoop Paired(const OpDef& first, DType dtype) const {
-    return paired[first.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
+  // For a pair, `def` is its first op.
+  ActivationLoop Activation(const OpDef& def, bool paired, DType dtype) const {
+    return activations[def.id - kNumCoreOps][paired ? 1 : 0][dtype == DType::kF64 ? 1 : 0];
   }
   ElementwiseLoop Summed(const OpDef& def, DType dtype) const {
     return summed[def.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
@@ -149,8 +159,9 @@ struct SimdKernels {
   }
 
   std::string_view instruction_set;
+  int64_t vector_bytes;
   ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];
-  PairedLoop paired[kNumElementwiseOps][2];
+  ActivationLoop activations[kNumElementwiseOps][2][2];
   ElementwiseLoop summed[kNumElementwiseOps][2];
   FoldLoop folds[3][kNumDTypes];
   // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.

@@ -1,7 +1,7 @@
 // Rounding, roots, exponentials and logarithms on Packs, with the special values of the C library. Included once for
 // each instruction set.
 //
-// Each reduces its argument to a short interval and sums a Taylor series there. No lane affects another.
+// Each reduces its argument to a short interval and sums a series there. No lane affects another.
 #if defined(SPOOL_SIMD_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOOL_SIMD_MATH_INL_H_
 #undef SPOOL_SIMD_MATH_INL_H_
@@ -19,6 +19,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 
+constexpr double Factorial(int n) { return n < 2 ? 1 : n * Factorial(n - 1); }
+
 template <class T>
 struct Format;
 
@@ -31,8 +33,11 @@ struct Format<float> {
   static constexpr double kLog2E[] = {0x1.715476p+0, 0x1.4ae0cp-26};
   static constexpr double kLog10E[] = {0x1.bcb7b2p-2, -0x1.5b235ep-27};
   static constexpr double kLog10Two[] = {0x1.344p-2, 0x1.3509f8p-18};
-  static constexpr double kExpUnderflow = -104, kExpOverflow = 89, kLargestAngle = 1e5;
-  static constexpr int kExpTerms = 6, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5, kAtanTerms = 8, kErfTerms = 10;
+  static constexpr double kExpOverflow = 89, kLargestAngle = 1e5;
+  static constexpr int kExpTerms = 5, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5, kAtanTerms = 8, kErfTerms = 10;
+  // (e^x - 1 - x) / x^2. This is the fit with the least relative error in e^x - 1, which saves a term.
+  static constexpr double kExpFit[] = {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555674p-5, 0x1.122776p-7, 0x1.6bec0cp-10};
+  static constexpr double ExpTerm(int i) { return kExpFit[i]; }
 };
 
 template <>
@@ -42,8 +47,9 @@ struct Format<double> {
   static constexpr double kLog2E[] = {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56};
   static constexpr double kLog10E[] = {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
   static constexpr double kLog10Two[] = {0x1.34413509fp-2, 0x1.e7fbcc47c4acdp-40};
-  static constexpr double kExpUnderflow = -746, kExpOverflow = 710, kLargestAngle = 1e9;
+  static constexpr double kExpOverflow = 710, kLargestAngle = 1e9;
   static constexpr int kExpTerms = 12, kLogTerms = 10, kSinTerms = 8, kCosTerms = 8, kAtanTerms = 19, kErfTerms = 17;
+  static constexpr double ExpTerm(int i) { return 1 / Factorial(i + 2); }
 };
 
 template <class T>
@@ -56,9 +62,7 @@ constexpr double kWholeBits = static_cast<double>(uint64_t{1} << kFractionBits<T
 template <class T>
 using BitsTag = hn::RebindToUnsigned<typename Pack<T>::Tag>;
 
-constexpr double Factorial(int n) { return n < 2 ? 1 : n * Factorial(n - 1); }
-constexpr double ExpTerm(int i) { return 1 / Factorial(i + 2); }  // (e^x - 1 - x) / x^2
-constexpr double AtanhTerm(int i) { return 2.0 / (2 * i + 3); }   // 2 (atanh x - x) / x^3
+constexpr double AtanhTerm(int i) { return 2.0 / (2 * i + 3); }  // 2 (atanh x - x) / x^3
 
 template <double (*kTerm)(int), int kCount, int kFirst = 0, class T>
 HWY_INLINE Pack<T> Series(Pack<T> x) {
@@ -132,53 +136,86 @@ HWY_INLINE Pack<T> AtMost(Pack<T> x, double limit) {
 #endif
 }
 
-// For a whole n within the range of normal exponents.
 template <class T>
-HWY_INLINE Pack<T> TwoToThe(Pack<T> n) {
-  const auto bits = hn::BitCast(BitsTag<T>(), (n + (kWholeBits<T> + kExponentBias<T>)).raw);
-  return hn::BitCast(typename Pack<T>::Tag(), hn::ShiftLeft<kFractionBits<T>>(bits));
-}
-
-// x 2^n for a whole n, where 2^n itself may be out of range. Zero in the lanes that are not `wanted`.
-template <class T>
-HWY_INLINE Pack<T> TimesTwoToThe(PackMask<T> wanted, Pack<T> x, Pack<T> n) {
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (std::is_same_v<T, float>) {
-    return typename Pack<T>::Vector{_mm512_maskz_scalef_ps(wanted.bits.raw, x.raw.raw, n.raw.raw)};
-  } else {
-    return typename Pack<T>::Vector{_mm512_maskz_scalef_pd(wanted.bits.raw, x.raw.raw, n.raw.raw)};
-  }
+HWY_INLINE Pack<T> AtLeast(Pack<T> x, double limit) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Max(Pack<T>(limit).raw, x.raw);
 #else
-  n = hn::IfThenElseZero(wanted.bits, n.raw);
-  const Pack<T> half = MathRound(n * 0.5);
-  return Pack<T>(hn::IfThenElseZero(wanted.bits, x.raw)) * TwoToThe(half) * TwoToThe(n - half);
+  return Select(x < limit, Pack<T>(limit), x);
 #endif
 }
 
-// e^x as 2^n (1 + fraction). The lanes where it is 0 are masked out: masked entries are common, and really
-// underflowing is slow on some processors.
+// The power of two whose exponent field is the low bits of `field`. If those are all zero, so is it.
+template <class T>
+HWY_INLINE Pack<T> WithExponentField(hn::Vec<BitsTag<T>> field) {
+  return hn::BitCast(typename Pack<T>::Tag(), hn::ShiftLeft<kFractionBits<T>>(field));
+}
+
+// e^x as 2^n (1 + fraction), with n + kOffset in the low bits of `field`. An x that would make that negative makes it
+// 0, and so a result of 0 without underflowing, which is slow on some processors. Masked entries are common.
+template <class T, int kOffset>
+struct ReducedExponent {
+  using V = Pack<T>;
+
+  explicit HWY_INLINE ReducedExponent(V argument) {
+    const V x = AtLeast(argument, -kOffset * std::numbers::ln2);
+    const V rounded = MulAdd(x, V(std::numbers::log2e), V(kWholeBits<T> + kOffset));
+    const V n = rounded - (kWholeBits<T> + kOffset);
+    const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
+    field = hn::BitCast(BitsTag<T>(), rounded.raw);
+    fraction = MulAdd(r * r, Series<Format<T>::ExpTerm, Format<T>::kExpTerms>(r), r);
+  }
+
+  hn::Vec<BitsTag<T>> field;
+  V fraction;
+};
+
+// e^x, for an x up to a little past kExpOverflow. 2^n may be out of range, and so is kept as two factors.
 template <class T>
 struct Exponential {
   using V = Pack<T>;
 
-  explicit HWY_INLINE Exponential(V x)
-      : nonzero(!(x < Format<T>::kExpUnderflow)), n(MathRound(x * std::numbers::log2e)) {
-    const V r = MulAdd(n, V(-Format<T>::kLn2[1]), MulAdd(n, V(-Format<T>::kLn2[0]), x));
-    fraction = MulAdd(r * r, Series<ExpTerm, Format<T>::kExpTerms>(r), r);
+  explicit HWY_INLINE Exponential(V x) {
+    const ReducedExponent<T, 2 * kExponentBias<T>> reduced(x);
+    const auto half = hn::ShiftRight<1>(reduced.field);
+    first = WithExponentField<T>(half);
+    second = WithExponentField<T>(hn::Sub(reduced.field, half));
+    fraction = reduced.fraction;
   }
 
-  HWY_INLINE V Value() const { return TimesTwoToThe(nonzero, fraction + 1, n); }
-
+  HWY_INLINE V Value() const { return MulAdd(first, fraction, first) * second; }
+  // e^x / 2, which is finite a little further.
+  HWY_INLINE V Half() const { return MulAdd(first, fraction, first) * (second * 0.5); }
   // (e^x - 1) / 2^shift. A shift of 1 keeps the scale in range when e^x is near the largest float.
   template <int kShift>
   HWY_INLINE V LessOne() const {
     constexpr double kOne = 1.0 / (1 << kShift);
-    const V scale = TimesTwoToThe(nonzero, V(kOne), n);
-    return MulAdd(scale, V(hn::IfThenElseZero(nonzero.bits, fraction.raw)), scale - kOne);
+    const V scale = first * kOne * second;
+    return MulAdd(scale, fraction, scale - kOne);
   }
 
-  PackMask<T> nonzero;
-  V n;
+  V first;
+  V second;
+  V fraction;
+};
+
+// e^-|x|, which takes less work since it cannot overflow.
+template <class T>
+struct Decay {
+  using V = Pack<T>;
+
+  explicit HWY_INLINE Decay(V x) {
+    // 2^n is built this many binades higher, and then brought down, to reach the subnormals.
+    constexpr int kLift = kFractionBits<T> + 1;
+    const ReducedExponent<T, kExponentBias<T> + kLift> reduced(hn::Or(x.raw, V(-0.0).raw));
+    scale = WithExponentField<T>(reduced.field) * (0.5 / kWholeBits<T>);
+    fraction = reduced.fraction;
+  }
+
+  HWY_INLINE V Value() const { return MulAdd(scale, fraction, scale); }
+  HWY_INLINE V LessOne() const { return MulAdd(scale, fraction, scale - 1); }
+
+  V scale;
   V fraction;
 };
 
@@ -187,10 +224,9 @@ HWY_INLINE Pack<T> MathExp(Pack<T> x) {
   return Exponential<T>(AtMost(x, Format<T>::kExpOverflow)).Value();
 }
 
-// e^-|x|.
 template <class T>
 HWY_INLINE Pack<T> MathDecay(Pack<T> x) {
-  return Exponential<T>(hn::Or(x.raw, Pack<T>(-0.0).raw)).Value();
+  return Decay<T>(x).Value();
 }
 
 template <class T>
@@ -202,15 +238,13 @@ HWY_INLINE Pack<T> MathExpm1(Pack<T> x) {
 // It starts as MathDecay(x + x) does, so that a loop for the function and its slope does that work once.
 template <class T>
 HWY_INLINE Pack<T> MathTanh(Pack<T> x) {
-  const Pack<T> fall = Exponential<T>(hn::Or((x + x).raw, Pack<T>(-0.0).raw)).template LessOne<0>();
+  const Pack<T> fall = Decay<T>(x + x).LessOne();
   return WithSignOf(fall / (fall + 2), x);
 }
 
-// e^|x| / 2, which is finite a little further than e^|x|.
 template <class T>
 HWY_INLINE Pack<T> HalfGrowth(Pack<T> x) {
-  const Exponential<T> growth(AtMost(MathAbs(x), Format<T>::kExpOverflow + 1));
-  return TimesTwoToThe(growth.nonzero, growth.fraction + 1, growth.n - 1);
+  return Exponential<T>(AtMost(MathAbs(x), Format<T>::kExpOverflow + 1)).Half();
 }
 
 template <class T>
