@@ -3,6 +3,7 @@ project(spool VERSION 0.1.0 DESCRIPTION "Automatic differentiation for C++ progr
 
 # Inside another project, Spool builds only its library, and leaves that project's settings alone.
 option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BUILD_TOOLS "Build spool-inspect" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -27,6 +28,9 @@ if(SPOOL_INSTALL)
 endif()
 if(SPOOL_BUILD_EXAMPLES)
   add_subdirectory(examples)
+endif()
+if(SPOOL_BUILD_TOOLS)
+  add_subdirectory(tools)
 endif()
 if(SPOOL_BUILD_BENCHMARKS)
   add_subdirectory(bench)

@@ -12,6 +12,13 @@ OpCall& OpCall::SetDeclared(Attrs attrs) {
   return *this;
 }
 
+Tensor OpCall::FirstError() const {
+  for (int i = 0; i < op_->num_inputs(); ++i) {
+    if (CarriesError(op_->input(i))) return op_->input(i);
+  }
+  return {};
+}
+
 void OpCall::Run(absl::Span<Tensor> outputs) {
   for (int i = 0; i < op_->num_inputs(); ++i) {
     if (CarriesError(op_->input(i))) [[unlikely]] {

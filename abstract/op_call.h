@@ -36,6 +36,9 @@ class OpCall {
   // Sets only those that the op declares.
   OpCall& SetDeclared(Attrs attrs);
 
+  // The first input so far that carries an error, or an undefined tensor.
+  Tensor FirstError() const;
+
   // If an input carries an error, every result carries that one.
   void Run(absl::Span<Tensor> outputs);
   Tensor Run() {

@@ -53,6 +53,15 @@ Variable Variable::FromCell(const Tensor& cell) {
   return variable;
 }
 
+bool Variable::frozen() const {
+  const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle());
+  return cell != nullptr && cell->frozen().Get();
+}
+
+void Variable::SetFrozen(bool frozen) const {
+  if (const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle())) cell->frozen().Set(frozen);
+}
+
 Tensor Variable::Read() const { return OpCall(ops::kReadVariable, cell_).Run(); }
 
 absl::Status Variable::Assign(const Tensor& value) const {

@@ -24,6 +24,10 @@ class Variable {
   // Stores the plain value: no derivative passes through an assignment. On failure the old value stays.
   absl::Status Assign(const Tensor& value) const;
 
+  // Optimizers leave a frozen variable alone. A compiled function follows this as it does a Flag.
+  bool frozen() const;
+  void SetFrozen(bool frozen) const;
+
   bool defined() const { return cell_.defined(); }
   absl::Status status() const { return cell_.status(); }
   const TensorSpec& spec() const { return cell_.spec(); }

@@ -1,6 +1,7 @@
 // The cell behind a Variable, for the contexts and kernels that work on it.
 #pragma once
 
+#include <spool/abstract/flag.h>
 #include <spool/abstract/tensor.h>
 
 #include <cstdint>
@@ -18,6 +19,8 @@ class VariableCell final : public AbstractTensorHandle {
   // Never reused. Whoever locks several cells does so in this order.
   uint64_t serial() const { return serial_; }
 
+  const Flag& frozen() const { return frozen_; }
+
   Tensor Load() const;
   void Store(Tensor value) const;
 
@@ -29,6 +32,7 @@ class VariableCell final : public AbstractTensorHandle {
 
  private:
   uint64_t serial_;
+  Flag frozen_{false};
   mutable std::mutex mutex_;
   mutable Tensor value_;
 };

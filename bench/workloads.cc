@@ -76,7 +76,7 @@ void Pinn(benchmark::State& state, bool compiled) {
 
 void Recurrent(benchmark::State& state, bool compiled) {
   Generator rng(0);
-  const nn::Sequential net({Lstm(16, 64, rng), nn::Linear(64, 1, rng)});
+  const LstmNet net{nn::Lstm(16, 64, rng), nn::Linear(64, 1, rng)};
   const Tensor x = RandomNormal({32, 16, 16}, rng);
   Train(state, compiled, net, SquaredError, x, RandomNormal({16, 1}, rng));
 }

@@ -3,6 +3,7 @@
 set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn)
 
 find_package(absl CONFIG REQUIRED)
+find_package(dlpack CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
@@ -43,7 +44,7 @@ target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
   PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
-  PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  PRIVATE $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           absl::str_format hwy::hwy Threads::Threads ZLIB::ZLIB)
 spool_warnings(spool)
 spool_group_by_folder(spool)

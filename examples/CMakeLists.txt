@@ -1,4 +1,26 @@
-add_executable(fashion_mnist fashion_mnist.cc progress.cc)
-target_link_libraries(fashion_mnist PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool::cuda>
-  absl::flags absl::flags_parse absl::str_format)
-spool_warnings(fashion_mnist)
+find_package(PNG REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+
+add_library(example_support STATIC command_line.cc progress.cc)
+target_link_libraries(example_support
+  PUBLIC spool::spool $<TARGET_NAME_IF_EXISTS:spool::cuda> absl::flags absl::flags_parse absl::str_format)
+target_include_directories(example_support PUBLIC .)
+target_precompile_headers(example_support PRIVATE <absl/flags/flag.h> <absl/strings/str_format.h> ${SPOOL_PRECOMPILED_HEADERS})
+spool_warnings(example_support)
+
+function(spool_example name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE example_support)
+  target_precompile_headers(${name} REUSE_FROM example_support)
+  spool_warnings(${name})
+  spool_group_by_folder(${name})
+endfunction()
+
+spool_example(fashion_mnist fashion_mnist.cc)
+spool_example(ppo ppo/main.cc)
+spool_example(pinn pinn/main.cc pinn/picture.cc)
+target_link_libraries(pinn PRIVATE PNG::PNG)
+spool_example(gpt2 gpt2/main.cc gpt2/model.cc gpt2/text_file.cc gpt2/tokenizer.cc)
+target_include_directories(gpt2 PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})

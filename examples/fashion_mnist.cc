@@ -2,23 +2,20 @@
 #include <spool/spool.h>
 
 #include <absl/flags/flag.h>
-#include <absl/flags/parse.h>
-#include <absl/flags/reflection.h>
 #include <absl/strings/str_format.h>
 
 #include <chrono>
-#include <cstdio>
+#include <csignal>
 #include <filesystem>
 #include <string>
-#include <string_view>
 
-#include "open_device.h"
+#include "command_line.h"
 #include "progress.h"
 
 ABSL_FLAG(std::string, model, "mlp", "mlp or cnn");
 ABSL_FLAG(int, epochs, 5, "passes over the training set");
 ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist", "the folder of the four IDX files, gzipped or not");
-ABSL_FLAG(std::string, device, "cpu", "cpu, cuda or cuda:N");
+ABSL_FLAG(std::string, checkpoint, "", "a file to resume from, and to save to after each epoch and on Ctrl-C");
 ABSL_FLAG(uint64_t, seed, 0, "seeds the weights and the order of the examples");
 
 namespace {
@@ -44,9 +41,13 @@ absl::StatusOr<Tensor> LoadEitherForm(const std::string& path) {
 absl::StatusOr<Examples> Load(const std::string& split) {
   const std::string prefix = (std::filesystem::path(absl::GetFlag(FLAGS_data)) / split).string();
   const absl::StatusOr<Tensor> images = LoadEitherForm(prefix + "-images-idx3-ubyte");
-  if (!images.ok()) return images.status();
+  if (absl::IsNotFound(images.status())) {
+    return absl::NotFoundError(absl::StrFormat("%s\nName the data's folder with --data, or let scripts/run fetch it.",
+                                               images.status().message()));
+  }
+  RETURN_IF_ERROR(images.status());
   const absl::StatusOr<Tensor> labels = LoadEitherForm(prefix + "-labels-idx1-ubyte");
-  if (!labels.ok()) return labels.status();
+  RETURN_IF_ERROR(labels.status());
 
   const int64_t count = images->dim(0);
   if (count == 0 || images->spec() != spool::TensorSpec{DType::kU8, {count, kSide, kSide}} ||
@@ -86,8 +87,44 @@ nn::Sequential Cnn(spool::Generator& rng) {
 
 Tensor CountCorrect(const Tensor& logits, const Tensor& labels) { return Sum(ArgMax(logits, 1) == labels); }
 
+volatile std::sig_atomic_t interrupted = 0;
+
+// A second signal ends the program at once.
+void StopAfterThisStep(int signal) {
+  interrupted = 1;
+  std::signal(signal, SIG_DFL);
+}
+
+// Until the epoch ends, or the user interrupts it.
+template <class Step>
+absl::Status TrainEpoch(const Step& step, nn::BatchStream<2>& stream, int64_t batch_size) {
+  const auto start = std::chrono::steady_clock::now();
+  const int64_t epoch = stream.epoch();
+  const std::string label = absl::StrFormat("epoch %d/%d", epoch + 1, absl::GetFlag(FLAGS_epochs));
+  double seen = 0;
+  double total_loss = 0;
+  double total_correct = 0;
+  for (Progress progress(label, stream.batches_per_epoch()); stream.epoch() == epoch;) {
+    if (interrupted != 0) return absl::OkStatus();
+    const int64_t done = stream.example() / batch_size + 1;
+    const auto [images, labels] = stream.Next();
+    const auto [loss, correct] = step(images, labels);
+    RETURN_IF_ERROR(loss.status());
+    seen += static_cast<double>(labels.size());
+    total_loss += loss.template Item<double>().value_or(0) * static_cast<double>(labels.size());
+    total_correct += correct.template Item<double>().value_or(0);
+    progress.Show(done, total_loss / seen);
+  }
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  absl::PrintF("%s  loss %.4f  accuracy %.4f  %.1f s\n", label, total_loss / seen, total_correct / seen, time.count());
+  return absl::OkStatus();
+}
+
 absl::Status Train(const nn::Sequential& model, const Examples& train, int64_t batch_size, spool::Generator& rng) {
-  nn::Adam adam(nn::Parameters(model));
+  const int epochs = absl::GetFlag(FLAGS_epochs);
+  nn::BatchStream stream({train.images, train.labels}, rng, {.size = batch_size});
+  nn::Adam adam(nn::Parameters(model), {.learning_rate = kLearningRate},
+                {.schedule = nn::LinearDecay(epochs * stream.batches_per_epoch())});
   const auto step = spool::Compile([&](const Tensor& images, const Tensor& labels) {
     return adam.Minimize([&] {
       const Tensor logits = model(images);
@@ -95,34 +132,20 @@ absl::Status Train(const nn::Sequential& model, const Examples& train, int64_t b
     });
   });
 
-  const int epochs = absl::GetFlag(FLAGS_epochs);
-  for (int epoch = 0; epoch < epochs; ++epoch) {
-    const auto start = std::chrono::steady_clock::now();
-    const std::string label = absl::StrFormat("epoch %d/%d", epoch + 1, epochs);
-    const nn::Batches batches({train.images, train.labels}, {.size = batch_size, .shuffle = &rng});
-    double seen = 0;
-    double total_loss = 0;
-    double total_correct = 0;
-    {
-      Progress progress(label, batches.size());
-      for (int64_t i = 0; i < batches.size(); ++i) {
-        // The learning rate falls in a straight line to zero.
-        const double done = (epoch + static_cast<double>(i) / static_cast<double>(batches.size())) / epochs;
-        if (absl::Status set = adam.SetLearningRate(kLearningRate * (1 - done)); !set.ok()) return set;
-        const auto [images, labels] = batches[i];
-        const auto [loss, correct] = step(images, labels);
-        const absl::StatusOr<double> mean_loss = loss.Item<double>();
-        if (!mean_loss.ok()) return mean_loss.status();
-        seen += static_cast<double>(labels.size());
-        total_loss += *mean_loss * static_cast<double>(labels.size());
-        total_correct += correct.Item<double>().value_or(0);
-        progress.Show(i + 1, total_loss / seen);
-      }
-    }
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    absl::PrintF("%s  loss %.4f  accuracy %.4f  %.1f s\n", label, total_loss / seen, total_correct / seen,
-                 time.count());
-    std::fflush(stdout);
+  const std::string path = absl::GetFlag(FLAGS_checkpoint);
+  const nn::RunState state = {{"model", model}, {"optimizer", adam}, {"generator", rng}, {"data", stream}};
+  if (!path.empty()) {
+    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, StopAfterThisStep);
+    const absl::Status loaded = LoadCheckpoint(state, path);
+    // Saving at once shows that the file can be written.
+    RETURN_IF_ERROR(absl::IsNotFound(loaded) ? SaveCheckpoint(state, path) : loaded);
+    if (loaded.ok()) absl::PrintF("resuming after %d epochs and %d examples\n", stream.epoch(), stream.example());
+  }
+  while (stream.epoch() < epochs) {
+    RETURN_IF_ERROR(TrainEpoch(step, stream, batch_size));
+    if (!path.empty()) RETURN_IF_ERROR(SaveCheckpoint(state, path));
+    if (interrupted != 0)
+      return absl::CancelledError("stopped, and saved to " + path + "; run the same command to go on");
   }
   return absl::OkStatus();
 }
@@ -139,51 +162,30 @@ absl::Status Run() {
   const std::string name = absl::GetFlag(FLAGS_model);
   if (name != "mlp" && name != "cnn") return absl::InvalidArgumentError("--model must be mlp or cnn, not " + name);
   if (absl::GetFlag(FLAGS_epochs) < 0) return absl::InvalidArgumentError("--epochs must not be negative");
-  const absl::StatusOr<spool::Device> device = OpenDevice(absl::GetFlag(FLAGS_device));
-  if (!device.ok()) return device.status();
-  const spool::DeviceScope scope(*device);
   const absl::StatusOr<Examples> train = Load("train");
-  if (!train.ok()) return train.status();
+  RETURN_IF_ERROR(train.status());
   const absl::StatusOr<Examples> test = Load("t10k");
-  if (!test.ok()) return test.status();
+  RETURN_IF_ERROR(test.status());
 
+  const spool::Device device = train->images.device();
   const spool::CpuContext& cpu = spool::DefaultCpu();
   absl::PrintF("training the %s on %d images (%s)\n", name, train->labels.size(),
-               *device == "cpu" ? absl::StrFormat("%s, threads: %d", std::string(cpu.instruction_set()), cpu.threads())
-                                : std::string(device->name()));
+               device == "cpu" ? absl::StrFormat("%s, threads: %d", std::string(cpu.instruction_set()), cpu.threads())
+                               : std::string(device.name()));
   spool::Generator rng(absl::GetFlag(FLAGS_seed));
   const nn::Sequential model = name == "mlp" ? Mlp(rng) : Cnn(rng);
-  if (absl::Status trained = Train(model, *train, name == "mlp" ? 128 : 64, rng); !trained.ok()) return trained;
+  RETURN_IF_ERROR(Train(model, *train, name == "mlp" ? 128 : 64, rng));
   const absl::StatusOr<double> accuracy = Accuracy(model, *test);
   if (accuracy.ok()) absl::PrintF("test accuracy %.4f\n", *accuracy);
   return accuracy.status();
 }
 
-// Abseil's own --help lists its internal flags too, and exits with a failure.
-void PrintHelp() {
-  absl::PrintF("Usage: fashion_mnist [--FLAG=VALUE...]\nTrains a classifier on Fashion-MNIST and tests it.\n\n");
-  for (const char* name : {"model", "epochs", "data", "device", "seed"}) {
-    const absl::CommandLineFlag* flag = absl::FindCommandLineFlag(name);
-    absl::PrintF("  --%-8s %s (default: %s)\n", name, flag->Help(), flag->DefaultValue());
-  }
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
-  for (const std::string_view argument : absl::MakeSpan(argv, argc)) {
-    if (argument != "--help" && argument != "-h") continue;
-    PrintHelp();
-    return 0;
-  }
-  const std::vector<char*> unused = absl::ParseCommandLine(argc, argv);
-  const absl::Status status =
-      unused.size() > 1 ? absl::InvalidArgumentError(absl::StrFormat("unexpected argument %s; see --help", unused[1]))
-                        : Run();
-  if (status.ok()) return 0;
-  absl::FPrintF(stderr, "fashion_mnist: %s\n", status.message());
-  if (absl::IsNotFound(status)) {
-    absl::FPrintF(stderr, "Name the data's folder with --data, or let scripts/run fetch it.\n");
-  }
-  return 1;
+  return RunExample(argc, argv,
+                    {"fashion_mnist",
+                     "Trains a classifier on Fashion-MNIST and tests it.",
+                     {"model", "epochs", "data", "checkpoint", "seed"}},
+                    Run);
 }

@@ -28,6 +28,15 @@ Tensor Resliced(const OpDef& opposite, const Step& s) {
   return OpCall(opposite, s.g()).SetAll(s.attrs()).Set(attr::kLength, s.shape(0)[s.attr(attr::kAxis)]).Run();
 }
 
+Tensor SplitRule(const Step& s) {
+  const int64_t axis = s.attr(attr::kAxis);
+  TensorList parts(s.record().cotangents.begin(), s.record().cotangents.end());
+  for (int i = 0; i < s.num_outputs(); ++i) {
+    if (!parts[i].defined()) parts[i] = Zeros(s.shape(0).With(axis, SizeOfPart(s.attr(attr::kSizes), i)), s.dtype(0));
+  }
+  return OpCall(kConcat).AddAll(parts).Set(attr::kAxis, axis).Run();
+}
+
 void ConcatRule(const Step& s, absl::Span<Tensor> cotangents) {
   const int64_t axis = s.attr(attr::kAxis);
   int64_t start = 0;
@@ -111,6 +120,7 @@ constexpr RuleEntry kArrayRules[] = {
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
     {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
     {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},
+    {kSplit,       Reads::kNothing, [](const Step& s) { return SplitRule(s); }},
     {kConcat,      GradientRule::Jointly(Reads::kNothing, ConcatRule)},
 
     {kSum,         Reads::kNothing, [](const Step& s) { return BroadcastTo(Unreduced(s, s.g()), s.shape(0)); }},

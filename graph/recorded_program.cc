@@ -66,7 +66,7 @@ class RecordedProgram final : public Program {
       }
     }
     for (const ValueId id : written()) {
-      if (!IsVariable(graph().values[id])) pure.outputs.push_back(id);
+      if (!graph().values[id].constant.defined()) pure.outputs.push_back(id);
     }
     function_ = device.Record(Interpreted("Compile", std::move(pure)));
   }
@@ -83,7 +83,7 @@ class RecordedProgram final : public Program {
     for (Tensor& output : outputs) output = *next++;
     TensorList values;
     for (const ValueId id : written()) {
-      values.push_back(IsVariable(graph().values[id]) ? graph().values[id].constant : std::move(*next++));
+      values.push_back(graph().values[id].constant.defined() ? graph().values[id].constant : std::move(*next++));
     }
     if (const Tensor failure = Write(values); failure.defined()) std::ranges::fill(outputs, failure);
   }

@@ -118,8 +118,7 @@ absl::Status Save(const Graph& graph, const std::string& path) try {
 }  // namespace internal::graph_file
 
 absl::Status SaveGraph(const Graph& graph, const std::string& path) {
-  const absl::Status saved = internal::graph_file::Save(graph, path);
-  return saved.ok() ? saved : ReportError(internal::Prefixed(internal::NamingFile("SaveGraph", path), saved));
+  return internal::ReportAbout("SaveGraph", path, internal::graph_file::Save(graph, path));
 }
 
 }  // namespace spool

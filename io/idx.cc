@@ -90,8 +90,8 @@ absl::StatusOr<Tensor> Parse(const std::string& path) try {
 
 absl::StatusOr<Tensor> LoadIdx(const std::string& path) {
   absl::StatusOr<Tensor> array = Parse(path);
-  if (array.ok()) return array;
-  return ReportError(internal::Prefixed(internal::NamingFile("LoadIdx", path), array.status()));
+  SPOOL_RETURN_IF_ERROR(internal::ReportAbout("LoadIdx", path, array.status()));
+  return array;
 }
 
 }  // namespace spool

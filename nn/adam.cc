@@ -1,4 +1,4 @@
-#include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
 #include <spool/nn/adam.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
@@ -8,27 +8,35 @@
 
 namespace spool::nn {
 
-Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
-    : Optimizer("nn::Adam", std::move(parameters), options.learning_rate),
+Adam::Adam(const char* name, bool decoupled, const ParameterGroups& groups, const AdamOptions& options,
+           StepOptions step_options)
+    : Optimizer(name, groups, options.learning_rate, options.weight_decay, std::move(step_options)),
       options_(options),
-      steps_(NewScalar(0)),
-      means_(NewState()),
-      mean_squares_(NewState()) {
+      decoupled_(decoupled),
+      means_(NewState("exp_avg")),
+      mean_squares_(NewState("exp_avg_sq")),
+      counts_(NewCounts("step")) {
   CheckOption("beta1", options.beta1, 1);
   CheckOption("beta2", options.beta2, 1);
   CheckOption("eps", options.eps, INFINITY);
-  CheckOption("weight_decay", options.weight_decay, INFINITY);
+  for (size_t i = 0; i < parameters().size(); ++i) {
+    const internal::Beside placed(parameters()[i].cell());
+    settings_.push_back(Constant<double>({settings(i).learning_rate_scale, settings(i).weight_decay}));
+  }
 }
 
-Tensor Adam::Update(absl::Span<const Tensor> gradients) {
-  OpCall update(ops::kAdamUpdate, learning_rate().Read(), steps_.cell());
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    update.Add(parameters()[i].cell()).Add(means_[i].cell()).Add(mean_squares_[i].cell()).Add(gradients[i]);
+Tensor Adam::Update(const Change& change) {
+  OpCall update(ops::kAdamUpdate, change.learning_rate,
+                change.proceed.defined() ? change.proceed : Immediate(true, DType::kBool));
+  for (size_t i = 0; i < change.positions.size(); ++i) {
+    const size_t at = change.positions[i];
+    update.Add(parameters()[at].cell()).Add(means_[at].cell()).Add(mean_squares_[at].cell()).Add(counts_[at].cell());
+    update.Add(change.gradients[i]).Add(settings_[at]);
   }
   return update.Set(attr::kBeta1, options_.beta1)
       .Set(attr::kBeta2, options_.beta2)
       .Set(attr::kEps, options_.eps)
-      .Set(attr::kWeightDecay, options_.weight_decay)
+      .Set(attr::kDecoupled, decoupled_)
       .Run();
 }
 

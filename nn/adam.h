@@ -1,4 +1,4 @@
-// Adam (Kingma and Ba, 2015).
+// Adam (Kingma and Ba, 2015), and AdamW (Loshchilov and Hutter, 2019).
 #pragma once
 
 #include <spool/nn/optimizer.h>
@@ -18,17 +18,42 @@ struct AdamOptions {
 };
 
 // A step is one pass over each parameter, in place unless a tensor that was read from it is still held.
-class Adam final : public Optimizer {
+class Adam : public Optimizer {
  public:
-  explicit Adam(std::vector<Variable> parameters, const AdamOptions& options = {});
+  explicit Adam(const ParameterGroups& parameters, const AdamOptions& options = {}, StepOptions step_options = {})
+      : Adam("nn::Adam", /*decoupled=*/false, parameters, options, std::move(step_options)) {}
+
+ protected:
+  Adam(const char* name, bool decoupled, const ParameterGroups& groups, const AdamOptions& options,
+       StepOptions step_options);
 
  private:
-  Tensor Update(absl::Span<const Tensor> gradients) override;
+  Tensor Update(const Change& change) final;
 
   AdamOptions options_;
-  Variable steps_;
+  bool decoupled_;
   std::vector<Variable> means_;
   std::vector<Variable> mean_squares_;
+  // A parameter that was frozen for a while has had fewer.
+  std::vector<Variable> counts_;
+  std::vector<Tensor> settings_;
+};
+
+struct AdamWOptions {
+  double learning_rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  // Each step takes this share of a parameter away, times the learning rate.
+  double weight_decay = 1e-2;
+};
+
+class AdamW final : public Adam {
+ public:
+  explicit AdamW(const ParameterGroups& parameters, const AdamWOptions& options = {}, StepOptions step_options = {})
+      : Adam("nn::AdamW", /*decoupled=*/true, parameters,
+             {options.learning_rate, options.beta1, options.beta2, options.eps, options.weight_decay},
+             std::move(step_options)) {}
 };
 
 }  // namespace spool::nn

@@ -5,18 +5,23 @@
 
 namespace spool::internal {
 
-BatchPlan::BatchPlan(absl::Span<const Tensor> columns, const nn::BatchOptions& options) : size_(options.size) {
-  PublicCall call("nn::Batches");
+void CheckColumns(PublicCall& call, absl::Span<const Tensor> columns, int64_t batch_size) {
   for (const Tensor& column : columns) call.Require(column);
-  const int64_t examples = columns[0].dim(0);
   for (const Tensor& column : columns) {
     if (column.rank() == 0) call.Refuse(column, " has no axis of examples");
-    if (column.dim(0) != examples) call.Refuse(columns[0], " and ", column, " have different numbers of examples");
+    if (column.dim(0) != columns[0].dim(0))
+      call.Refuse(columns[0], " and ", column, " have different numbers of examples");
   }
-  if (size_ < 1) call.Refuse("the batch size must be positive, but it is ", size_);
+  if (batch_size < 1) call.Refuse("the batch size must be positive, but it is ", batch_size);
+}
+
+BatchPlan::BatchPlan(absl::Span<const Tensor> columns, const nn::BatchOptions& options) : size_(options.size) {
+  PublicCall call("nn::Batches");
+  CheckColumns(call, columns, size_);
+  const int64_t examples = columns[0].dim(0);
   error_ = call.error();
   if (call.failed()) return;
-  count_ = examples / size_ + (examples % size_ != 0 && !options.drop_last ? 1 : 0);
+  count_ = CountBatches(examples, size_, options.drop_last);
   if (options.shuffle != nullptr) order_ = RandomPermutation(examples, *options.shuffle);
 }
 

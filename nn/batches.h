@@ -22,6 +22,14 @@ struct BatchOptions {
 
 namespace internal {
 
+class PublicCall;
+
+void CheckColumns(PublicCall& call, absl::Span<const Tensor> columns, int64_t batch_size);
+
+inline int64_t CountBatches(int64_t examples, int64_t size, bool drop_last) {
+  return examples / size + (examples % size != 0 && !drop_last ? 1 : 0);
+}
+
 // Which examples go into which batch.
 class BatchPlan {
  public:

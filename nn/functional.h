@@ -9,8 +9,7 @@
 namespace spool::nn {
 
 // The present values of Parameters(module), in that order.
-template <Module M>
-std::vector<Tensor> ParameterValues(const M& module) {
+inline std::vector<Tensor> ParameterValues(ModuleRef module) {
   const std::vector<Variable> parameters = Parameters(module);
   return {parameters.begin(), parameters.end()};
 }

@@ -1,15 +1,15 @@
-// Layers, with PyTorch's parameter names, layouts and initialisation.
+// The basic layers. All layers have PyTorch's parameter names, layouts and initialisation.
 //
 // A layer that was given bad sizes holds the error, and every call returns it.
 #pragma once
 
 #include <spool/abstract/variable.h>
 #include <spool/nn/module.h>
-#include <spool/ops/conv.h>
 #include <spool/ops/pooling.h>
 #include <spool/ops/random.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace spool::nn {
 
@@ -21,6 +21,7 @@ struct LinearOptions {
 // Maps [..., in] to [..., out].
 struct Linear {
   Linear(int64_t in, int64_t out, Generator& generator, const LinearOptions& options = {});
+  Linear(Variable its_weight, Variable its_bias) : weight(std::move(its_weight)), bias(std::move(its_bias)) {}
 
   Tensor operator()(const Tensor& x) const;
   void Visit(Visitor& visit);
@@ -29,26 +30,21 @@ struct Linear {
   Variable bias;    // [out], or undefined
 };
 
-// A list has an entry for the height and one for the width, or one for both.
-struct Conv2dOptions {
-  Dims stride = 1;
-  Dims padding = 0;
-  Dims dilation = 1;
-  int64_t groups = 1;
-  bool bias = true;
+struct EmbeddingOptions {
+  // This entry starts as zeros, and gets no gradient. A negative one counts from the end.
+  std::optional<int64_t> padding_index = {};
   DType dtype = DType::kF32;
 };
 
-// Maps [batch, in, height, width] to [batch, out, height', width'].
-struct Conv2d {
-  Conv2d(int64_t in, int64_t out, const Dims& kernel_size, Generator& generator, const Conv2dOptions& options = {});
+// Maps integers [...], from 0 to count - 1, to [..., width].
+struct Embedding {
+  Embedding(int64_t count, int64_t width, Generator& generator, const EmbeddingOptions& options = {});
 
-  Tensor operator()(const Tensor& x) const;
-  void Visit(Visitor& visit);
+  Tensor operator()(const Tensor& ids) const;
+  void Visit(Visitor& visit) { visit("weight", weight); }
 
-  Variable weight;  // [out, in / groups, kernel height, kernel width]
-  Variable bias;    // [out], or undefined
-  ConvOptions geometry;
+  Variable weight;  // [count, width]
+  std::optional<int64_t> padding_index;
 };
 
 // These two pool over all the spatial axes of their input:  nn::MaxPool({.kernel_size = 2})

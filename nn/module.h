@@ -8,11 +8,13 @@
 //     }
 //   };
 //
-// Copying a module shares its variables.
+// Copying a module shares its variables. So does assigning one of them to another, which ties the two weights.
 #pragma once
 
 #include <spool/abstract/flag.h>
 #include <spool/abstract/variable.h>
+
+#include <absl/functional/function_ref.h>
 
 #include <functional>
 #include <optional>
@@ -26,28 +28,32 @@ namespace spool::nn {
 class Visitor;
 
 template <class T>
-concept Module = requires(T module, Visitor& visit) {
+concept Module = requires(T& module, Visitor& visit) {
   module.Visit(visit);
 };
 
-// Walks a module, and calls a function with each parameter and its dotted name, such as "hidden.weight".
+// Walks a module, and calls a function with each variable and its dotted name, such as "hidden.weight".
 class Visitor {
  public:
-  using Callback = std::function<void(const std::string& name, Variable& parameter)>;
+  using Callback = std::function<void(const std::string& name, Variable& variable)>;
 
-  using ModeCallback = std::function<void(Flag& training)>;
+  // Any may be empty.
+  struct Callbacks {
+    Callback on_parameter = {};
+    Callback on_buffer = {};
+    std::function<void(Flag& training)> on_mode = {};
+  };
 
-  // Either may be empty.
-  explicit Visitor(Callback callback, ModeCallback on_mode = {})
-      : callback_(std::move(callback)), on_mode_(std::move(on_mode)) {}
-
-  // For a module that works differently in training: the flag that SetTraining is to set.
-  void TrainingMode(Flag& training) {
-    if (on_mode_) on_mode_(training);
-  }
+  explicit Visitor(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
   // An undefined variable, such as an absent bias, is skipped.
-  void operator()(std::string_view name, Variable& parameter);
+  void operator()(std::string_view name, Variable& parameter) { Call(callbacks_.on_parameter, name, parameter); }
+  // For a variable that is saved, but not trained.
+  void Buffer(std::string_view name, Variable& buffer) { Call(callbacks_.on_buffer, name, buffer); }
+  // For a module that works differently in training: the flag that SetTraining is to set.
+  void TrainingMode(Flag& training) const {
+    if (callbacks_.on_mode) callbacks_.on_mode(training);
+  }
 
   template <Module Part>
   void operator()(std::string_view name, Part& part) {
@@ -70,46 +76,76 @@ class Visitor {
   }
 
  private:
+  void Call(const Callback& callback, std::string_view name, Variable& variable) const;
   // Gives the length of the prefix before.
   size_t Enter(std::string_view name);
 
-  Callback callback_;
-  ModeCallback on_mode_;
+  Callbacks callbacks_;
   std::string prefix_;
 };
 
-struct NamedParameter {
+// Refers to any module, for the functions that leave its structure alone. It is meant for parameters.
+class ModuleRef {
+ public:
+  // Visit is not const only because Clone replaces variables through it.
+  template <Module M>
+  ModuleRef(const M& module)
+      : module_(const_cast<M*>(&module)), visit_([](void* it, Visitor& visit) { static_cast<M*>(it)->Visit(visit); }) {}
+
+  void Walk(Visitor::Callbacks callbacks) const {
+    Visitor visit(std::move(callbacks));
+    visit_(module_, visit);
+  }
+
+ private:
+  void* module_;
+  void (*visit_)(void*, Visitor&);
+};
+
+struct NamedVariable {
   std::string name;
   Variable variable;
+};
+
+// The parameters in the order of the visit, frozen ones too. One that several parts share comes once, under its first
+// name.
+std::vector<NamedVariable> NamedParameters(ModuleRef module);
+std::vector<Variable> Parameters(ModuleRef module);
+// The parameters and the buffers. A shared one comes under each of its names.
+std::vector<NamedVariable> NamedVariables(ModuleRef module);
+
+// Puts all the parts of `module` in training mode, as they start, or in evaluation mode.
+void SetTraining(ModuleRef module, bool training);
+
+// Optimizers leave frozen parameters alone, and compute no gradients for them.
+void SetFrozen(ModuleRef module, bool frozen);
+
+// A table of the variables, with their dtypes and shapes, and the totals.
+std::string Summary(ModuleRef module);
+
+struct CloneOptions {
+  // Where the clone's variables go. Where they were, if absent.
+  Device device = {};
+  // That of its floating variables.
+  std::optional<DType> dtype = {};
 };
 
 }  // namespace spool::nn
 
 namespace spool::internal {
-std::vector<nn::NamedParameter> CollectParameters(const std::function<void(nn::Visitor&)>& walk);
+// Gives `copy` variables and flags of its own.
+void Detach(nn::ModuleRef copy, const nn::CloneOptions& options);
 }  // namespace spool::internal
 
 namespace spool::nn {
 
-// The parameters in the order of the visit. One that several parts share comes once, under its first name.
+// A module with the same values, modes and ties, which shares no variable with `module`. It draws from the same
+// generators. This also moves a model, before you make its optimizer:  net = nn::Clone(net, {.device = "cuda"});
 template <Module M>
-std::vector<NamedParameter> NamedParameters(const M& module) {
-  // Visit is not const because some visitors replace variables. This one only looks.
-  return internal::CollectParameters([&](Visitor& visit) { const_cast<M&>(module).Visit(visit); });
-}
-
-template <Module M>
-std::vector<Variable> Parameters(const M& module) {
-  std::vector<Variable> parameters;
-  for (NamedParameter& named : NamedParameters(module)) parameters.push_back(std::move(named.variable));
-  return parameters;
-}
-
-// Puts all the parts of `module` in training mode, as they start, or in evaluation mode.
-template <Module M>
-void SetTraining(const M& module, bool training) {
-  Visitor set({}, [training](const Flag& flag) { flag.Set(training); });
-  const_cast<M&>(module).Visit(set);
+M Clone(const M& module, const CloneOptions& options = {}) {
+  M copy = module;
+  internal::Detach(copy, options);
+  return copy;
 }
 
 }  // namespace spool::nn

@@ -1,37 +1,25 @@
-#include <spool/abstract/op_call.h>
 #include <spool/nn/sgd.h>
-#include <spool/ops/cast.h>
 #include <spool/ops/math.h>
 
 #include <cmath>
 
 namespace spool::nn {
 
-Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
-    : Optimizer("nn::Sgd", std::move(parameters), options.learning_rate), options_(options) {
+Sgd::Sgd(const ParameterGroups& parameters, const SgdOptions& options, StepOptions step_options)
+    : Optimizer("nn::Sgd", parameters, options.learning_rate, options.weight_decay, std::move(step_options)),
+      options_(options) {
   CheckOption("momentum", options.momentum, INFINITY);
-  CheckOption("weight_decay", options.weight_decay, INFINITY);
   if (options.nesterov && options.momentum == 0) Refuse("nesterov needs a momentum");
-  if (options.momentum != 0) velocities_ = NewState();
+  if (options.momentum != 0) velocities_ = NewState("momentum_buffer");
 }
 
-Tensor Sgd::Update(absl::Span<const Tensor> gradients) {
-  const Tensor rate = learning_rate().Read();
-  OpCall assign(ops::kAssignVariables);
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    const Variable& parameter = parameters()[i];
-    const DType wide = Widened(parameter.dtype());
-    const Tensor value = Cast(parameter, wide);
-    Tensor direction = Cast(gradients[i], wide);
-    if (options_.weight_decay != 0) direction += options_.weight_decay * value;
-    if (options_.momentum != 0) {
-      Tensor velocity = options_.momentum * velocities_[i] + direction;
-      direction = options_.nesterov ? direction + options_.momentum * velocity : velocity;
-      assign.Add(velocities_[i].cell()).Add(std::move(velocity));
-    }
-    assign.Add(parameter.cell()).Add(Cast(value - Cast(rate, wide) * std::move(direction), parameter.dtype()));
-  }
-  return assign.Run();
+Tensor Sgd::Update(const Change& change) {
+  return Descend(change, [this](size_t i, Tensor gradient, Keep keep) {
+    if (options_.momentum == 0) return gradient;
+    const Tensor velocity = options_.momentum * velocities_[i] + gradient;
+    keep(velocities_[i], velocity);
+    return options_.nesterov ? gradient + options_.momentum * velocity : velocity;
+  });
 }
 
 }  // namespace spool::nn

@@ -18,10 +18,10 @@ struct SgdOptions {
 
 class Sgd final : public Optimizer {
  public:
-  explicit Sgd(std::vector<Variable> parameters, const SgdOptions& options = {});
+  explicit Sgd(const ParameterGroups& parameters, const SgdOptions& options = {}, StepOptions step_options = {});
 
  private:
-  Tensor Update(absl::Span<const Tensor> gradients) override;
+  Tensor Update(const Change& change) override;
 
   SgdOptions options_;
   // Empty without a momentum.

@@ -24,6 +24,8 @@ inline constexpr Attr<int64_t> kStart("start");
 inline constexpr Attr<int64_t> kStep("step");
 // The size of the result along `axis`.
 inline constexpr Attr<int64_t> kLength("length");
+// The size of each part along `axis`. The last entry stands for any further parts too.
+inline constexpr Attr<Dims> kSizes("sizes");
 // Whether a negative index counts from the end. If not, it is an error.
 inline constexpr Attr<bool> kWrap("wrap");
 
@@ -56,6 +58,7 @@ inline constexpr Attr<int64_t> kHigh("high");
 inline constexpr Attr<double> kBeta1("beta1");
 inline constexpr Attr<double> kBeta2("beta2");
 inline constexpr Attr<double> kEps("eps");
-inline constexpr Attr<double> kWeightDecay("weight_decay");
+// Whether weight decay shrinks the parameter itself, in place of adding to its gradient.
+inline constexpr Attr<bool> kDecoupled("decoupled");
 
 }  // namespace spool::attr

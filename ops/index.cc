@@ -93,16 +93,20 @@ constinit const OpDef ops::kGather = Indexing("Gather", kGatherId, 2, GatherShap
 constinit const OpDef ops::kScatter = Indexing("Scatter", kScatterId, 3, ScatterShape);
 constinit const OpDef ops::kScatterAdd = Indexing("ScatterAdd", kScatterAddId, 3, ScatterShape);
 
-Tensor Take(const Tensor& x, const Tensor& indices, int64_t axis) {
+static Tensor Taken(const Tensor& x, const Tensor& indices, int64_t axis, bool wrap) {
   PublicCall call("Take", x, indices);
   const int along = CheckIndexing(call, x, indices, axis);
   if (x.rank() == 0) call.Refuse("cannot index ", x, ", which has no axes");
   if (call.failed()) return call.error();
   const Shape& shape = x.shape();
   const Tensor column = Reshape(Cast(indices, DType::kI64), Shape::Filled(x.rank(), 1).With(along, indices.size()));
-  return Reshape(Gathered(x, BroadcastTo(column, shape.With(along, indices.size())), along, /*wrap=*/true),
+  return Reshape(Gathered(x, BroadcastTo(column, shape.With(along, indices.size())), along, wrap),
                  shape.First(along).Then(indices.shape()).Then(shape.From(along + 1)));
 }
+
+Tensor Take(const Tensor& x, const Tensor& indices, int64_t axis) { return Taken(x, indices, axis, /*wrap=*/true); }
+
+Tensor internal::TakeFromFront(const Tensor& x, const Tensor& indices) { return Taken(x, indices, 0, /*wrap=*/false); }
 
 Tensor TakeAlongAxis(const Tensor& x, const Tensor& indices, int64_t axis) {
   PublicCall call("TakeAlongAxis", x, indices);

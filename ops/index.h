@@ -23,4 +23,10 @@ Tensor ScatterAdd(const Tensor& x, const Tensor& indices, const Tensor& updates,
 // Adds a last axis of size `depth`, with a 1 at each index and zeros elsewhere.
 Tensor OneHot(const Tensor& indices, int64_t depth, DType dtype = DType::kF32);
 
+namespace internal {
+
+// Take along the first axis, where a negative index is an error.
+Tensor TakeFromFront(const Tensor& x, const Tensor& indices);
+
+}  // namespace internal
 }  // namespace spool

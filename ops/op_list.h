@@ -12,7 +12,7 @@
 // clang-format off
 #define SPOOL_OTHER_OPS(X)                                                                  \
   X(Cast) X(ToDevice) X(StopGradient) X(Iota) X(CheckDivisor)                               \
-  X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(Concat)                        \
+  X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(Split) X(Concat)               \
   X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort)                               \
   X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                        \
   X(Gather) X(Scatter) X(ScatterAdd)                                                        \

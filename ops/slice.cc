@@ -78,7 +78,38 @@ void RequireParts(PublicCall& call, absl::Span<const Tensor> parts) {
   for (const Tensor& part : parts) call.Require(part);
 }
 
+absl::Status SplitShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  const Tensor& x = op.input(0);
+  const int64_t axis = op.attr(attr::kAxis);
+  const Dims& sizes = op.attr(attr::kSizes);
+  int64_t left = axis >= 0 && axis < x.rank() && !sizes.empty() ? x.dim(axis) : -1;
+  for (int64_t i = 0; i < std::ssize(outputs) && left >= 0; ++i) {
+    const int64_t size = internal::SizeOfPart(sizes, i);
+    left = size >= 0 ? left - size : -1;
+    outputs[i] = {x.dtype(), x.shape().With(axis, size)};
+  }
+  return left == 0 ? absl::OkStatus()
+                   : internal::Invalid("the sizes ", sizes, " do not add up to axis ", axis, " of ", x);
+}
+
+void DecomposeSplit(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  for (int64_t i = 0, start = 0; i < std::ssize(outputs); ++i) {
+    const int64_t size = internal::SizeOfPart(op.attr(attr::kSizes), i);
+    outputs[i] = Entries(ops::kSlice, op.input(0), static_cast<int>(op.attr(attr::kAxis)), start, 1, size);
+    start += size;
+  }
+}
+
 }  // namespace
+
+// Adjacent slices. As one op their gradient is one Concat, where each slice's would be as large as the whole.
+constinit const OpDef ops::kSplit{.name = "Split",
+                                  .id = kSplitId,
+                                  .op_class = OpClass::kFused,
+                                  .outputs = OpDef::kAnyOutputs,
+                                  .attrs = {&attr::kAxis, &attr::kSizes},
+                                  .shape_rule = SplitShape,
+                                  .decomposition = DecomposeSplit};
 
 constinit const OpDef ops::kSlice{.name = "Slice",
                                   .id = kSliceId,
@@ -160,9 +191,31 @@ void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl:
   if (left != 0) call.Refuse("the sizes ", Dims(sizes), " do not add up to axis ", axis, " of ", x);
   if (call.failed()) return std::fill(parts.begin(), parts.end(), call.error());
   const Tensor whole = x;  // NOLINT(performance-unnecessary-copy-initialization): `x` may be one of `parts`.
+  if (std::ssize(sizes) > 1 && std::ssize(sizes) <= kMaxRank) {
+    return OpCall(ops::kSplit, whole).Set(attr::kAxis, along).Set(attr::kSizes, Dims(sizes)).Run(parts);
+  }
   int64_t start = 0;
-  for (size_t i = 0; i < sizes.size(); start += sizes[i++])
+  for (size_t i = 0; i < sizes.size(); start += sizes[i++]) {
     parts[i] = Entries(ops::kSlice, whole, along, start, 1, sizes[i]);
+  }
+}
+
+void Unstack(const Tensor& x, int64_t axis, absl::Span<Tensor> parts) {
+  PublicCall call("Unstack", x);
+  const int along = call.Axis(x, axis);
+  if (x.rank() == 0 || x.dim(along) != std::ssize(parts))
+    call.Refuse("axis ", axis, " of ", x, " does not have ", parts.size(), " entries");
+  if (call.failed() || parts.empty()) return std::fill(parts.begin(), parts.end(), call.error());
+  const Shape shape = x.shape().Without(along);
+  OpCall(ops::kSplit, Tensor(x)).Set(attr::kAxis, along).Set(attr::kSizes, 1).Run(parts);
+  for (Tensor& part : parts) part = Reshape(part, shape);
+}
+
+std::vector<Tensor> Unstack(const Tensor& x, int64_t axis) {
+  // With bad arguments, one part carries the error.
+  std::vector<Tensor> parts(axis >= -x.rank() && axis < x.rank() ? x.dim(axis) : 1);
+  Unstack(x, axis, absl::MakeSpan(parts));
+  return parts;
 }
 
 std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis) {

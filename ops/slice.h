@@ -34,9 +34,19 @@ std::vector<Tensor> Split(const Tensor& x, absl::Span<const int64_t> sizes, int6
 // The same into `parts`, which has one place for each size.
 void Split(const Tensor& x, absl::Span<const int64_t> sizes, int64_t axis, absl::Span<Tensor> parts);
 
+// Each entry along `axis`, without that axis. Its gradient costs far less than that of a Select for each.
+std::vector<Tensor> Unstack(const Tensor& x, int64_t axis = 0);
+void Unstack(const Tensor& x, int64_t axis, absl::Span<Tensor> parts);
+
 // Joins tensors whose shapes differ only along `axis`, promoting them to one dtype. One of shape [0] fits any.
 Tensor Concat(absl::Span<const Tensor> parts, int64_t axis = 0);
 // Joins tensors of one shape along a new axis.
 Tensor Stack(absl::Span<const Tensor> parts, int64_t axis = 0);
 
+namespace internal {
+
+// By the attribute `sizes`.
+inline int64_t SizeOfPart(const Dims& sizes, int64_t part) { return part < sizes.size() ? sizes[part] : sizes.back(); }
+
+}  // namespace internal
 }  // namespace spool

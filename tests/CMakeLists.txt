@@ -25,13 +25,13 @@ target_precompile_headers(spool_shared_test_objects PRIVATE expect.h)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX
-  "/tests/((api|backends/cuda|emulator|reference)/.*|gradients/op_table.*|allocation_test.cc|expect.cc)$")
+  "/tests/((api|backends/cuda|emulator|pytorch|reference)/.*|gradients/op_table.*|allocation_test.cc|expect.cc)$")
 spool_test_program(spool_tests ${sources})
 spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(spool_tests PRIVATE spool_shared_test_objects
-  Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+  dlpack::dlpack Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
 spool_test_objects(spool_case_objects reference/cases.cc reference/catalogue.cc)
@@ -43,6 +43,8 @@ foreach(file IN LISTS case_files)
   get_filename_component(name ${file} NAME_WE)
   add_test(NAME cases/${name} COMMAND spool_cases ${file})
 endforeach()
+
+spool_test_program(write_files pytorch/write_files.cc)
 
 if(TARGET spool::cuda)
   include(cuda.cmake)

@@ -70,14 +70,15 @@ Tensor WritableValue(Job& job, const Tensor& value) {
   return handle->unique() && handle->writable() ? value : job.Clone(Array(value));
 }
 
-void LaunchAdam(Job& job, const AdamSettings& settings, DType dtype, absl::Span<const AdamParams::Entry> entries) {
-  for (; !entries.empty(); entries = entries.subspan(std::min<size_t>(entries.size(), AdamParams::kMostEntries))) {
+void LaunchAdam(Job& job, AdamParams params, DType dtype, absl::Span<const AdamParams::Entry> entries) {
+  for (; !entries.empty(); entries.remove_prefix(params.count)) {
     const absl::Span<const AdamParams::Entry> part = entries.subspan(0, AdamParams::kMostEntries);
-    AdamParams params{settings, {}};
+    params.count = static_cast<int>(part.size());
     std::ranges::copy(part, params.entries);
+    job.Launch(AdamCoefficientsKernel(), Job::Threads(params.count), params);
     // Each thread takes several, since the blocks that are spare for a small parameter still have to start.
     const int64_t threads = std::ranges::max(part, {}, &AdamParams::Entry::count).count / 8 + 1;
-    job.Launch(AdamKernel(dtype), Job::Threads(threads, static_cast<int>(part.size())), params);
+    job.Launch(AdamKernel(dtype), Job::Threads(threads, params.count), params);
   }
 }
 
@@ -88,32 +89,28 @@ Tensor AdamUpdate(Job& job, const AbstractOperation& op) {
   for (int i = 0; i < op.num_inputs() && job.ok(); ++i) {
     const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
     if (cell != nullptr && !cell->locked_value().defined()) job.Note(internal::NeverAssigned());
-    // The count is written first, so not in place: a later launch may be refused.
-    values[i] = cell == nullptr   ? op.input(i)
-                : i == In::kSteps ? job.Allocate(cell->spec())
-                                  : WritableValue(job, cell->locked_value());
+    values[i] = cell != nullptr ? WritableValue(job, cell->locked_value()) : op.input(i);
   }
   internal::PooledVector<AdamParams::Entry> entries[kNumDTypes];
   for (int group = In::kFirstGroup; group < op.num_inputs() && job.ok(); group += In::kGroupSize) {
-    const auto member = [&](int which) { return job.Dense(Array(values[group + which])).data; };
-    entries[static_cast<int>(values[group].dtype())].push_back({values[group].size(), member(In::kParameter),
-                                                                member(In::kMean), member(In::kMeanSquare),
-                                                                member(In::kGradient)});
+    const auto member = [&](int which) { return job.Dense(Array(values[group + which])); };
+    entries[static_cast<int>(values[group].dtype())].push_back(
+        {values[group].size(), member(In::kParameter).data, member(In::kMean).data, member(In::kMeanSquare).data,
+         member(In::kSteps).as<int64_t>(), member(In::kGradient).data, member(In::kSettings).as<double>()});
   }
   Tensor clear = AllClear(job);
-  auto* scales = job.Scratch({DType::kF64, sizeof(AdamScales) / sizeof(double)}).as<AdamScales>();
+  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMostEntries, sizeof(internal::AdamCoefficients)}});
   if (!job.ok()) return {};
 
-  const AdamSettings settings{.beta1 = op.attr(attr::kBeta1),
-                              .beta2 = op.attr(attr::kBeta2),
-                              .eps = op.attr(attr::kEps),
-                              .weight_decay = op.attr(attr::kWeightDecay),
-                              .clear = Array(clear).as<bool>(),
-                              .scales = scales};
-  job.Launch(AdamCountKernel(), Job::Threads(1),
-             {settings, Array(values[In::kLearningRate]), Array(CellAt(op, In::kSteps).locked_value()),
-              Array(values[In::kSteps]).as<int64_t>()});
-  for (int dtype = 0; dtype < kNumDTypes; ++dtype) LaunchAdam(job, settings, static_cast<DType>(dtype), entries[dtype]);
+  const AdamParams params{.shared = {op.attr(attr::kBeta1), op.attr(attr::kBeta2), op.attr(attr::kEps)},
+                          .decoupled = op.attr(attr::kDecoupled),
+                          .learning_rate = Array(values[In::kLearningRate]),
+                          .proceed = Array(values[In::kProceed]),
+                          .clear = Array(clear).as<bool>(),
+                          .count = 0,
+                          .coefficients = coefficients.as<internal::AdamCoefficients>(),
+                          .entries = {}};
+  for (int dtype = 0; dtype < kNumDTypes; ++dtype) LaunchAdam(job, params, static_cast<DType>(dtype), entries[dtype]);
   for (int i = 0; i < op.num_inputs() && job.ok(); ++i) {
     if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cell->locked_value() = std::move(values[i]);
   }

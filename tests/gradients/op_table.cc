@@ -118,6 +118,8 @@ std::vector<OpEntry> MakeTable() {
       {&kLogSoftmax,  {Real({2, 5})},       [](X x) { return LogSoftmax(x[0]); }},
       {&kCall,        {Positive({2, 3}), Real(3)}, [](X x) { return OpCall(kCall, x[0], x[1]).Set(attr::kFunction, Hypotenuse()).Run(); }},
 
+      {&kSplit,           {Real({2, 6})}, [](X x) { const Tensors parts = Split(x[0], {1, 3, 2}, 1); return parts[0] * parts[2]; }},
+      {&kSplit,           {Real({3, 2})}, [](X x) { const Tensors rows = Unstack(x[0]); return rows[0] * rows[1] - rows[2]; }},
       {&kLinearGrad,      {Real({3, 2}), Real({3, 4})}, [](X x) { return Joined<2>(OpCall(kLinearGrad, x[0], x[1])); }},
       {&kSoftmaxGrad,     {Real({2, 3}), Real({2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return Softmax(2 * v); }, x[1]).pullback(x[0]); }},
       {&kLogSoftmaxGrad,  {Real({2, 3}), Real({2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return LogSoftmax(2 * v); }, x[1]).pullback(x[0]); }},

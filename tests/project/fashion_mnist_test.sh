@@ -32,6 +32,19 @@ reaches 0.89 --model=cnn --epochs=2
 
 SPOOL_COMPILE=0 reaches 0.8 --epochs=1
 
+# Ctrl-C at some step, and then the same command again, ends with the same bits as a run that was left alone.
+"$example" --data="$data" --epochs=3 --checkpoint="$work/whole" >/dev/null
+status=0
+"$example" --data="$data" --epochs=3 --checkpoint="$work/stopped" >"$work/out" 2>"$work/err" &
+until [[ -f $work/stopped ]] || ! kill -0 $!; do sleep 0.01; done
+sleep 0.1
+kill -INT $!
+wait $! || status=$?
+if ((status != 130)) || ! grep -q 'run the same command to go on' "$work/err"; then fail "Ctrl-C gave status $status"; fi
+"$example" --data="$data" --epochs=3 --checkpoint="$work/stopped" | grep '^resuming after'
+cmp "$work/whole" "$work/stopped"
+refuses "not in the run" --data="$data" --model=cnn --checkpoint="$work/whole"
+
 [[ $("$example" --help) == *--epochs* ]] || fail "--help does not list the flags"
 refuses "--model must be mlp or cnn" --model=rnn
 refuses "--epochs must not be negative" --epochs=-1

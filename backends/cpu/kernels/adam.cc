@@ -41,6 +41,7 @@ absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op)
   const CellLocks locks(op);
   if (!locks.distinct()) return Invalid("a variable is listed twice");
 
+  if (!*Elements<bool>(op.input(In::kProceed))) return absl::OkStatus();
   TensorList values(op.num_inputs());
   for (int i = 0; i < op.num_inputs(); ++i) {
     const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
@@ -50,17 +51,11 @@ absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op)
   }
 
   // Nothing can fail from here on.
-  const auto steps = static_cast<double>(++*Elements<int64_t>(values[In::kSteps]));
-  const double beta1 = op.attr(attr::kBeta1);
-  const double beta2 = op.attr(attr::kBeta2);
-  const AdamCoefficients coefficients{
-      .beta1 = beta1,
-      .beta2 = beta2,
-      .eps = op.attr(attr::kEps),
-      .weight_decay = op.attr(attr::kWeightDecay),
-      .step_size = *Elements<double>(values[In::kLearningRate]) / (1 - std::pow(beta1, steps)),
-      .unbias = 1 / std::sqrt(1 - std::pow(beta2, steps))};
+  AdamCoefficients coefficients{op.attr(attr::kBeta1), op.attr(attr::kBeta2), op.attr(attr::kEps)};
   for (int group = In::kFirstGroup; group < op.num_inputs(); group += In::kGroupSize) {
+    coefficients.Complete(*Elements<double>(values[In::kLearningRate]), Elements<double>(values[group + In::kSettings]),
+                          op.attr(attr::kDecoupled),
+                          static_cast<double>(++*Elements<int64_t>(values[group + In::kSteps])));
     WithFloatType(values[group].dtype(), [&]<class T>(T) { Update<T>(device, coefficients, &values[group]); });
   }
   for (int i = 0; i < op.num_inputs(); ++i) {

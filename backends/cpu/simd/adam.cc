@@ -24,7 +24,8 @@ void Adam(const AdamCoefficients& coefficients, int64_t count, const T* gradient
     const V v = MulAdd(V::Load(mean_square + i, lanes), V(c.beta2), g * (1 - c.beta2) * g);
     m.Store(mean + i, lanes);
     v.Store(mean_square + i, lanes);
-    MulAdd(m / MulAdd(MathSqrt(v), V(c.unbias), V(c.eps)), V(-c.step_size), p).Store(parameter + i, lanes);
+    MulAdd(m / MulAdd(MathSqrt(v), V(c.unbias), V(c.eps)), V(-c.step_size), p * c.shrinkage)
+        .Store(parameter + i, lanes);
   }
 }
 

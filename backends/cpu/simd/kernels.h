@@ -3,6 +3,7 @@
 
 #include <spool/abstract/op_def.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/update.h>
 
 #include <absl/types/span.h>
 
@@ -103,17 +104,6 @@ struct NormGroup {
   // How the channel advances: with each element, or else by this much with each run.
   bool channel_per_element = false;
   int64_t channel_step = 0;
-};
-
-struct AdamCoefficients {
-  double beta1;
-  double beta2;
-  double eps;
-  double weight_decay;
-  // The learning rate, with the mean's bias correction.
-  double step_size;
-  // The bias correction of the root mean square.
-  double unbias;
 };
 
 template <class T>

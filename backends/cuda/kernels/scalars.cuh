@@ -71,7 +71,7 @@ SPOOL_MATH1(Sqrt, sqrt)    SPOOL_MATH1(Exp, exp)      SPOOL_MATH1(Expm1, expm1) 
 SPOOL_MATH1(Log1p, log1p)  SPOOL_MATH1(Log2, log2)    SPOOL_MATH1(Log10, log10)  SPOOL_MATH1(Sin, sin)
 SPOOL_MATH1(Cos, cos)      SPOOL_MATH1(Tan, tan)      SPOOL_MATH1(Asin, asin)    SPOOL_MATH1(Acos, acos)
 SPOOL_MATH1(Atan, atan)    SPOOL_MATH1(Sinh, sinh)    SPOOL_MATH1(Cosh, cosh)    SPOOL_MATH1(Tanh, tanh)
-SPOOL_MATH1(Asinh, asinh)  SPOOL_MATH1(Acosh, acosh)  SPOOL_MATH1(Atanh, atanh)  SPOOL_MATH1(Lgamma, lgamma)
+SPOOL_MATH1(Asinh, asinh)  SPOOL_MATH1(Acosh, acosh)  SPOOL_MATH1(Atanh, atanh)  SPOOL_MATH1(Lgamma, lgamma)  // NOLINT
 SPOOL_MATH1(Erf, erf)      SPOOL_MATH1(Erfc, erfc)
 SPOOL_MATH2(Pow, pow)      SPOOL_MATH2(Atan2, atan2)  SPOOL_MATH2(Hypot, hypot)  SPOOL_MATH2(Fmod, fmod)
 #undef SPOOL_MATH1

@@ -19,21 +19,22 @@ SPOOL_KERNEL Relay(const RelayParams __grid_constant__ p) {
   }
 }
 
-SPOOL_KERNEL AdamCount(const AdamCountParams __grid_constant__ p) {
-  const AdamSettings& s = p.settings;
-  SPOOL_FOR_EACH_THREAD(only, 1) {
-    *p.steps = Load<int64_t>(p.earlier_steps, 0) + (s.clear == nullptr || *s.clear ? 1 : 0);
-    const auto steps = static_cast<double>(*p.steps);
-    *s.scales = {Load<double>(p.learning_rate, 0) / (1 - pow(s.beta1, steps)), 1 / sqrt(1 - pow(s.beta2, steps))};
+SPOOL_KERNEL PrepareAdam(const AdamParams __grid_constant__ p) {
+  SPOOL_FOR_EACH_THREAD(i, p.count) {
+    internal::AdamCoefficients own = p.shared;
+    own.Complete(Load<double>(p.learning_rate, 0), p.entries[i].settings, p.decoupled,
+                 static_cast<double>(*p.entries[i].steps + 1));
+    p.coefficients[i] = own;
   }
 }
 
 // The parameter and its gradient are Stored, and the moments are T.
 template <class Stored, class T>
 SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
-  const AdamSettings& s = p.settings;
-  if (s.clear != nullptr && !*s.clear) return;
+  if ((p.clear != nullptr && !*p.clear) || Load<int64_t>(p.proceed, 0) == 0) return;
   const AdamParams::Entry& entry = p.entries[blockIdx.y];
+  const internal::AdamCoefficients s = p.coefficients[blockIdx.y];
+  SPOOL_FOR_EACH_THREAD(only, 1)* entry.steps += 1;
   SPOOL_FOR_EACH_THREAD(i, entry.count) {
     Stored& parameter = static_cast<Stored*>(entry.parameter)[i];
     T& mean = static_cast<T*>(entry.mean)[i];
@@ -42,7 +43,8 @@ SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
     if (s.weight_decay != 0) g = fma(T(parameter), T(s.weight_decay), g);
     const T m = mean = fma(mean, T(s.beta1), g * T(1 - s.beta1));
     const T v = mean_square = fma(mean_square, T(s.beta2), g * T(1 - s.beta2) * g);
-    parameter = Stored(fma(m / fma(MathSqrt(v), T(s.scales->unbias), T(s.eps)), T(-s.scales->step_size), T(parameter)));
+    parameter =
+        Stored(fma(m / fma(MathSqrt(v), T(s.unbias), T(s.eps)), T(-s.step_size), T(parameter) * T(s.shrinkage)));
   }
 }
 
@@ -50,7 +52,7 @@ SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
 
 Kernel<GuardParams> GuardKernel() { return Entry(Guard); }
 Kernel<RelayParams> RelayKernel() { return Entry(Relay); }
-Kernel<AdamCountParams> AdamCountKernel() { return Entry(AdamCount); }
+Kernel<AdamParams> AdamCoefficientsKernel() { return Entry(PrepareAdam); }
 
 Kernel<AdamParams> AdamKernel(DType dtype) {
   switch (dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/backends/cuda/kernels/kernel.h>
+#include <spool/ops/update.h>
 
 namespace spool::cuda {
 
@@ -25,46 +26,32 @@ struct RelayParams {
 
 Kernel<RelayParams> RelayKernel();
 
-// What follows from Adam's step count.
-struct AdamScales {
-  double step_size;
-  double unbias;
-};
+// Updates several dense parameters of one dtype in place, with two launches.
+struct AdamParams {
+  static constexpr int kMostEntries = 48;
 
-struct AdamSettings {
-  double beta1;
-  double beta2;
-  double eps;
-  double weight_decay;
+  internal::AdamCoefficients shared;
+  bool decoupled;
+  View learning_rate;
+  View proceed;
   // Null if nothing can have failed.
   const bool* clear;
-  AdamScales* scales;
-};
-
-// One thread counts the step and writes the scales.
-struct AdamCountParams {
-  AdamSettings settings;
-  View learning_rate;
-  View earlier_steps;
-  int64_t* steps;
-};
-
-Kernel<AdamCountParams> AdamCountKernel();
-
-// Updates several dense parameters of one dtype in place. Block y of the grid works on entry y.
-struct AdamParams {
-  static constexpr int kMostEntries = 64;
-
-  AdamSettings settings;
+  int count;
+  // One for each entry.
+  internal::AdamCoefficients* coefficients;
   struct Entry {
     int64_t count;
     void* parameter;
     void* mean;
     void* mean_square;
+    int64_t* steps;
     const void* gradient;
+    const double* settings;
   } entries[kMostEntries];
 };
-
+// A thread writes the coefficients of each entry.
+Kernel<AdamParams> AdamCoefficientsKernel();
+// Block y of the grid works on entry y.
 Kernel<AdamParams> AdamKernel(DType dtype);
 
 }  // namespace spool::cuda

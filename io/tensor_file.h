@@ -1,0 +1,63 @@
+// Files of named tensors: safetensors, whole or sharded, and NumPy's npy and npz.
+#pragma once
+
+#include <spool/io/stored_tensor.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace spool {
+
+// Reads the header at once, and a tensor only when it is asked for. Several threads may use one.
+//
+// The format is told from the contents. For sharded safetensors, open the index file. The one tensor of an npy file is
+// named by the file's stem. i8, i16 and u16 become i32, and u32 and u64 become i64.
+class TensorFile {
+ public:
+  static absl::StatusOr<TensorFile> Open(const std::string& path);
+
+  std::map<std::string, TensorSpec> Specs() const;
+  // Only safetensors has any.
+  const Metadata& metadata() const { return catalogue_->metadata; }
+
+  absl::StatusOr<Tensor> Read(const std::string& name) const;
+  // A vector of the first `count` elements in row-major order, or of all if there are fewer.
+  absl::StatusOr<Tensor> ReadFirst(const std::string& name, int64_t count) const;
+
+ private:
+  TensorFile(std::string path, internal::Catalogue catalogue);
+  absl::StatusOr<Tensor> ReadSome(const std::string& name, const int64_t* count) const;
+
+  std::string path_;
+  std::shared_ptr<const internal::Catalogue> catalogue_;
+};
+
+// All the tensors of such a file.
+absl::StatusOr<TensorMap> LoadTensors(const std::string& path);
+// The tensor of a file that has only one, as npy does.
+absl::StatusOr<Tensor> LoadTensor(const std::string& path);
+
+// Each of these replaces a file in one step, once the new one is on the disk. If it fails, an older file stays whole.
+
+struct SafetensorsOptions {
+  // Hugging Face's libraries look for this entry.
+  Metadata metadata = {{"format", "pt"}};
+  // For a path that ends in ".safetensors.index.json": the most that one shard beside it holds, unless one tensor is
+  // more.
+  int64_t shard_bytes = int64_t{4} << 30;
+};
+
+absl::Status SaveSafetensors(const TensorMap& tensors, const std::string& path, const SafetensorsOptions& options = {});
+
+// NumPy has no bf16, so these two write it as f32.
+absl::Status SaveNpy(const Tensor& tensor, const std::string& path);
+
+struct NpzOptions {
+  bool compress = false;
+};
+
+absl::Status SaveNpz(const TensorMap& tensors, const std::string& path, const NpzOptions& options = {});
+
+}  // namespace spool

@@ -1,0 +1,72 @@
+// The convolution layers. They map [batch, in, spatial...] to [batch, out, spatial...].
+//
+// A list, the kernel size too, has an entry for each spatial axis, or one for all of them.
+#pragma once
+
+#include <spool/abstract/variable.h>
+#include <spool/nn/module.h>
+#include <spool/ops/conv.h>
+#include <spool/ops/random.h>
+
+namespace spool::nn {
+
+struct ConvOptions {
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims dilation = 1;
+  int64_t groups = 1;
+  // In place of `padding`, as many zeros as keep the spatial sizes.
+  bool same_padding = false;
+  bool bias = true;
+  DType dtype = DType::kF32;
+};
+
+struct Conv {
+  Conv(int spatial_axes, int64_t in, int64_t out, const Dims& kernel_size, Generator& generator,
+       const ConvOptions& options);
+
+  Tensor operator()(const Tensor& x) const;
+  void Visit(Visitor& visit);
+
+  Variable weight;  // [out, in / groups, kernel...]
+  Variable bias;    // [out], or undefined
+  spool::ConvOptions geometry;
+};
+
+struct ConvTransposeOptions {
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims dilation = 1;
+  int64_t groups = 1;
+  Dims output_padding = 0;
+  bool bias = true;
+  DType dtype = DType::kF32;
+};
+
+struct ConvTranspose {
+  ConvTranspose(int spatial_axes, int64_t in, int64_t out, const Dims& kernel_size, Generator& generator,
+                const ConvTransposeOptions& options);
+
+  Tensor operator()(const Tensor& x) const;
+  void Visit(Visitor& visit);
+
+  Variable weight;  // [in, out / groups, kernel...]
+  Variable bias;    // [out], or undefined
+  spool::ConvTransposeOptions geometry;
+};
+
+template <class Layer, class Options, int kSpatialAxes>
+struct WithSpatialAxes : Layer {
+  WithSpatialAxes(int64_t in, int64_t out, const Dims& kernel_size, Generator& generator, const Options& options = {})
+      : Layer(kSpatialAxes, in, out, kernel_size, generator, options) {}
+};
+
+//   nn::Conv2d(3, 32, /*kernel_size=*/3, rng, {.padding = 1})
+using Conv1d = WithSpatialAxes<Conv, ConvOptions, 1>;
+using Conv2d = WithSpatialAxes<Conv, ConvOptions, 2>;
+using Conv3d = WithSpatialAxes<Conv, ConvOptions, 3>;
+using ConvTranspose1d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 1>;
+using ConvTranspose2d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 2>;
+using ConvTranspose3d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 3>;
+
+}  // namespace spool::nn

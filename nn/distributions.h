@@ -1,0 +1,72 @@
+// Probability distributions, as policies and generative models need them.
+//
+// Each element of the parameters is a distribution of its own: sum over an action's axis yourself. No derivative passes
+// through Sample. One does through Rsample, which is a function of the parameters and of noise.
+#pragma once
+
+#include <spool/abstract/tensor.h>
+#include <spool/ops/random.h>
+
+#include <tuple>
+
+namespace spool::nn {
+
+// The two broadcast. A deviation that is not positive gives NaN.
+struct Normal {
+  Tensor Sample(Generator& generator) const;
+  Tensor Rsample(Generator& generator) const;
+  Tensor LogProb(const Tensor& value) const;
+  Tensor Entropy() const;
+
+  Tensor mean;
+  Tensor stddev;
+};
+
+// That of Tanh(x), for an x from the normal distribution.
+struct TanhNormal {
+  struct Draw {
+    Tensor value;
+    Tensor log_prob;
+
+    auto Fields() { return std::tie(value, log_prob); }
+  };
+
+  Tensor Sample(Generator& generator) const;
+  Tensor Rsample(Generator& generator) const;
+  // Rsample, with a log-probability that stays right where the value has rounded to 1 or -1.
+  Draw RsampleWithLogProb(Generator& generator) const;
+  // 1 and -1 count as the nearest values between them.
+  Tensor LogProb(const Tensor& value) const;
+  // It has no closed form. This sums over 257 points, and is right to 1e-9 for deviations up to 6.
+  Tensor Entropy() const;
+
+  Tensor mean;
+  Tensor stddev;
+};
+
+// Over the classes on the last axis. Values are i64, and lack that axis.
+class Categorical {
+ public:
+  // A class is impossible where the bool `mask`, which broadcasts, is false, or where its logit is -inf.
+  explicit Categorical(const Tensor& logits, const Tensor& mask = {});
+
+  Tensor Sample(Generator& generator) const;
+  Tensor LogProb(const Tensor& value) const;
+  Tensor Entropy() const;
+  // Those of all the classes. They are NaN where no class is possible.
+  const Tensor& log_probs() const { return log_probs_; }
+
+ private:
+  Tensor log_probs_;
+};
+
+// Values are 1 with the probability Sigmoid(logits), and else 0, in the dtype of the logits.
+struct Bernoulli {
+  Tensor Sample(Generator& generator) const;
+  Tensor LogProb(const Tensor& value) const;
+  Tensor Entropy() const;
+
+  Tensor logits;
+};
+
+}  // namespace spool::nn

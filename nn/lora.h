@@ -1,0 +1,33 @@
+// LoRA (Hu and others, 2021): fine-tunes a linear layer through a correction of low rank.
+#pragma once
+
+#include <spool/nn/layers.h>
+
+namespace spool::nn {
+
+struct LoraOptions {
+  int64_t rank = 8;
+  // The correction is multiplied by alpha / rank.
+  double alpha = 8;
+  // Applied to the correction's input.
+  double dropout = 0;
+};
+
+// Shares the variables of `base`, and freezes them. At first it gives what `base` does.
+struct Lora {
+  Lora(Linear base, Generator& generator, const LoraOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+  void Visit(Visitor& visit);
+
+  // A plain layer with the present correction in its weight.
+  Linear Merged() const;
+
+  Linear base_layer;
+  Linear down;  // "lora_A": [rank, in]
+  Linear up;    // "lora_B": [out, rank]
+  Dropout dropout;
+  double scale;
+};
+
+}  // namespace spool::nn

@@ -1,0 +1,90 @@
+// LSTM and GRU layers. A sequence is [time, batch, features], and a state is [layers * directions, batch, hidden].
+#pragma once
+
+#include <spool/nn/layers.h>
+
+#include <tuple>
+#include <vector>
+
+namespace spool {
+namespace nn {
+
+struct RecurrentOptions {
+  int64_t layers = 1;
+  bool bias = true;
+  // Sequences are [batch, time, features]. States are as they were.
+  bool batch_first = false;
+  // Applied between the layers.
+  double dropout = 0;
+  // Also reads each sequence from its end. The output then has twice the features.
+  bool bidirectional = false;
+  DType dtype = DType::kF32;
+};
+
+}  // namespace nn
+
+namespace internal {
+
+class Recurrent {
+ public:
+  void Visit(nn::Visitor& visit);
+
+  // One layer in one direction. Each map gives all the gates, one after another.
+  struct Cell {
+    nn::Linear from_input;
+    nn::Linear from_hidden;
+  };
+  std::vector<Cell> cells;
+
+ protected:
+  // Advances `state`, of which the first part is the output, from the two maps' results.
+  using Advance = void (*)(const Tensor& from_input, const Tensor& from_hidden, absl::Span<Tensor> state);
+
+  Recurrent(const char* name, int64_t gates, int64_t in, int64_t hidden, Generator& generator,
+            const nn::RecurrentOptions& options);
+
+  // Gives the last layer's outputs, and replaces `state` by the last one. A part that is undefined starts as zeros.
+  Tensor Run(const Tensor& x, absl::Span<Tensor> state, Advance advance) const;
+
+ private:
+  const char* name_;
+  nn::RecurrentOptions options_;
+  nn::Dropout dropout_;
+};
+
+}  // namespace internal
+
+namespace nn {
+
+struct LstmState {
+  Tensor hidden;
+  Tensor cell;
+
+  auto Fields() { return std::tie(hidden, cell); }
+};
+
+template <class State>
+struct RecurrentResult {
+  // The last layer's hidden state at every time.
+  Tensor output;
+  State state;
+
+  auto Fields() { return std::tie(output, state); }
+};
+
+struct Lstm : internal::Recurrent {
+  Lstm(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
+      : Recurrent("nn::Lstm", 4, in, hidden, generator, options) {}
+
+  RecurrentResult<LstmState> operator()(const Tensor& x, const LstmState& initial = {}) const;
+};
+
+struct Gru : internal::Recurrent {
+  Gru(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
+      : Recurrent("nn::Gru", 3, in, hidden, generator, options) {}
+
+  RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& initial = {}) const;
+};
+
+}  // namespace nn
+}  // namespace spool

@@ -1,0 +1,50 @@
+// A model's weights, to and from named tensors and files.
+#pragma once
+
+#include <spool/io/tensor_file.h>
+#include <spool/nn/module.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace spool::nn {
+
+// The present values of the parameters and buffers. A tied weight comes under each of its names.
+TensorMap StateDict(ModuleRef module);
+
+// Writes them as safetensors, or as npz if the path ends in ".npz".
+absl::Status Save(ModuleRef module, const std::string& path);
+
+struct LoadOptions {
+  // Maps a name in the file to that in the model. An empty result leaves the tensor out.
+  std::function<std::string(const std::string& name)> rename = {};
+  // For loading part of a model, and for loading from part of a file.
+  bool allow_missing = false;
+  bool allow_extra = false;
+};
+
+// What those two let through.
+struct LoadReport {
+  std::vector<std::string> missing;
+  std::vector<std::string> extra;
+};
+
+// Assigns each variable the tensor of its name, which goes to the variable's device. A floating tensor takes the
+// variable's floating dtype, and an integer one may widen. A tied weight needs only one of its names.
+//
+// If anything does not fit, nothing changes, and the error lists every name that is missing, extra or misshapen.
+absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tensors, const LoadOptions& options = {});
+// The same from any file that TensorFile opens. Only the tensors that are used are read.
+absl::StatusOr<LoadReport> Load(ModuleRef module, const std::string& path, const LoadOptions& options = {});
+
+}  // namespace spool::nn
+
+namespace spool::internal {
+
+// Errors have `subject`, and call what holds the variables `holder`.
+absl::StatusOr<nn::LoadReport> AssignFromFile(const std::string& subject, const char* holder,
+                                              const std::vector<nn::NamedVariable>& variables, const TensorFile& file,
+                                              const nn::LoadOptions& options);
+
+}  // namespace spool::internal

@@ -1,0 +1,6 @@
+add_executable(spool-inspect inspect.cc)
+target_link_libraries(spool-inspect PRIVATE spool::spool)
+spool_warnings(spool-inspect)
+if(SPOOL_INSTALL)
+  install(TARGETS spool-inspect)
+endif()

@@ -1,0 +1,50 @@
+#include <spool/abstract/message.h>
+#include <spool/abstract/op_call.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/op_list.h>
+#include <spool/transforms/mixed_precision.h>
+
+#include <algorithm>
+
+namespace spool {
+namespace {
+
+bool IsProduct(const OpDef& def) {
+  constexpr int kProducts[] = {ops::kMatMulId,    ops::kLinearId,        ops::kLinearGradId,
+                               ops::kConvId,      ops::kConvInputGradId, ops::kConvWeightGradId,
+                               ops::kAttentionId, ops::kAttentionGradId};
+  return std::ranges::count(kProducts, def.id) > 0;
+}
+
+class MixedPrecisionOperation final : public DecoratorOperation {
+ public:
+  static constexpr Kind kKind{"MixedPrecisionOperation", &DecoratorOperation::kKind};
+
+  explicit MixedPrecisionOperation(MixedPrecisionContext* context) : DecoratorOperation(kKind, context) {}
+
+  absl::Status Execute(absl::Span<Tensor> outputs) override {
+    if (def().op_class == OpClass::kCall) return Decompose(outputs);
+    if (!IsProduct(def()) || num_inputs() == 0 || input(0).dtype() != DType::kF32) return HandToParent(outputs);
+    const auto& owner = *cast<MixedPrecisionContext>(&context());
+    if (!IsHalf(owner.dtype()))
+      return Blame(internal::Invalid("mixed precision needs f16 or bf16, not ", owner.dtype()));
+    // The shapes and dtypes are refused in the user's terms, before any is changed.
+    internal::PooledVector<TensorSpec> specs(outputs.size());
+    SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
+
+    const ContextScope in_parent(owner.parent());
+    const internal::OriginScope named(origin());
+    const bool masked = def().id >= ops::kAttentionId && num_inputs() > def().inputs.least;
+    OpCall call(def());
+    for (int i = 0; i < num_inputs(); ++i) call.Add(masked && i == 3 ? input(i) : Cast(input(i), owner.dtype()));
+    call.SetAll(attrs()).Run(outputs);
+    for (Tensor& output : outputs) output = Cast(output, DType::kF32);
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+OperationPtr MixedPrecisionContext::CreateOperation() { return OperationPtr(new MixedPrecisionOperation(this)); }
+
+}  // namespace spool
