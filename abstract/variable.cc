@@ -21,7 +21,7 @@ absl::Status AssignShape(const AbstractOperation& op, absl::Span<TensorSpec> out
     const Tensor& cell = op.input(i);
     const Tensor& value = op.input(i + 1);
     SPOOL_RETURN_IF_ERROR(CheckIsCell(cell));
-    if (CheckIsCell(value).ok()) return Invalid("a variable cannot hold a variable");
+    if (isa<internal::VariableCell>(value.handle())) return Invalid("a variable cannot hold a variable");
     if (cell.spec() != value.spec()) return Invalid("cannot store ", value, " in a variable of ", cell);
   }
   outputs[0] = {DType::kBool, {}};

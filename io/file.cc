@@ -2,7 +2,7 @@
 #include <spool/abstract/message.h>
 #include <spool/io/file.h>
 
-#include <absl/strings/str_format.h>
+#include <absl/strings/escaping.h>
 
 #include <algorithm>
 #include <atomic>
@@ -117,8 +117,7 @@ std::string Printable(std::string_view text) {
     const std::string_view character = text.substr(0, std::max<size_t>(CharacterLength(text), 1));
     const auto first = static_cast<unsigned char>(character[0]);
     const bool acts = character.size() == 1 ? first < 0x20 || first >= 0x7F : character < "\xC2\xA0";
-    for (const char byte : character)
-      shown += acts ? absl::StrFormat("\\x%02x", static_cast<unsigned char>(byte)) : std::string(1, byte);
+    shown += acts ? absl::CHexEscape(std::string(character)) : std::string(character);
     text.remove_prefix(character.size());
   }
   return shown;

@@ -27,7 +27,8 @@ void Recording::WatchVariables(absl::Span<const Variable> variables) {
 }
 
 TensorList Recording::GradientOf(Tensor& loss) {
-  const Tensor tracked = std::exchange(loss, WithoutLeftovers(loss));
+  const Tensor tracked = loss;
+  loss = WithoutLeftovers(tracked);
   if (loss.size() == 1 && IsFloating(loss.dtype())) return PullBack({&tracked, 1}, {});
   PublicCall call(function_);
   call.Refuse("the function must return one floating number, but it gave ", loss,

@@ -13,7 +13,7 @@
 #include "command_line.h"
 #include "picture.h"
 
-ABSL_FLAG(int, iterations, 4000, "iterations of L-BFGS");
+ABSL_FLAG(int, iterations, 3000, "iterations of L-BFGS");
 ABSL_FLAG(uint64_t, seed, 0, "seeds the weights and the points");
 ABSL_FLAG(std::string, picture, "burgers.png", "where to draw the solution and its error");
 
@@ -46,9 +46,10 @@ nn::Sequential Net(spool::Generator& rng) {
   return net;
 }
 
-// For columns x and t. Whatever the net gives, this meets the initial and boundary conditions.
+// For columns x and t. Whatever the net gives, this meets the initial and boundary conditions. Stretching x
+// lets it form a steep front sooner.
 Tensor Solution(const nn::Sequential& net, const Tensor& x, const Tensor& t) {
-  return t * (1 - Square(x)) * net(spool::Concat({x, 2 * t - 1}, 1)) - Sin(pi * x);
+  return t * (1 - Square(x)) * net(spool::Concat({3 * x, 2 * t - 1}, 1)) - (1 - t) * Sin(pi * x);
 }
 
 Tensor Residual(const nn::Sequential& net, const Tensor& x, const Tensor& t) {
@@ -74,14 +75,35 @@ Tensor Stratified(spool::Generator& rng) {
                    1);
 }
 
-absl::Status Train(const nn::Sequential& net, spool::Generator& rng) {
+// The exact solution at 256 places by 101 times.
+struct Grid {
+  Grid() {
+    const Tensor places = Unsqueeze(spool::Linspace(-1, 1, 256, DType::kF64), 1);
+    std::vector<Tensor> columns;
+    for (int hundredths = 0; hundredths <= 100; ++hundredths) columns.push_back(Exact(places, hundredths / 100.0));
+    exact = Stack(columns, 1);
+    x = Reshape(BroadcastTo(places, exact.shape()), {-1, 1});
+    t = Reshape(BroadcastTo(spool::Linspace(0, 1, 101, DType::kF64), exact.shape()), {-1, 1});
+  }
+
+  Tensor ErrorOf(const nn::Sequential& net) const { return Reshape(Solution(net, x, t), exact.shape()) - exact; }
+  double RelativeErrorOf(const nn::Sequential& net) const {
+    return (Norm(ErrorOf(net)) / Norm(exact)).Item<double>().value_or(NAN);
+  }
+
+  Tensor x;
+  Tensor t;
+  Tensor exact;
+};
+
+absl::Status Train(const nn::Sequential& net, const Grid& grid, spool::Generator& rng) {
   constexpr int64_t kIterationsOfACall = 100;
   // More of the points lie near x = 0, where the front forms.
   const Tensor even = 2 * Stratified(rng) - 1;
-  const nn::Batches parts({even * (0.2 + 0.8 * Abs(even)), Stratified(rng)}, {.size = kPointsAtOnce});
-  const auto of_part = spool::Compile(
-      spool::ValueAndGrad([&](const Tensor& x, const Tensor& t) { return Sum(Square(Residual(net, x, t))) / kPoints; },
-                          nn::Parameters(net)));
+  const nn::Batches parts({even * (1 + Abs(even)) / 2, Stratified(rng)}, {.size = kPointsAtOnce});
+  // L-BFGS passes over curvatures below 1e-10, which a mean would reach too soon.
+  const auto of_part = spool::Compile(spool::ValueAndGrad(
+      [&](const Tensor& x, const Tensor& t) { return Sum(Square(Residual(net, x, t))); }, nn::Parameters(net)));
   const auto evaluate = [&] {
     nn::Lbfgs::Evaluation total = std::apply(of_part, parts[0]);
     for (int64_t part = 1; part < parts.size(); ++part) {
@@ -102,7 +124,8 @@ absl::Status Train(const nn::Sequential& net, spool::Generator& rng) {
     RETURN_IF_ERROR(loss.status());
     const double done = lbfgs.iterations().Read().Item<double>().value_or(0);
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    absl::PrintF("iteration %.0f  loss %.3e  %.1f ms each\n", done, *loss, time.count() / done);
+    absl::PrintF("iteration %.0f  loss %.3e  error %.4f  %.1f ms each\n", done, *loss, grid.RelativeErrorOf(net),
+                 time.count() / done);
   }
   return absl::OkStatus();
 }
@@ -111,24 +134,15 @@ absl::Status Run() {
   if (absl::GetFlag(FLAGS_iterations) < 1) return absl::InvalidArgumentError("--iterations must be positive");
   spool::Generator rng(absl::GetFlag(FLAGS_seed));
   const nn::Sequential net = Net(rng);
-  RETURN_IF_ERROR(Train(net, rng));
-
-  const Tensor x = Unsqueeze(spool::Linspace(-1, 1, 256, DType::kF64), 1);
-  std::vector<Tensor> learned;
-  std::vector<Tensor> exact;
-  for (int hundredths = 0; hundredths <= 100; ++hundredths) {
-    learned.push_back(Flatten(Solution(net, x, FullLike(x, hundredths / 100.0))));
-    exact.push_back(Exact(x, hundredths / 100.0));
-  }
-  const Tensor error = Stack(learned, 1) - Stack(exact, 1);
-  const absl::StatusOr<double> relative = (Norm(error) / Norm(Stack(exact))).Item<double>();
-  RETURN_IF_ERROR(relative.status());
-  const absl::Status drawn = WritePicture(Stack(learned, 1), error, absl::GetFlag(FLAGS_picture));
+  const Grid grid;
+  RETURN_IF_ERROR(Train(net, grid, rng));
+  const Tensor error = grid.ErrorOf(net);
+  const absl::Status drawn = WritePicture(grid.exact + error, error, absl::GetFlag(FLAGS_picture));
   if (drawn.ok()) {
     absl::PrintF("%s shows the solution, and below it the error, which is at most %.4f\n", absl::GetFlag(FLAGS_picture),
                  Max(Abs(error)).Item<double>().value_or(0));
   }
-  absl::PrintF("relative error %.4f\n", *relative);
+  absl::PrintF("relative error %.4f\n", grid.RelativeErrorOf(net));
   return drawn;
 }
 

@@ -28,14 +28,14 @@ TEST(ModuleTest, NamesParametersByPathAndListsSharedOnesOnce) {
   EXPECT_TRUE(nn::Parameters(Tied(model))[2].SharesCellWith(shared.weight));
 }
 
-TEST(LayersTest, WeightsStartWithinOneOverTheRootOfTheFanIn) {
+TEST(BasicLayersTest, WeightsStartWithinOneOverTheRootOfTheFanIn) {
   Generator rng(0);
   const nn::Conv2d conv(8, 200, {2, 2}, rng, {.groups = 2});
   EXPECT_EQ(conv.weight.shape(), (Shape{200, 4, 2, 2}));
   EXPECT_TRUE(Holds(Stack({Min(conv.weight), Max(conv.weight), Max(conv.bias)}), 3, {-0.25, 0.25, 0.25}, 0.01));
 }
 
-TEST(LayersTest, SequentialAppliesItsLayersInOrder) {
+TEST(BasicLayersTest, SequentialAppliesItsLayersInOrder) {
   Generator rng(0);
   const nn::Conv2d conv(1, 2, 3, rng, {.stride = 2, .padding = 1, .dtype = DType::kF64});
   const nn::Linear dense(8, 3, rng, {.dtype = DType::kF64});
@@ -45,7 +45,7 @@ TEST(LayersTest, SequentialAppliesItsLayersInOrder) {
   EXPECT_TRUE(Matches(net(x), MatMul(Reshape(pooled, {5, 8}), Transpose(dense.weight)) + dense.bias, 1e-14));
 }
 
-TEST(LayersTest, DropoutActsOnlyInTrainingMode) {
+TEST(BasicLayersTest, DropoutActsOnlyInTrainingMode) {
   Generator rng(0);
   const nn::Sequential net({nn::Sequential({Abs, nn::Dropout(1, rng)})});
   EXPECT_TRUE(Holds(net(Ones(2)), 2, {0, 0}));
@@ -53,7 +53,7 @@ TEST(LayersTest, DropoutActsOnlyInTrainingMode) {
   EXPECT_TRUE(Holds(net(Ones(2)), 2, {1, 1}));
 }
 
-TEST(LayersTest, ALayerWithBadSizesReturnsTheError) {
+TEST(BasicLayersTest, ALayerWithBadSizesReturnsTheError) {
   Generator rng(0);
   EXPECT_TRUE(FailsWith(nn::Linear(-1, 2, rng)(Ones(1)), "nn::Linear: the shape [2,-1] has a negative size"));
   EXPECT_TRUE(FailsWith(nn::Conv2d(3, 4, 3, rng, {.groups = 2})(Ones(1)), "do not both divide into 2 groups"));

@@ -14,19 +14,19 @@ for layer in layers:
     torch.nn.init.zeros_(layer.bias)
 net = torch.nn.Sequential(*[part for layer in layers for part in (layer, torch.nn.Tanh())][:-1])
 even = 2 * torch.rand(10_000, 1) - 1
-x = (even * (0.2 + 0.8 * even.abs())).requires_grad_()
+x = (even * (1 + even.abs()) / 2).requires_grad_()
 t = torch.rand(10_000, 1, requires_grad=True)
 lbfgs = torch.optim.LBFGS(net.parameters(), 1, 100, 1000, 0, 0, line_search_fn="strong_wolfe")
 
 
 def loss():
     lbfgs.zero_grad()
-    u = t * (1 - x**2) * net(torch.cat([x, 2 * t - 1], 1)) - torch.sin(math.pi * x)
+    u = t * (1 - x**2) * net(torch.cat([3 * x, 2 * t - 1], 1)) - (1 - t) * torch.sin(math.pi * x)
     u_x, u_t = torch.autograd.grad(u.sum(), (x, t), create_graph=True)
     (u_xx,) = torch.autograd.grad(u_x.sum(), x, create_graph=True)
-    mean = (u_t + u * u_x - 0.01 / math.pi * u_xx).square().mean()
-    mean.backward(inputs=list(net.parameters()))
-    return mean
+    total = (u_t + u * u_x - 0.01 / math.pi * u_xx).square().sum()
+    total.backward(inputs=list(net.parameters()))
+    return total
 
 
 start = time.perf_counter()

@@ -72,5 +72,11 @@ TEST(GradTest, RefusesWhatHasNoGradient) {
   EXPECT_TRUE(FailsWith(Grad(StopGradient, {.unconnected = Unconnected::kError})(Scalar(1.0)), "has no effect"));
 }
 
+TEST(GradTest, TheValueComesBackEvenIfItIsAConstantOrAnError) {
+  EXPECT_TRUE(Holds(ValueAndGrad([](const Tensor&) { return Scalar(3.0); })(Scalar(1.0)).value, {}, {3}));
+  EXPECT_TRUE(
+      FailsWith(ValueAndGrad([](const Tensor& x) { return Take(x, Scalar(2)); })(F64({1})).value, "Take: index 2"));
+}
+
 }  // namespace
 }  // namespace spool
