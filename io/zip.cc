@@ -2,7 +2,6 @@
 #include <spool/abstract/message.h>
 #include <spool/io/zip.h>
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
@@ -68,7 +67,7 @@ absl::Status Inflate(const InputFile& file, const ZipMember& member, int64_t cou
       input = file.Read(member.start + taken, std::min(kZipChunk, member.stored_size - taken));
       SPOOL_RETURN_IF_ERROR(input.status());
       taken += std::ssize(*input);
-      stream.next_in = reinterpret_cast<const Bytef*>(input->data());
+      stream.next_in = reinterpret_cast<Bytef*>(input->data());
       stream.avail_in = static_cast<uInt>(input->size());
     }
     const size_t done = contents.size();
@@ -90,7 +89,7 @@ absl::StatusOr<std::string> Deflate(std::string_view contents) {
   std::string packed;
   for (int result = Z_OK; result != Z_STREAM_END;) {
     if (stream.avail_in == 0) {
-      stream.next_in = reinterpret_cast<const Bytef*>(contents.data());
+      stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(contents.data()));  // zlib only reads it.
       stream.avail_in = static_cast<uInt>(std::min<size_t>(contents.size(), kZipChunk));
       contents.remove_prefix(stream.avail_in);
     }

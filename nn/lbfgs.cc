@@ -75,7 +75,7 @@ class Lbfgs::Run {
   double Largest(const Tensor& x) { return x.size() > 0 ? Read(Max(Abs(x))) : 0; }
 
   static Tensor Joined(std::vector<Tensor> parts) {
-    for (Tensor& part : parts) part = Cast(Flatten(part), DType::kF64);
+    for (Tensor& part : parts) part = Cast(spool::Flatten(part), DType::kF64);
     return Concat(parts);
   }
 

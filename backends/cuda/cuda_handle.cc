@@ -14,8 +14,12 @@ absl::Status CudaHandle::status() const {
   if (!doubts_) return absl::OkStatus();
   const Gpu::Lock lock(gpu_);
   const absl::Status waited = doubts_.round->settled ? absl::OkStatus() : gpu_.Wait();
-  const Tensor error = doubts_.Error();
-  return error.defined() ? error.status() : waited;
+  // The later errors count as seen too: on the CPU, the first would have kept their ops from running.
+  absl::Status first;
+  for (const auto& [slot, error] : doubts_.round->errors) {
+    if (doubts_.Has(slot)) first.Update(error.status());
+  }
+  return first.ok() ? waited : first;
 }
 
 bool CudaHandle::pending() const {

@@ -13,7 +13,7 @@
 #include "command_line.h"
 #include "picture.h"
 
-ABSL_FLAG(int, iterations, 3000, "iterations of L-BFGS");
+ABSL_FLAG(int, iterations, 2500, "iterations of L-BFGS");
 ABSL_FLAG(uint64_t, seed, 0, "seeds the weights and the points");
 ABSL_FLAG(std::string, picture, "burgers.png", "where to draw the solution and its error");
 

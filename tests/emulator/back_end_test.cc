@@ -64,8 +64,8 @@ TEST_F(EmulatedBackEndTest, AWarmCompiledStepIsOneGraphLaunch) {
   const emulator::Counters warm = Counted([&] { step(inputs, classes); });
   EXPECT_EQ(warm.graph_launches, 1);
   EXPECT_EQ(warm.products + warm.waits + warm.allocations + warm.captures, 0);
-  // Passing on a fault, copying the results out, the guard, and Adam's two.
-  EXPECT_EQ(warm.launches, 5);
+  // Passing on a fault, copying the results out, Adam's guard and two kernels, and the step count's guard and writes.
+  EXPECT_EQ(warm.launches, 8);
 }
 
 TEST_F(EmulatedBackEndTest, AChainIsOneKernelThatIsCompiledOnceForAllShapes) {

@@ -28,5 +28,5 @@ for seed in 0 1 2 3 4; do
 done
 
 "$examples/pinn" --iterations=300 --picture="$work/burgers.png" | tee "$work/out"
-tail -n 1 "$work/out" | awk '/^relative error/ && $3 < 0.3 { ok = 1 } END { exit !ok }' || fail "pinn does not converge"
+tail -n 1 "$work/out" | awk '/^relative error/ && $3 < 0.05 { ok = 1 } END { exit !ok }' || fail "pinn does not converge"
 [[ $(head -c 4 "$work/burgers.png" | tail -c 3) == PNG ]] || fail "pinn drew no picture"
