@@ -2,7 +2,6 @@
 
 include(CMakeFindDependencyMacro)
 find_dependency(absl CONFIG)
-find_dependency(hwy CONFIG)
 find_dependency(Threads)
 find_dependency(ZLIB)
 

@@ -31,7 +31,7 @@ spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(spool_tests PRIVATE spool_shared_test_objects
-  dlpack::dlpack Eigen3::Eigen GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+  dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
 spool_test_objects(spool_case_objects reference/cases.cc reference/catalogue.cc)

@@ -9,7 +9,7 @@ namespace spool {
 
 CpuContext::CpuContext(const CpuOptions& options)
     : DeviceContext(kKind, Device::Cpu(), std::make_unique<internal::HostMemory>()),
-      cpu_(std::make_unique<internal::CpuDevice>(allocator(), options.threads, options.pool)) {}
+      cpu_(std::make_unique<internal::CpuDevice>(allocator(), options.threads, options.pool, options.widest)) {}
 
 CpuContext::~CpuContext() = default;
 

@@ -1,6 +1,7 @@
 // CpuContext: runs ops on the host's cores.
 #pragma once
 
+#include <spool/backends/cpu/instruction_set.h>
 #include <spool/backends/cpu/thread_pool.h>
 #include <spool/backends/device_context.h>
 
@@ -18,6 +19,8 @@ struct CpuOptions {
   int threads = 0;
   // Use this pool instead. It must outlive the context.
   ThreadPool* pool = nullptr;
+  // The kernels use no wider one than this. Results can differ between them, by rounding.
+  InstructionSet widest = InstructionSet::kAvx512;
 };
 
 // Its tensors may outlive it, and other CPU contexts accept them.

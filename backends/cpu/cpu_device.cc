@@ -8,12 +8,12 @@
 
 namespace spool::internal {
 
-CpuDevice::CpuDevice(Allocator& allocator, int threads, ThreadPool* pool)
+CpuDevice::CpuDevice(Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest)
     : allocator_(allocator),
       own_pool_(pool != nullptr ? nullptr : std::make_unique<WorkerPool>(threads > 0 ? threads : DefaultThreadCount())),
       pool_(pool != nullptr ? pool : own_pool_.get()),
       threads_(std::max(pool_->size(), 1)),
-      simd_(BestSimdKernels()) {}
+      simd_(BestSimdKernels(widest)) {}
 
 Tensor CpuDevice::Copy(const StridedHandle& source, DType dtype) const {
   Tensor copy = Allocate({dtype, source.shape()});

@@ -18,7 +18,7 @@ namespace spool::internal {
 class CpuDevice {
  public:
   // Uses `pool` if there is one, and otherwise its own, of `threads`.
-  CpuDevice(Allocator& allocator, int threads, ThreadPool* pool);
+  CpuDevice(Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest);
 
   Allocator& allocator() const { return allocator_; }
   const SimdKernels& simd() const { return simd_; }

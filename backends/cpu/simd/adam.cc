@@ -3,7 +3,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/adam.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
-#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -41,8 +41,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-HWY_EXPORT(Install);
-void AddAdam(SimdKernels& kernels) { HWY_DYNAMIC_DISPATCH(Install)(kernels); }
+SPOOL_DISPATCH(AddAdam)
 
 }  // namespace spool::internal
 #endif

@@ -3,7 +3,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/float_loops.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
-#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/special-inl.h>
 #include <spool/backends/cpu/simd/trigonometry-inl.h>
 #include <spool/ops/elementwise.h>
@@ -161,8 +161,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-HWY_EXPORT(Install);
-void AddFloatLoops(SimdKernels& kernels) { HWY_DYNAMIC_DISPATCH(Install)(kernels); }
+SPOOL_DISPATCH(AddFloatLoops)
 
 }  // namespace spool::internal
 #endif

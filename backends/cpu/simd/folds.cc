@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/folds.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
-#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/dispatch.h>
 
 #include <hwy/highway.h>
 
@@ -72,8 +72,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-HWY_EXPORT(Install);
-void AddFolds(SimdKernels& kernels) { HWY_DYNAMIC_DISPATCH(Install)(kernels); }
+SPOOL_DISPATCH(AddFolds)
 
 }  // namespace spool::internal
 #endif

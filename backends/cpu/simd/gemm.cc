@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
-#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
 
 #include <array>
@@ -230,8 +230,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-HWY_EXPORT(Install);
-void AddGemm(SimdKernels& kernels) { HWY_DYNAMIC_DISPATCH(Install)(kernels); }
+SPOOL_DISPATCH(AddGemm)
 
 }  // namespace spool::internal
 #endif

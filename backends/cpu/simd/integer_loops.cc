@@ -75,7 +75,7 @@ void InstallFor(SimdKernels& kernels) {
 
 }  // namespace
 
-void AddIntegerLoops(SimdKernels& kernels) {
+void AddIntegerLoops(InstructionSet /*set*/, SimdKernels& kernels) {
   InstallFor<bool>(kernels);
   InstallFor<uint8_t>(kernels);
   InstallFor<int32_t>(kernels);

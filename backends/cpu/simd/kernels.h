@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/op_def.h>
+#include <spool/backends/cpu/instruction_set.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/update.h>
 
@@ -160,18 +161,18 @@ struct SimdKernels {
   FloatKernels<double> f64;
 };
 
-// The kernels for the best instruction set that this machine has.
-SimdKernels BestSimdKernels();
+// The kernels for the best instruction set that this machine has, up to `widest`.
+SimdKernels BestSimdKernels(InstructionSet widest);
 
 // Each fills in the kernels of one file.
-void AddFloatLoops(SimdKernels& kernels);
-void AddIntegerLoops(SimdKernels& kernels);
-void AddFolds(SimdKernels& kernels);
-void AddGemm(SimdKernels& kernels);
-void AddPatchRuns(SimdKernels& kernels);
-void AddStream(SimdKernels& kernels);
-void AddSoftmax(SimdKernels& kernels);
-void AddNormalize(SimdKernels& kernels);
-void AddAdam(SimdKernels& kernels);
+void AddFloatLoops(InstructionSet set, SimdKernels& kernels);
+void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
+void AddFolds(InstructionSet set, SimdKernels& kernels);
+void AddGemm(InstructionSet set, SimdKernels& kernels);
+void AddPatchRuns(InstructionSet set, SimdKernels& kernels);
+void AddStream(InstructionSet set, SimdKernels& kernels);
+void AddSoftmax(InstructionSet set, SimdKernels& kernels);
+void AddNormalize(InstructionSet set, SimdKernels& kernels);
+void AddAdam(InstructionSet set, SimdKernels& kernels);
 
 }  // namespace spool::internal

@@ -3,7 +3,7 @@
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/patch_runs.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
-#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -54,8 +54,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-HWY_EXPORT(Install);
-void AddPatchRuns(SimdKernels& kernels) { HWY_DYNAMIC_DISPATCH(Install)(kernels); }
+SPOOL_DISPATCH(AddPatchRuns)
 
 }  // namespace spool::internal
 #endif

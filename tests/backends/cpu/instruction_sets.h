@@ -1,41 +1,32 @@
 // A fixture whose tests run once on each instruction set that the machine has, and on the portable code.
 #pragma once
 
-#include <hwy/targets.h>
-
-#include <memory>
+#include <map>
 #include <string>
-#include <vector>
 
 #include "tests/expect.h"
 
 namespace spool {
 
-inline std::unique_ptr<CpuContext> CpuLimitedTo(int64_t target) {
-  hwy::SetSupportedTargetsForTest(target);
-  auto cpu = std::make_unique<CpuContext>();
-  hwy::SetSupportedTargetsForTest(0);
-  return cpu;
-}
-
-// Those that the library has code for.
-inline std::vector<int64_t> InstructionSets() {
-  std::vector<int64_t> targets;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (CpuLimitedTo(target)->instruction_set() == hwy::TargetName(target)) targets.push_back(target);
+// By the names of the kernels that they give.
+inline std::map<std::string, InstructionSet> InstructionSets() {
+  std::map<std::string, InstructionSet> sets;
+  for (const auto set :
+       {InstructionSet::kBaseline, InstructionSet::kSse4, InstructionSet::kAvx2, InstructionSet::kAvx512}) {
+    sets.emplace(CpuContext({.widest = set}).instruction_set(), set);
   }
-  return targets;
+  return sets;
 }
 
-class OnEachInstructionSet : public testing::TestWithParam<int64_t> {
+class OnEachInstructionSet : public testing::TestWithParam<std::pair<const std::string, InstructionSet>> {
  private:
-  std::unique_ptr<CpuContext> cpu_ = CpuLimitedTo(GetParam());
-  ContextScope scope_{*cpu_};
+  CpuContext cpu_{{.widest = GetParam().second}};
+  ContextScope scope_{cpu_};
 };
 
 #define SPOOL_ON_EACH_INSTRUCTION_SET(Suite)                              \
   using Suite = OnEachInstructionSet;                                     \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(InstructionSets()), \
-                           [](const auto& test) { return std::string(hwy::TargetName(test.param)); })
+                           [](const auto& test) { return test.param.first; })
 
 }  // namespace spool
