@@ -20,10 +20,8 @@ Tensor OpCall::FirstError() const {
 }
 
 void OpCall::Run(absl::Span<Tensor> outputs) {
-  for (int i = 0; i < op_->num_inputs(); ++i) {
-    if (CarriesError(op_->input(i))) [[unlikely]] {
-      return std::fill(outputs.begin(), outputs.end(), op_->input(i));
-    }
+  if (const Tensor earlier = FirstError(); earlier.defined()) [[unlikely]] {
+    return std::fill(outputs.begin(), outputs.end(), earlier);
   }
   if (absl::Status status = op_->Execute(outputs); !status.ok()) [[unlikely]] {
     std::fill(outputs.begin(), outputs.end(), ErrorTensor(std::move(status)));

@@ -192,7 +192,7 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadGraphOptions& opti
 absl::StatusOr<Graph> LoadGraph(const std::string& path, const LoadGraphOptions& options) {
   absl::StatusOr<Graph> graph = internal::graph_file::Load(path, options);
   if (graph.ok()) return graph;
-  return ReportError(internal::Prefixed(internal::NamingFile("LoadGraph", path), graph.status()));
+  return internal::ReportAbout("LoadGraph", path, graph.status());
 }
 
 }  // namespace spool

@@ -1,5 +1,6 @@
 #include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
+#include <spool/nn/check_parameters.h>
 #include <spool/nn/lbfgs.h>
 #include <spool/nn/line_search.h>
 #include <spool/ops/cast.h>
@@ -12,7 +13,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <set>
 
 namespace spool::nn {
 
@@ -191,25 +191,18 @@ Lbfgs::Lbfgs(std::vector<Variable> parameters, const LbfgsOptions& options)
     : parameters_(std::move(parameters)), options_(options) {
   constexpr int64_t kMostHistory = 10'000;
   PublicCall call("nn::Lbfgs");
-  if (parameters_.empty()) call.Refuse("there are no parameters; does the model's Visit name its parts?");
+  CheckParameters(call, parameters_);
   if (options.history < 1 || options.history > kMostHistory)
     call.Refuse("the history must be from 1 to ", kMostHistory, ", but it is ", options.history);
   if (!(options.learning_rate > 0 && options.iterations > 0 && options.gradient_tolerance >= 0 &&
         options.change_tolerance >= 0)) {
     call.Refuse("the learning rate and the iterations must be positive, and the tolerances must not be negative");
   }
-  int64_t size = 0;
-  std::set<const AbstractTensorHandle*> seen;
-  for (const Variable& parameter : parameters_) {
-    call.Require(parameter.cell());
-    if (!IsFloating(parameter.dtype()))
-      call.Refuse("parameter ", seen.size(), ", ", parameter.cell(), ", is not floating");
-    if (!seen.insert(parameter.cell().handle()).second) call.Refuse("parameter ", seen.size(), " is listed twice");
-    size += parameter.cell().size();
-  }
   error_ = call.error();
   if (call.failed()) return;
 
+  int64_t size = 0;
+  for (const Variable& parameter : parameters_) size += parameter.cell().size();
   for (Variable* count : {&iterations_, &remembered_}) *count = Variable(Zeros({}, DType::kI64));
   for (Variable* last : {&last_step_, &last_gradient_}) *last = Variable(Zeros(size, DType::kF64));
   for (std::vector<Variable>* list : {&steps_, &changes_}) {

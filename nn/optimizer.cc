@@ -1,5 +1,6 @@
 #include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
+#include <spool/nn/check_parameters.h>
 #include <spool/nn/clip.h>
 #include <spool/nn/optimizer.h>
 #include <spool/ops/cast.h>
@@ -9,7 +10,6 @@
 #include <spool/ops/reduce.h>
 
 #include <cmath>
-#include <set>
 
 namespace spool::nn {
 
@@ -18,23 +18,16 @@ using internal::PublicCall;
 Optimizer::Optimizer(const char* name, const ParameterGroups& groups, double learning_rate, double weight_decay,
                      StepOptions options)
     : name_(name), options_(std::move(options)) {
-  std::set<const AbstractTensorHandle*> seen;
   for (const ParameterGroup& group : groups.groups) {
     const Settings settings{group.learning_rate_scale, group.weight_decay.value_or(weight_decay)};
     CheckOption("learning_rate_scale", settings.learning_rate_scale, INFINITY);
     CheckOption("weight_decay", settings.weight_decay, INFINITY);
-    for (const Variable& parameter : group.parameters) {
-      const Tensor& cell = parameter.cell();
-      const size_t i = parameters_.size();
-      PublicCall call(name_, cell);
-      if (!IsFloating(cell.dtype())) call.Refuse("parameter ", i, ", ", cell, ", is not floating");
-      if (!seen.insert(cell.handle()).second) call.Refuse("parameter ", i, " is listed twice");
-      if (!error_.defined()) error_ = call.error();
-      parameters_.push_back(parameter);
-      settings_.push_back(settings);
-    }
+    parameters_.insert(parameters_.end(), group.parameters.begin(), group.parameters.end());
+    settings_.resize(parameters_.size(), settings);
   }
-  if (parameters_.empty()) Refuse("there are no parameters; does the model's Visit name its parts?");
+  PublicCall call(name_);
+  CheckParameters(call, parameters_);
+  if (!error_.defined()) error_ = call.error();
   CheckOption("learning_rate", learning_rate, INFINITY);
   CheckOption("clip_value", options_.clip_value.value_or(0), INFINITY);
   CheckOption("clip_norm", options_.clip_norm.value_or(0), INFINITY);

@@ -79,8 +79,7 @@ absl::Status ProfilingContext::WriteChromeTrace(const std::string& path) const {
   const nlohmann::json trace = {{"traceEvents", std::move(list)}};
   const absl::Status written =
       internal::WriteFile(path, trace.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  return written.ok() ? written
-                      : ReportError(internal::Prefixed(internal::NamingFile("WriteChromeTrace", path), written));
+  return internal::ReportAbout("WriteChromeTrace", path, written);
 }
 
 std::string ToString(const ProfilingContext& profile) {

@@ -57,7 +57,7 @@ TEST(BasicLayersTest, ALayerWithBadSizesReturnsTheError) {
   Generator rng(0);
   EXPECT_TRUE(FailsWith(nn::Linear(-1, 2, rng)(Ones(1)), "nn::Linear: the shape [2,-1] has a negative size"));
   EXPECT_TRUE(FailsWith(nn::Conv2d(3, 4, 3, rng, {.groups = 2})(Ones(1)), "do not both divide into 2 groups"));
-  EXPECT_TRUE(FailsWith(nn::Conv2d(3, 4, 0, rng)(Ones(1)), "nn::Conv: "));
+  EXPECT_TRUE(FailsWith(nn::Conv2d(3, 4, 0, rng)(Ones(1)), "nn::Conv: the kernel size [0,0] must be between 1"));
 }
 
 TEST(CallWithTest, DifferentiatesThroughAnInnerStepAsMetaLearningDoes) {
