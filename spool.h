@@ -1,6 +1,7 @@
 // All of Spool's public interface.
 #pragma once
 
+#include <spool/abstract/cancellation.h>
 #include <spool/abstract/context.h>
 #include <spool/abstract/decorator.h>
 #include <spool/abstract/error.h>
@@ -13,8 +14,15 @@
 #include <spool/abstract/variable.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/devices/async_context.h>
+#include <spool/devices/collectives.h>
+#include <spool/devices/communicator.h>
+#include <spool/devices/custom_device.h>
 #include <spool/devices/default_context.h>
 #include <spool/devices/dlpack.h>
+#include <spool/devices/parallel_device.h>
+#include <spool/devices/placement_context.h>
+#include <spool/devices/registry.h>
 #include <spool/devices/user_memory.h>
 #include <spool/gradients/registry.h>
 #include <spool/graph/checkpoint.h>

@@ -11,6 +11,7 @@ struct ValueText {
   std::string operator()(bool value) const { return value ? "true" : "false"; }
   std::string operator()(const std::string& value) const { return '"' + absl::Utf8SafeCEscape(value) + '"'; }
   std::string operator()(const FunctionPtr& value) const { return value != nullptr ? (*this)(value->name()) : "null"; }
+  std::string operator()(const ResourcePtr& value) const { return value != nullptr ? value->Describe() : "null"; }
   std::string operator()(const auto& value) const { return internal::Text(value); }
 };
 
@@ -23,6 +24,13 @@ std::string ToString(Attrs attrs) {
         internal::Text(text.empty() ? "" : ", ", attribute.key->name, "=", std::visit(ValueText(), attribute.value));
   }
   return "{" + text + "}";
+}
+
+void internal::AbandonResources(Attrs attrs, const absl::Status& cause) {
+  for (const Attribute& attribute : attrs) {
+    const auto* resource = std::get_if<ResourcePtr>(&attribute.value);
+    if (resource != nullptr && *resource != nullptr) (*resource)->Abandon(cause);
+  }
 }
 
 }  // namespace spool

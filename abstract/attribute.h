@@ -1,6 +1,7 @@
 // Attributes: the arguments of an op that are not tensors.
 #pragma once
 
+#include <spool/abstract/resource.h>
 #include <spool/abstract/shape.h>
 
 #include <absl/types/span.h>
@@ -16,7 +17,7 @@ namespace spool {
 class AbstractFunction;
 using FunctionPtr = std::shared_ptr<const AbstractFunction>;
 
-using AttrValue = std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr>;
+using AttrValue = std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr, ResourcePtr>;
 
 // Identifies an attribute by its address.
 struct AttrKey {
@@ -86,5 +87,12 @@ class Attrs {
 
 // "{axis=1, shape=[2,3]}".
 std::string ToString(Attrs attrs);
+
+namespace internal {
+
+// Tells the resources among `attrs` that their op will not run.
+void AbandonResources(Attrs attrs, const absl::Status& cause);
+
+}  // namespace internal
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/operation.h>
+#include <spool/abstract/placement.h>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
@@ -24,6 +25,9 @@ class AbstractContext {
   virtual Device DefaultDevice() const = 0;
   // The context that runs this one's ops on `device`, or null.
   virtual AbstractContext* FindDevice(Device device) = 0;
+  virtual PlacementPolicy placement_policy() const { return PlacementPolicy::kRefuse; }
+  // Whether this is a custom device, which takes an op if any of its inputs is there.
+  virtual bool attracts_ops() const { return false; }
 
   // A tensor with a copy of `elements`, which are in row-major order.
   virtual absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) = 0;

@@ -15,6 +15,7 @@ class DecoratorContext : public AbstractContext {
 
   Device DefaultDevice() const override { return parent_->DefaultDevice(); }
   AbstractContext* FindDevice(Device device) override { return parent_->FindDevice(device); }
+  PlacementPolicy placement_policy() const override { return parent_->placement_policy(); }
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::Status RegisterFunction(FunctionPtr function) override;
   absl::Status RemoveFunction(std::string_view name) override;

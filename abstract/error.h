@@ -31,6 +31,9 @@ class ErrorHandle final : public AbstractTensorHandle {
       : AbstractTensorHandle(kKind, {}, {}), error_(std::move(error)), seen_(seen) {}
   ~ErrorHandle() override;
 
+  // Unlike status(), this does not count as having seen it.
+  const absl::Status& error() const { return error_; }
+
   absl::Status status() const override;
   absl::Status CopyToHost(void*) const override { return status(); }
 

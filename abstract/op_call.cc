@@ -21,10 +21,10 @@ Tensor OpCall::FirstError() const {
 
 void OpCall::Run(absl::Span<Tensor> outputs) {
   if (const Tensor earlier = FirstError(); earlier.defined()) [[unlikely]] {
-    return std::fill(outputs.begin(), outputs.end(), earlier);
+    return op_->PassOn(earlier, outputs).IgnoreError();
   }
   if (absl::Status status = op_->Execute(outputs); !status.ok()) [[unlikely]] {
-    std::fill(outputs.begin(), outputs.end(), ErrorTensor(std::move(status)));
+    op_->PassOn(ErrorTensor(std::move(status)), outputs).IgnoreError();
   }
 }
 

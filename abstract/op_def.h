@@ -26,6 +26,7 @@ enum class OpClass : uint8_t {
   kFused,        // Means the same as its decomposition, which transforms may use in its place.
   kCall,         // Runs a function, which may use variables and draw random numbers. Transforms look inside.
   kRandom,       // Makes an array of the shape in its `shape` attribute from a generator's key.
+  kCollective,   // Linear, and other ranks take part in it. So it always runs, and in its turn.
   kState,        // Reads or writes variables. No derivative passes through a write.
 };
 

@@ -1,6 +1,7 @@
 #include <spool/abstract/context.h>
 #include <spool/abstract/error.h>
 #include <spool/abstract/function.h>
+#include <spool/abstract/future_handle.h>
 #include <spool/abstract/message.h>
 #include <spool/abstract/operation.h>
 #include <spool/abstract/placement.h>
@@ -67,6 +68,23 @@ Device AbstractOperation::device() const {
   return origin_.device ? origin_.device : internal::scoped_device;
 }
 
+Tensor AbstractOperation::AwaitInputs() {
+  for (TensorArg& input : inputs_) {
+    while (const auto* future = dyn_cast<internal::FutureHandle>(input.tensor().handle())) {
+      future->Await();
+      input = input.expiring() ? future->TakeValue() : Tensor(future->Await());
+      if (CarriesError(input.tensor())) return input.tensor();
+    }
+  }
+  return {};
+}
+
+absl::Status AbstractOperation::PassOn(const Tensor& error, absl::Span<Tensor> outputs) const {
+  internal::AbandonResources(attrs(), cast<ErrorHandle>(error.handle())->error());
+  std::ranges::fill(outputs, error);
+  return absl::OkStatus();
+}
+
 absl::Status AbstractOperation::CheckSignature(size_t num_outputs) const {
   if (num_inputs() < def_->inputs.least || num_inputs() > def_->inputs.most) [[unlikely]] {
     return Blame(def_ == &kUnset ? Invalid("call Reset first") : Invalid("cannot take ", num_inputs(), " inputs"));
@@ -88,6 +106,9 @@ absl::Status AbstractOperation::CheckSignature(size_t num_outputs) const {
 absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) const {
   SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
   if (def_->shape_rule == nullptr) return Blame(Invalid("the op has no shape rule"));
+  for (const TensorArg& input : inputs_) {
+    if (internal::IsRagged(input.tensor())) return Blame(internal::RaggedError(input.tensor()));
+  }
   if (absl::Status status = def_->shape_rule(*this, outputs); !status.ok()) return Blame(status);
   for (const TensorSpec& output : outputs) {
     if (absl::Status status = CheckShape(output.shape); !status.ok()) return Blame(status);

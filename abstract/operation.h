@@ -83,6 +83,16 @@ class AbstractOperation : public internal::Pooled {
 
   // What follows is for the authors of contexts.
 
+  // Where the op is to run if none of its inputs is on a device.
+  void PlaceOn(Device device) { origin_.device = device; }
+
+  // Replaces the inputs that other threads are computing with their values. Gives the first of those that is an error,
+  // or else an undefined tensor.
+  Tensor AwaitInputs();
+
+  // In place of running the op, gives all its results the error that `error` carries.
+  absl::Status PassOn(const Tensor& error, absl::Span<Tensor> outputs) const;
+
   // Checks the numbers of inputs and outputs, that the attributes are set, and that every input has a value.
   absl::Status CheckSignature(size_t num_outputs) const;
   // CheckSignature, then the op's shape rule.

@@ -75,6 +75,7 @@ std::string ToString(const Tensor& tensor) {
   using internal::Text;
   if (!tensor.defined()) return "<undefined>";
   if (!tensor.ok()) return Text("<error: ", tensor.status().message(), ">");
+  if (internal::IsRagged(tensor)) return Text(tensor, " <parts of different sizes>");
   if (tensor.size() == 0) return Text(tensor, " []");
   const std::unique_ptr<char[]> elements(new (std::nothrow) char[tensor.size() * SizeOf(tensor.dtype())]);
   if (elements == nullptr) return Text(tensor, " <too large to print>");

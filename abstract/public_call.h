@@ -7,6 +7,11 @@
 
 namespace spool::internal {
 
+// An argument whose sizes the function does not look at. Any other is refused if it is ragged.
+struct AnySizes {
+  const Tensor& tensor;
+};
+
 // Names the function in every error until it returns, unless another public function called it, and finds the
 // first argument that is unusable. The constants that it makes go on the device of its first argument.
 //
@@ -21,6 +26,14 @@ class PublicCall {
   }
 
   void Require(const Tensor& argument) {
+    if (IsRagged(argument)) [[unlikely]] {
+      Fail(RaggedError(argument));
+    }
+    Require(AnySizes{argument});
+  }
+
+  void Require(AnySizes any) {
+    const Tensor& argument = any.tensor;
     if (!argument.defined() || CarriesError(argument)) [[unlikely]] {
       Reject(argument);
     } else if (!placed_ && argument.device()) {

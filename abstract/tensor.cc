@@ -24,6 +24,10 @@ absl::Status ReadConverted(const AbstractTensorHandle& handle, DType as, void* d
 
 }  // namespace
 
+absl::Status internal::RaggedError(const Tensor& tensor) {
+  return Invalid("the parts of ", tensor, " on ", tensor.device().name(), " differ in size; Unpack it");
+}
+
 const TensorSpec& Tensor::NoSpec() {
   static const TensorSpec spec;
   return spec;
@@ -36,6 +40,7 @@ absl::Status Tensor::status() const {
 absl::Status Tensor::Read(const char* function, DType as, void* destination, int64_t count) const {
   if (!defined()) return ReportError(Prefixed(function, status()));
   SPOOL_RETURN_IF_ERROR(status());
+  if (internal::IsRagged(*this)) return ReportError(Prefixed(function, internal::RaggedError(*this)));
   if (count != size()) {
     return ReportError(internal::Invalid(function, ": ", *this, " has ", size(), " elements, not ", count));
   }
@@ -53,7 +58,7 @@ absl::StatusOr<std::vector<T>> Tensor::ToVector() const {
   // std::vector<bool> packs its elements into bits.
   std::vector<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>> values;
   try {
-    values.resize(size());
+    values.resize(std::max<int64_t>(size(), 0));
   } catch (const std::bad_alloc&) {
     return NoRoom("ToVector", *this);
   }

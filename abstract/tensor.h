@@ -43,12 +43,13 @@ class Tensor {
   DType dtype() const { return spec().dtype; }
   const Shape& shape() const { return spec().shape; }
   int rank() const { return shape().size(); }
-  // The size of an axis, counted from the last if negative. 0 if there is no such axis.
+  // The size of an axis, counted from the last if negative. 0 if there is no such axis, and -1 if the parts of a
+  // tensor on a parallel device differ in it.
   int64_t dim(int64_t axis) const {
     if (axis < 0) axis += rank();
     return axis >= 0 && axis < rank() ? shape()[axis] : 0;
   }
-  // The number of elements.
+  // The number of elements, or -1 if any size is.
   int64_t size() const { return handle_ != nullptr ? handle_->size() : 1; }
   Device device() const { return handle_ != nullptr ? handle_->device() : Device(); }
 
@@ -95,6 +96,11 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 namespace internal {
 using TensorList = PooledVector<Tensor>;
+
+// Whether the tensor has parts on several devices, and their sizes differ.
+inline bool IsRagged(const Tensor& tensor) { return tensor.size() < 0; }
+// For what cannot work on such a tensor.
+absl::Status RaggedError(const Tensor& tensor);
 
 inline bool IsPending(const Tensor& tensor) { return tensor.defined() && tensor.handle()->pending(); }
 }  // namespace internal

@@ -46,6 +46,9 @@ class AbstractTensorHandle : public internal::Pooled {
       : kind_(&kind), device_(device), size_(spec.shape.Product()), spec_(spec) {}
   virtual ~AbstractTensorHandle() = default;
 
+  // For the constructor of a handle whose shape has -1 for a size that differs among its parts.
+  void MarkRagged() { size_ = -1; }
+
  private:
   friend class Tensor;
 

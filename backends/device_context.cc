@@ -6,6 +6,7 @@
 #include <spool/backends/allocator.h>
 #include <spool/backends/device_context.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/colocate.h>
 #include <spool/ops/op_list.h>
 
 #include <absl/strings/escaping.h>
@@ -57,7 +58,16 @@ absl::Status OutOfMemory(const TensorSpec& wanted) {
 
 absl::Status NoSuchDevice(Device device) {
   return absl::NotFoundError(Text("there is no device \"", absl::CHexEscape(std::string(device.name())), "\"",
-                                  device.name().starts_with("cuda:") ? "; EnableCuda makes the GPUs known" : ""));
+                                  device.name().starts_with("cuda:")  ? "; EnableCuda makes the GPUs known"
+                                  : device.name().starts_with("cpu:") ? "; EnableCpus makes more known"
+                                                                      : ""));
+}
+
+absl::Status CheckInputsArePlain(const AbstractOperation& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (const absl::Status plain = CheckIsPlain(op, op.input(i)); !plain.ok()) return op.Blame(plain);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckInputsAreOn(Device device, const AbstractOperation& op) {
@@ -68,8 +78,7 @@ absl::Status CheckInputsAreOn(Device device, const AbstractOperation& op) {
     if (input.device() == device ? stored || isa<VariableCell>(input.handle()) : isa<ImmediateHandle>(input.handle())) {
       continue;
     }
-    return Invalid("runs on ", device.name(), ", but ", input, " is on ",
-                   input.device() ? input.device().name() : "no device", "; copy it with ToDevice");
+    return IsElsewhere(input, device);
   }
   return absl::OkStatus();
 }
@@ -79,7 +88,7 @@ absl::Status Transfer(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   SPOOL_RETURN_IF_ERROR(op.CheckSignature(outputs.size()));
   SPOOL_RETURN_IF_ERROR(op.InferOutputs({&spec, 1}));
   const Tensor& input = op.input(0);
-  if (const absl::Status plain = CheckIsPlain(op, input); !plain.ok()) return op.Blame(plain);
+  SPOOL_RETURN_IF_ERROR(CheckInputsArePlain(op));
 
   const Device device = op.attr(attr::kDevice);
   AbstractContext* target = op.context().FindDevice(device);

@@ -67,7 +67,10 @@ namespace internal {
 absl::Status OutOfMemory(const TensorSpec& wanted);
 absl::Status NoSuchDevice(Device device);
 
-// Refuses an input that the device of `op` cannot read: one that is elsewhere, tracked, or a variable's cell.
+// Refuses an input that no device can read: one that is tracked, or a variable's cell.
+absl::Status CheckInputsArePlain(const AbstractOperation& op);
+
+// Refuses those, and one that is not on `device`. The error does not name the op.
 absl::Status CheckInputsAreOn(Device device, const AbstractOperation& op);
 
 // Executes ToDevice, in a device's context.

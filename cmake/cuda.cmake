@@ -28,6 +28,13 @@ target_include_directories(spool_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_D
 target_compile_definitions(spool_cuda_host PRIVATE SPOOL_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 target_compile_options(spool_cuda_host PRIVATE -fexceptions -frtti)
 target_precompile_headers(spool_cuda_host PRIVATE ${SPOOL_PRECOMPILED_HEADERS} <cuda_runtime_api.h>)
+find_path(SPOOL_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of nccl.h, 2.14 or later")
+if(SPOOL_NCCL_INCLUDE_DIR)
+  target_sources(spool_cuda_host PRIVATE devices/nccl.cc)
+  target_include_directories(spool_cuda_host SYSTEM PUBLIC ${SPOOL_NCCL_INCLUDE_DIR})
+else()
+  message(STATUS "EnableNccl is left out of spool::cuda: it needs nccl.h")
+endif()
 spool_warnings(spool_cuda_host)
 spool_group_by_folder(spool_cuda_host)
 
@@ -57,7 +64,7 @@ add_library(spool_cuda STATIC $<TARGET_OBJECTS:spool_cuda_host> ${objects})
 add_library(spool::cuda ALIAS spool_cuda)
 set_target_properties(spool_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE CXX)
 target_link_libraries(spool_cuda PUBLIC spool::spool PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-target_compile_definitions(spool_cuda INTERFACE SPOOL_HAS_CUDA)
+target_compile_definitions(spool_cuda INTERFACE SPOOL_HAS_CUDA $<$<BOOL:${SPOOL_NCCL_INCLUDE_DIR}>:SPOOL_HAS_NCCL>)
 
 # A host project pays for it only if it links it.
 if(NOT SPOOL_INSTALL)

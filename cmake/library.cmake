@@ -35,7 +35,7 @@ endforeach()
 
 list(TRANSFORM SPOOL_FOLDERS APPEND /*.cc OUTPUT_VARIABLE source_patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_patterns})
-list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/cuda.cc)$")
+list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/(cuda.cc|nccl.cc|mpi/.*))$")
 add_library(spool STATIC ${sources})
 add_library(spool::spool ALIAS spool)
 

@@ -1,6 +1,6 @@
 #include <spool/abstract/message.h>
 #include <spool/devices/cuda.h>
-#include <spool/devices/placement_context.h>
+#include <spool/devices/registry.h>
 
 namespace spool {
 
@@ -10,7 +10,7 @@ absl::StatusOr<Device> EnableCuda() {
   for (int ordinal = 0; ordinal < *count; ++ordinal) {
     const absl::StatusOr<CudaContext*> context = CudaContext::Open(ordinal);
     SPOOL_RETURN_IF_ERROR(context.status());
-    SPOOL_RETURN_IF_ERROR(internal::PlacementContext::Default().AddDevice(**context));
+    SPOOL_RETURN_IF_ERROR(AddDevice(**context));
   }
   return Device("cuda:0");
 }

@@ -3,8 +3,11 @@
 
 namespace spool {
 
-CpuContext& DefaultCpu() { return internal::PlacementContext::Default().cpu(); }
+CpuContext& DefaultCpu() {
+  static auto* const cpu = new CpuContext;
+  return *cpu;
+}
 
-AbstractContext& DefaultContext() { return internal::PlacementContext::Default(); }
+AbstractContext& DefaultContext() { return PlacementContext::Default(); }
 
 }  // namespace spool

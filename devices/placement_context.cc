@@ -1,9 +1,13 @@
 #include <spool/abstract/function.h>
-#include <spool/abstract/message.h>
-#include <spool/abstract/placement.h>
+#include <spool/backends/device_context.h>
 #include <spool/devices/placement_context.h>
+#include <spool/devices/registry.h>
+#include <spool/devices/variable_ops.h>
+#include <spool/ops/colocate.h>
 
-namespace spool::internal {
+#include <utility>
+
+namespace spool {
 namespace {
 
 class PlacementOperation final : public AbstractOperation {
@@ -15,9 +19,18 @@ class PlacementOperation final : public AbstractOperation {
   absl::Status Execute(absl::Span<Tensor> outputs) override {
     // Each op of a function finds its own device.
     if (def().decomposition != nullptr && attrs().Find(attr::kFunction) != nullptr) return Decompose(outputs);
-    const Device placed = device() ? device() : Device::Cpu();
-    AbstractContext* target = context().FindDevice(placed);
-    if (target == nullptr) return Blame(NoSuchDevice(placed));
+    if (const Tensor error = internal::Colocate(*this); error.defined()) return PassOn(error, outputs);
+    if (def().op_class == OpClass::kState && internal::HasInputsOnSeveralDevices(*this)) {
+      return internal::RunOnWholeValues(*this, outputs);
+    }
+
+    // A custom device makes its own copies, both ways.
+    AbstractContext* target = context().FindDevice(internal::NamedDevice(attrs()));
+    if (target == nullptr || !target->attracts_ops()) {
+      const Device placed = device() ? device() : Device::Cpu();
+      target = context().FindDevice(placed);
+      if (target == nullptr) return Blame(internal::NoSuchDevice(placed));
+    }
     const OperationPtr backing = target->CreateOperation();
     backing->ResetLike(*this);
     for (int i = 0; i < num_inputs(); ++i) backing->AddInputArg(input_arg(i).Forward());
@@ -32,38 +45,34 @@ PlacementContext& PlacementContext::Default() {
   return *context;
 }
 
-absl::Status PlacementContext::AddDevice(DeviceContext& device) {
-  const std::lock_guard lock(adding_);
-  if (const AbstractContext* known = FindDevice(device.device())) {
-    return known == &device ? absl::OkStatus()
-                            : absl::AlreadyExistsError(Text("there is a device ", device.device().name(), " already"));
-  }
-  others_ = new Known{&device, others_};
-  return absl::OkStatus();
-}
-
 OperationPtr PlacementContext::CreateOperation() {
   // A program with one device pays nothing for there being others.
-  if (others_.load(std::memory_order_relaxed) == nullptr && !scoped_device) [[likely]] {
+  if (!internal::KnowsOtherDevices() && !internal::scoped_device) [[likely]] {
     return cpu_.CreateOperation();
   }
   return OperationPtr(new PlacementOperation(this));
 }
 
-Device PlacementContext::DefaultDevice() const { return PlacedDevice() ? PlacedDevice() : Device::Cpu(); }
-
-AbstractContext* PlacementContext::FindDevice(Device device) {
-  if (device == Device::Cpu()) return &cpu_;
-  for (const Known* known = others_; known != nullptr; known = known->next) {
-    if (known->context->device() == device) return known->context;
-  }
-  return nullptr;
+Device PlacementContext::DefaultDevice() const {
+  return internal::PlacedDevice() ? internal::PlacedDevice() : Device::Cpu();
 }
+
+AbstractContext* PlacementContext::FindDevice(Device device) { return internal::FindKnownDevice(device); }
 
 absl::StatusOr<Tensor> PlacementContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
   AbstractContext* target = FindDevice(DefaultDevice());
-  if (target == nullptr) return NoSuchDevice(DefaultDevice());
+  if (target == nullptr) return internal::NoSuchDevice(DefaultDevice());
   return target->CopyFromHost(spec, elements);
 }
 
-}  // namespace spool::internal
+absl::Status PlacementContext::RegisterFunction(FunctionPtr function) {
+  return cpu_.RegisterFunction(std::move(function));
+}
+
+absl::Status PlacementContext::RemoveFunction(std::string_view name) { return cpu_.RemoveFunction(name); }
+
+FunctionPtr PlacementContext::FindFunction(std::string_view name) const { return cpu_.FindFunction(name); }
+
+const OpDef* PlacementContext::FindOp(std::string_view name) const { return cpu_.FindOp(name); }
+
+}  // namespace spool

@@ -1,3 +1,4 @@
+#include <spool/abstract/future_handle.h>
 #include <spool/abstract/public_call.h>
 #include <spool/abstract/wrapper_handle.h>
 #include <spool/backends/cpu/cpu_handle.h>
@@ -37,7 +38,8 @@ Tensor BorrowElements(DType dtype, const void* data, std::optional<size_t> count
   PublicCall call("Borrow");
   call.Check(CheckShape(shape));
   if (call.failed()) return call.error();
-  if (shape.Product() == 0 && count.value_or(0) == 0) return MakeTensor<CpuHandle>(TensorSpec{dtype, shape});
+  if (shape.Product() == 0 && count.value_or(0) == 0)
+    return MakeTensor<CpuHandle>(TensorSpec{dtype, shape}, Device::Cpu());
   const Dims strides = options.strides.value_or(DenseStrides(shape));
   if (strides.size() != shape.size()) return call.Refuse("the strides ", strides, " do not fit the shape ", shape);
   if (count.has_value() &&
@@ -46,16 +48,16 @@ Tensor BorrowElements(DType dtype, const void* data, std::optional<size_t> count
   }
   if (data == nullptr || reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) != 0)
     return call.Refuse("the address is null, or not aligned for ", dtype);
-  return MakeTensor<CpuHandle>(TensorSpec{dtype, shape}, MakeTensor<LenderHandle>(options.owner),
+  return MakeTensor<CpuHandle>(TensorSpec{dtype, shape}, Device::Cpu(), MakeTensor<LenderHandle>(options.owner),
                                const_cast<void*>(data), strides);
 }
 
 absl::StatusOr<Tensor> OnHost(const char* function, const Tensor& tensor, DType dtype) {
-  const Tensor& plain = WithoutLeftovers(tensor);
+  const Tensor& plain = Awaited(tensor);
   PublicCall call(function, plain);
-  if (!isa<StridedHandle>(plain.handle()))
+  if (isa<WrapperHandle>(plain.handle()))
     call.Refuse(plain, " is being transformed, and has no memory of its own; copy it with ToVector");
-  if (plain.device() && plain.device() != Device::Cpu())
+  if (!isa<CpuHandle>(plain.handle()) && !isa<ImmediateHandle>(plain.handle()))
     call.Refuse(plain, " is on ", plain.device().name(), "; copy it with ToDevice");
   if (plain.dtype() != dtype) call.Refuse(plain, " has no elements of ", dtype, "; convert it with Cast");
   if (call.failed()) return call.error().status();

@@ -18,6 +18,8 @@ function(spool_example name)
 endfunction()
 
 spool_example(fashion_mnist fashion_mnist.cc)
+target_link_libraries(fashion_mnist PRIVATE $<TARGET_NAME_IF_EXISTS:spool::mpi>)
+spool_example(logging_device logging_device.cc)
 spool_example(ppo ppo/main.cc)
 spool_example(pinn pinn/main.cc pinn/picture.cc)
 target_link_libraries(pinn PRIVATE PNG::PNG)

@@ -19,8 +19,8 @@ bool OutputIsTerminal() {
 
 }  // namespace
 
-Progress::Progress(std::string label, int64_t total)
-    : label_(std::move(label)), total_(total), visible_(OutputIsTerminal()) {}
+Progress::Progress(std::string label, int64_t total, bool wanted)
+    : label_(std::move(label)), total_(total), visible_(wanted && OutputIsTerminal()) {}
 
 Progress::~Progress() {
   if (visible_) absl::PrintF("\r\033[K");

@@ -114,7 +114,8 @@ void RecurrenceRule(const Step& s, absl::Span<Tensor> cotangents) {
 // clang-format off
 constexpr RuleEntry kArrayRules[] = {
     {kCast,        Reads::kNothing, [](const Step& s) { return Cast(s.g(), s.dtype(0)); }},
-    {kToDevice,    Reads::kNothing, [](const Step& s) { return ToDevice(s.g(), s.attr(attr::kSource)); }},
+    {kToDevice,    Reads::kNothing, [](const Step& s) { return CopyToDevice(s.g(), s.attr(attr::kSource),
+                                                                            !s.attr(attr::kTransposed)); }},
     {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
     {kPermute,     Reads::kNothing, [](const Step& s) { return Permute(s.g(), Inverse(s.attr(attr::kOrder))); }},
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},

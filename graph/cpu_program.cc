@@ -1,4 +1,6 @@
 // Runs a graph on the CPU, by calling the kernels that its schedule has bound.
+#include <spool/abstract/cancellation.h>
+#include <spool/abstract/future_handle.h>
 #include <spool/abstract/op_call.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_device.h>
@@ -64,7 +66,16 @@ class Frame {
     }
     for (const auto& [place, handle] : bound_) handle->set_data(bases_[place->storage] + place->offset);
     for (const Schedule::Step& step : s_.steps) {
+      if (CancellationRequested()) return PublicCall("Compile").Fail(WasCancelled());
+      if (!late_.empty()) [[unlikely]] {
+        if (Tensor failure = AwaitInputs(device, step); failure.defined()) return failure;
+      }
       if (Tensor failure = RunStep(cpu, step); failure.defined()) return failure;
+    }
+    for (const LateResult& late : late_) {
+      // A place in the arena that no step has read belongs to another value by now.
+      const bool wanted = s_.storages[late.storage].source == Source::kResult;
+      if (Tensor failure = Receive(device, late, wanted); failure.defined()) return failure;
     }
     return {};
   }
@@ -76,12 +87,42 @@ class Frame {
     const Tensor& owner =
         storage.source == Source::kConstant ? graph_.values[storage.where].constant : owners_[place.storage];
     if (place.offset == 0 && place.spec == owner.spec() && place.strides == ArrayOf(owner).strides()) return owner;
-    return MakeTensor<CpuHandle>(place.spec, owner, bases_[place.storage] + place.offset, place.strides);
+    return MakeTensor<CpuHandle>(place.spec, owner.device(), owner, bases_[place.storage] + place.offset,
+                                 place.strides);
   }
 
-  void Clear() { std::ranges::fill(owners_, Tensor()); }
+  void Clear() {
+    std::ranges::fill(owners_, Tensor());
+    late_.clear();
+  }
 
  private:
+  // One that another thread is still computing, as for a collective. Steps that do not read it go ahead.
+  struct LateResult {
+    Tensor future;
+    int storage;
+    const StridedHandle* destination;
+  };
+
+  int StorageOf(size_t argument) const { return s_.places[s_.arguments[argument]].storage; }
+
+  static Tensor Receive(const CpuDevice& device, const LateResult& late, bool wanted) {
+    const Tensor& result = Awaited(late.future);
+    if (CarriesError(result)) return result;
+    if (wanted) device.CopyInto(ArrayOf(result), *late.destination);
+    return {};
+  }
+
+  Tensor AwaitInputs(const CpuDevice& device, const Schedule::Step& step) {
+    for (size_t i = 0; i < step.num_inputs; ++i) {
+      const auto late = std::ranges::find(late_, StorageOf(step.first_argument + i), &LateResult::storage);
+      if (late == late_.end()) continue;
+      if (Tensor failure = Receive(device, *late, /*wanted=*/true); failure.defined()) return failure;
+      late_.erase(late);
+    }
+    return {};
+  }
+
   static Tensor OutOfRoom(const TensorSpec& spec) { return PublicCall("Compile").Fail(OutOfMemory(spec)); }
 
   Tensor Obtain(const CpuDevice& device, const Schedule::Storage& storage, absl::Span<const Tensor> inputs) const {
@@ -91,7 +132,7 @@ class Frame {
     return CarriesError(value) ? value : device.Dense(value);
   }
 
-  Tensor RunStep(CpuContext& cpu, const Schedule::Step& step) const {
+  Tensor RunStep(CpuContext& cpu, const Schedule::Step& step) {
     const CpuKernelCall::Arrays inputs(arguments_.data() + step.first_argument, step.num_inputs);
     const CpuKernelCall::Arrays outputs(inputs.end(), step.num_outputs);
     if (step.node == nullptr) {
@@ -104,28 +145,34 @@ class Frame {
       (FusesAsReduction(node) ? RunFusedReduction : RunFusedLoop)(*step.loop, call);
       return {};
     }
-    if (step.kernel == nullptr) return RunEagerly(cpu, node, inputs, outputs);
+    if (step.kernel == nullptr) return RunEagerly(cpu, step, inputs, outputs);
     const absl::Status status = CallKernel(*step.kernel, cpu, call);
     if (status.ok()) return {};
     return ErrorTensor(
         Prefixed(ToString(node.origin.function != nullptr ? node.origin : Origin{node.op->name}), status));
   }
 
-  Tensor RunEagerly(CpuContext& cpu, const GraphNode& node, CpuKernelCall::Arrays inputs,
-                    CpuKernelCall::Arrays outputs) const {
+  Tensor RunEagerly(CpuContext& cpu, const Schedule::Step& step, CpuKernelCall::Arrays inputs,
+                    CpuKernelCall::Arrays outputs) {
+    const GraphNode& node = *step.node;
     // These stay referenced here, so no op takes their memory for its own.
     TensorList borrowed;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Tensor& constant = graph_.values[node.inputs[i]].constant;
       borrowed.push_back(constant.defined() ? constant
-                                            : MakeTensor<CpuHandle>(inputs[i]->spec(), Tensor(), inputs[i]->data(),
-                                                                    inputs[i]->strides()));
+                                            : MakeTensor<CpuHandle>(inputs[i]->spec(), cpu.device(), Tensor(),
+                                                                    inputs[i]->data(), inputs[i]->strides()));
     }
     const OriginScope named(node.origin);
     TensorList results(outputs.size());
     OpCall(*node.op).AddAll(borrowed).SetAll(Attrs(node.attrs)).Run(absl::MakeSpan(results));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor& result = WithoutLeftovers(results[i]);
+      if (node.op->op_class == OpClass::kCollective) {
+        late_.push_back({std::move(results[i]), StorageOf(step.first_argument + inputs.size() + i), outputs[i]});
+        if (CarriesError(late_.back().future)) return late_.back().future;
+        continue;
+      }
+      const Tensor& result = Awaited(results[i]);
       if (CarriesError(result)) return result;
       if (!isa<StridedHandle>(result.handle()) || result.spec() != outputs[i]->spec()) {
         return PublicCall(node.op->name).Refuse("gave ", result, ", but its shape rule says ", outputs[i]->spec());
@@ -142,6 +189,7 @@ class Frame {
   std::vector<char*> bases_;
   std::vector<std::pair<const Schedule::Place*, std::unique_ptr<PlaceHandle>>> bound_;
   std::vector<const StridedHandle*> arguments_;
+  std::vector<LateResult> late_;
 };
 
 class CpuProgram final : public Program {

@@ -24,7 +24,8 @@ enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate };
 static_assert(std::endian::native == std::endian::little, "Numbers are stored as they lie in memory");
 // The file has these numbers in it.
 static_assert(static_cast<int>(DType::kBool) == 0 && static_cast<int>(DType::kF64) == 7 && kNumDTypes == 8);
-static_assert(std::is_same_v<AttrValue, std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr>>);
+static_assert(
+    std::is_same_v<AttrValue, std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr, ResourcePtr>>);
 
 inline uint32_t Checksum(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());

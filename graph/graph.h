@@ -43,6 +43,8 @@ struct GraphNode {
     return Attrs(attrs)[key];
   }
   bool writes_variables() const { return op->op_class == OpClass::kState && op != &ops::kReadVariable; }
+  // Whether it must run even if nothing uses its results.
+  bool has_effects() const { return writes_variables() || op->op_class == OpClass::kCollective; }
 };
 
 // For Import: the input of the other graph that has this name is to be this value.

@@ -1,9 +1,12 @@
+#include <spool/abstract/cancellation.h>
 #include <spool/abstract/decorator.h>
+#include <spool/abstract/future_handle.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/program.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/colocate.h>
 #include <spool/ops/op_list.h>
 
 #include <algorithm>
@@ -36,11 +39,14 @@ GraphFunction::GraphFunction(std::string name, Graph graph, std::optional<PassOp
   draws_ = std::ranges::any_of(graph_.nodes, [](const GraphNode& node) { return Draws(*node.op, Attrs(node.attrs)); });
   for (const GraphValue& value : graph_.values) NoteDevice(value.constant.device());
   for (const GraphNode& node : graph_.nodes) {
-    NoteDevice(node.op == &ops::kToDevice ? Device(node.attr(attr::kDevice)) : node.origin.device);
+    const Device named = internal::NamedDevice(Attrs(node.attrs));
+    NoteDevice(named ? named : node.origin.device);
     for (const Attribute& attribute : node.attrs) {
+      if (std::holds_alternative<ResourcePtr>(attribute.value)) resources_.push_back(attribute);
       const GraphFunction* held = internal::GraphFunctionIn(attribute.value);
       if (held == nullptr) continue;
       for (const Device device : held->devices_) NoteDevice(device);
+      resources_.insert(resources_.end(), held->resources_.begin(), held->resources_.end());
     }
   }
 }
@@ -83,12 +89,19 @@ absl::StatusOr<Graph> GraphFunction::CompiledGraph() const {
   return failure.status();
 }
 
-void GraphFunction::Run(absl::Span<const Tensor> given, absl::Span<Tensor> outputs) const {
+void GraphFunction::Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+  RunNodes(inputs, outputs);
+  if (outputs.empty() || !CarriesError(outputs[0])) return;
+  internal::AbandonResources(Attrs(resources_), cast<ErrorHandle>(outputs[0].handle())->error());
+}
+
+void GraphFunction::RunNodes(absl::Span<const Tensor> given, absl::Span<Tensor> outputs) const {
   internal::TensorList inputs;
   inputs.reserve(given.size());
+  const bool transformed = isa<DecoratorContext>(&CurrentContext());
   Tensor failure;
   for (size_t i = 0; i < given.size() && !failure.defined(); ++i) {
-    const Tensor& input = inputs.emplace_back(WithoutLeftovers(given[i]));
+    const Tensor& input = inputs.emplace_back(transformed ? WithoutLeftovers(given[i]) : internal::Awaited(given[i]));
     const TensorSpec& wanted = graph_.values[graph_.inputs[i]].spec;
     if (CarriesError(input)) {
       failure = input;
@@ -150,7 +163,15 @@ Tensor Replay(const Graph& graph, absl::Span<const Tensor> inputs, absl::Span<Te
   for (size_t i = 0; i < graph.values.size() && !home; ++i) home = graph.values[i].constant.device();
 
   TensorList results;
+  bool writing = false;
   for (const GraphNode& node : graph.nodes) {
+    // Once one write is made, so are the rest.
+    if (!writing && CancellationRequested()) {
+      Tensor error = PublicCall("Compile").Fail(WasCancelled());
+      std::ranges::fill(outputs, error);
+      return error;
+    }
+    writing |= node.writes_variables();
     const OriginScope named(
         {node.origin.function, node.origin.derivative, node.origin.device ? node.origin.device : home});
     OpCall call(*node.op);
@@ -178,7 +199,7 @@ AbstractContext& BaseContext() {
 
 bool CompilesHere(absl::Span<const Tensor> inputs) {
   const auto plain = [](const Tensor& input) {
-    return !input.defined() || isa<StridedHandle>(WithoutLeftovers(input).handle());
+    return !input.defined() || isa<StridedHandle>(Awaited(input).handle());
   };
   return CompileEnabled() && !isa<DecoratorContext>(&CurrentContext()) && std::ranges::all_of(inputs, plain);
 }

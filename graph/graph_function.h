@@ -36,9 +36,11 @@ class GraphFunction final : public AbstractFunction {
   // The graph that runs when it is compiled, for looking at. It is that of the device where it first ran.
   absl::StatusOr<Graph> CompiledGraph() const;
   bool draws() const override { return draws_; }
+  bool uses_resources() const { return !resources_.empty(); }
 
  private:
   void Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override;
+  void RunNodes(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
   void NoteDevice(Device device);
   // Null unless there is one that has the inputs and all of the graph.
   DeviceContext* OnlyDevice(absl::Span<const Tensor> inputs) const;
@@ -50,6 +52,8 @@ class GraphFunction final : public AbstractFunction {
   bool draws_ = false;
   // Those that the graph's constants, variables and nodes are tied to.
   std::vector<Device> devices_;
+  // The attributes of its nodes that are resources.
+  std::vector<Attribute> resources_;
   mutable std::mutex mutex_;
   mutable std::vector<std::pair<Device, std::unique_ptr<internal::Program>>> programs_;
 };

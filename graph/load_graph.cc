@@ -106,7 +106,7 @@ class Reader {
   }
 
   AttrValue GetAttribute(int depth) {
-    switch (GetUpTo(std::variant_size_v<AttrValue> - 1, "an attribute's type")) {
+    switch (GetUpTo(AttrTypeOf<FunctionPtr>(), "an attribute's type")) {
       case AttrTypeOf<bool>(): return GetUpTo(1, "a bool") == 1;
       case AttrTypeOf<int64_t>(): return GetInteger();
       case AttrTypeOf<double>(): return GetDouble();

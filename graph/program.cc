@@ -1,3 +1,4 @@
+#include <spool/abstract/cancellation.h>
 #include <spool/abstract/op_call.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/kernel_table.h>
@@ -13,7 +14,8 @@ bool IsControlFlow(const OpDef& op) { return &op == &ops::kCond || &op == &ops::
 
 // Every device runs the built-in ops that the CPU has kernels for.
 bool IsPrimitive(const OpDef& op) {
-  return FindCpuKernel(op) != nullptr || op.view != nullptr || op.op_class == OpClass::kState || IsControlFlow(op);
+  return FindCpuKernel(op) != nullptr || op.view != nullptr || op.op_class == OpClass::kState ||
+         op.op_class == OpClass::kCollective || IsControlFlow(op);
 }
 
 }  // namespace
@@ -58,6 +60,7 @@ Program::Program(Graph optimized) : graph_(std::move(optimized)) {
 }
 
 Tensor Program::Write(absl::Span<const Tensor> values) const {
+  if (CancellationRequested()) return PublicCall("Compile").Fail(WasCancelled());
   for (const GraphNode* write : writes_) {
     const OriginScope named(write->origin);
     Tensor done = OpCall(*write->op).AddAll(values.first(write->inputs.size())).SetAll(Attrs(write->attrs)).Run();

@@ -68,7 +68,9 @@ class RecordedProgram final : public Program {
     for (const ValueId id : written()) {
       if (!graph().values[id].constant.defined()) pure.outputs.push_back(id);
     }
-    function_ = device.Record(Interpreted("Compile", std::move(pure)));
+    const auto function = std::make_shared<GraphFunction>("Compile", std::move(pure), std::nullopt);
+    // A recording cannot hold the part that the host plays in a collective.
+    function_ = function->uses_resources() ? function : device.Record(function);
   }
 
   void Run(DeviceContext&, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override {

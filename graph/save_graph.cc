@@ -85,6 +85,10 @@ class Writer {
     return absl::OkStatus();
   }
 
+  static absl::Status PutAttribute(const Graph&, const GraphNode& node, const ResourcePtr&, int) {
+    return Invalid(node.op->name, " needs something of this process, such as a communicator, which no file can hold");
+  }
+
   absl::Status PutAttribute(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
     if (node.op == &ops::kCustomGradient && !isa<GraphFunction>(function.get())) {
       // Its pullback is C++ code, which takes the op's inputs and then a cotangent for each result.

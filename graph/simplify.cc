@@ -14,7 +14,9 @@ namespace spool::internal {
 namespace {
 
 // A barrier is there to keep a recomputation apart from the first one.
-bool MustRun(const GraphNode& node) { return node.op->op_class == OpClass::kState || node.op == &ops::kBarrier; }
+bool MustRun(const GraphNode& node) {
+  return node.has_effects() || node.op == &ops::kReadVariable || node.op == &ops::kBarrier;
+}
 
 bool WorthFolding(const Graph& graph, const GraphNode& node) {
   constexpr int64_t kSmall = 4096;
@@ -50,6 +52,7 @@ bool IsOne(const Tensor& constant) {
 
 struct AddToKey {
   void operator()(const FunctionPtr& function) const { key.Add(reinterpret_cast<uintptr_t>(function.get())); }
+  void operator()(const ResourcePtr& resource) const { key.Add(reinterpret_cast<uintptr_t>(resource.get())); }
   void operator()(const auto& value) const { key.Add(value); }
   Key& key;
 };
@@ -143,8 +146,7 @@ void Prune(Graph& graph) {
   for (const ValueId output : graph.outputs) needed[output] = true;
   std::ranges::reverse(graph.nodes);
   FilterNodes(graph, [&](const GraphNode& node) {
-    if (!node.writes_variables() &&
-        std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; })) {
+    if (!node.has_effects() && std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; })) {
       return false;
     }
     for (const ValueId input : node.inputs) needed[input] = true;

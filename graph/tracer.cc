@@ -1,3 +1,4 @@
+#include <spool/abstract/future_handle.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
 #include <spool/abstract/variable_cell.h>
@@ -6,6 +7,7 @@
 #include <spool/graph/tracing_context.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/colocate.h>
 #include <spool/ops/create.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
@@ -71,7 +73,7 @@ Tensor Tracer::AddInput(const TensorSpec& spec, std::string name, Device device)
 }
 
 Device Tracer::DeviceFor(const AbstractOperation& op) const {
-  if (&op.def() == &ops::kToDevice) return op.attr(attr::kDevice);
+  if (const Device named = NamedDevice(op.attrs())) return named;
   return op.device() || has_unplaced_input_ ? op.device() : context_.DefaultDevice();
 }
 
@@ -83,7 +85,8 @@ absl::Status Tracer::Name(const Tensor& tensor, std::string name) {
 
 absl::StatusOr<ValueId> Tracer::IdOf(const Tensor& given) {
   if (trace_.ended()) return absl::FailedPreconditionError("the trace has finished");
-  const Tensor& tensor = WithoutLeftovers(given);
+  const Tensor& tensor = Awaited(given);
+  if (CarriesError(tensor)) return tensor.status();
   if (const auto* traced = TrackedBy<TracedHandle>(trace_, tensor)) return traced->id();
   if (const auto found = known_.find(tensor.handle()); found != known_.end()) return found->second;
   const auto* wrapper = dyn_cast<WrapperHandle>(tensor.handle());
@@ -126,6 +129,9 @@ absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
   PooledVector<TensorSpec> specs(outputs.size());
   SPOOL_RETURN_IF_ERROR(op.InferOutputs(absl::MakeSpan(specs)));
   if (outputs.empty()) return absl::OkStatus();
+  if (op.attrs().Find(attr::kFunction) == nullptr) {
+    if (const Tensor error = Colocate(op); error.defined()) return op.PassOn(error, outputs);
+  }
   if (def.op_class == OpClass::kState) return RecordState(op, outputs[0]);
 
   absl::StatusOr<GraphNode> node = NodeFor(op);

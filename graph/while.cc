@@ -1,3 +1,4 @@
+#include <spool/abstract/cancellation.h>
 #include <spool/gradients/rule.h>
 #include <spool/graph/closure.h>
 #include <spool/graph/control_flow.h>
@@ -37,6 +38,7 @@ absl::Status WhileShapes(const AbstractOperation& op, absl::Span<TensorSpec> out
 bool Iterate(PublicCall& call, FlatFunction condition, FlatFunction body, size_t carried, TensorList& values) {
   const Specs specs = SpecsOf(TensorSpan(values).first(carried));
   while (!call.failed()) {
+    if (CancellationRequested()) return call.Fail(WasCancelled()), false;
     const std::optional<bool> holds = ReadPredicate(call, CallBack(call, condition, values)[0]);
     if (holds != true) return holds.has_value();
     TensorList next = CallBack(call, body, values);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <spool/abstract/tensor.h>
+#include <spool/devices/async_context.h>
+#include <spool/devices/communicator.h>
 #include <spool/nn/module.h>
 #include <spool/ops/random.h>
 
@@ -15,6 +17,13 @@ struct BatchStreamOptions {
   int64_t size = 1;
   // Leave out the last batch of an epoch, if it would be smaller.
   bool drop_last = false;
+  // Each of these ranks gets its Shard of every batch, so `size` counts the examples of them all. They must all make
+  // the stream, from the same data.
+  Communicator ranks = {};
+  // Where the batches go. If there is none, they stay where the data is.
+  Device device = {};
+  // Have another thread gather and copy the next batch, while this one is in use.
+  bool prefetch = false;
 };
 
 }  // namespace nn
@@ -34,12 +43,16 @@ class ExampleOrder {
   void Visit(nn::Visitor& visit) { visit.Buffer("position", position_); }
 
  protected:
-  Tensor NextIndices();
-  static Tensor Cut(const Tensor& column, const Tensor& indices);
+  void Next(absl::Span<const Tensor> columns, absl::Span<Tensor> batch);
 
  private:
   // The seed, and those two.
-  std::array<int64_t, 3> Position() const;
+  using Place = std::array<int64_t, 3>;
+
+  Place Position() const;
+  // Where the batch that starts at example `first` ends.
+  int64_t EndOf(int64_t first) const { return first + std::min(options_.size, examples_ - first); }
+  TensorList BatchAt(const Place& place, absl::Span<const Tensor> columns);
 
   nn::BatchStreamOptions options_;
   int64_t examples_;
@@ -48,6 +61,10 @@ class ExampleOrder {
   // With the seed and the epoch that it is for.
   Tensor order_;
   std::array<int64_t, 2> ordered_ = {};
+  // The prefetched batch, and the position that it is for.
+  std::shared_ptr<AsyncContext> prefetcher_;
+  TensorList ahead_;
+  Place ahead_at_ = {};
 };
 
 }  // namespace internal
@@ -66,9 +83,8 @@ class BatchStream : public internal::ExampleOrder {
       : ExampleOrder(columns, generator, options), columns_(std::to_array(columns)) {}
 
   std::array<Tensor, kColumns> Next() {
-    const Tensor indices = NextIndices();
     std::array<Tensor, kColumns> batch;
-    for (size_t i = 0; i < kColumns; ++i) batch[i] = Cut(columns_[i], indices);
+    ExampleOrder::Next(columns_, absl::MakeSpan(batch));
     return batch;
   }
 

@@ -1,4 +1,8 @@
 #include <spool/abstract/message.h>
+#include <spool/abstract/public_call.h>
+#include <spool/devices/collectives.h>
+#include <spool/devices/custom_device.h>
+#include <spool/devices/ranks.h>
 #include <spool/io/file.h>
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/weights.h>
@@ -19,22 +23,18 @@ std::vector<NamedVariable> VariablesOf(const RunState& state) {
   return variables;
 }
 
-}  // namespace
-
-RunPart::RunPart(const std::string& name, ModuleRef module) : variables_(NamedVariables(module)) {
-  for (NamedVariable& named : variables_) named.name = name + "." + named.name;
-}
-
-absl::Status SaveCheckpoint(const RunState& state, const std::string& path) {
+absl::Status WriteCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
   TensorMap tensors;
   for (const auto& [name, variable] : VariablesOf(state)) {
-    if (!tensors.emplace(name, variable.Read()).second)
+    // On a parallel device, buffers such as a BatchNorm's have another value on each component.
+    const bool has_parts = ranks.ranks() != nullptr && variable.device() == ranks.ranks()->home();
+    if (!tensors.emplace(name, has_parts ? Unpack(variable)[0] : variable.Read()).second)
       return ReportAbout("SaveCheckpoint", path, Invalid("two variables have the name ", Quoted(name)));
   }
   return SaveSafetensors(tensors, path, {.metadata = {{"format", "pt"}, {kVersionKey, kCheckpointVersion}}});
 }
 
-absl::Status LoadCheckpoint(const RunState& state, const std::string& path) {
+absl::Status ReadCheckpoint(const RunState& state, const std::string& path) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
   const auto version = file->metadata().find(kVersionKey);
@@ -49,6 +49,25 @@ absl::Status LoadCheckpoint(const RunState& state, const std::string& path) {
   return internal::AssignFromFile(internal::NamingFile("LoadCheckpoint", path), "the run", VariablesOf(state), *file,
                                   {})
       .status();
+}
+
+}  // namespace
+
+RunPart::RunPart(const std::string& name, ModuleRef module) : variables_(NamedVariables(module)) {
+  for (NamedVariable& named : variables_) named.name = name + "." + named.name;
+}
+
+absl::Status SaveCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
+  return internal::StatusOfFirstRank(ranks.rank() == 0 ? WriteCheckpoint(state, path, ranks) : absl::OkStatus(), ranks);
+}
+
+absl::Status LoadCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
+  SPOOL_RETURN_IF_ERROR(
+      internal::StatusOfFirstRank(ranks.rank() == 0 ? ReadCheckpoint(state, path) : absl::OkStatus(), ranks));
+  std::vector<Variable> variables;
+  for (const NamedVariable& named : VariablesOf(state)) variables.push_back(named.variable);
+  const internal::PublicCall call("LoadCheckpoint");
+  return internal::TakeFromFirstRank(variables, ranks);
 }
 
 }  // namespace spool::nn

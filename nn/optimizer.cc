@@ -1,5 +1,8 @@
+#include <spool/abstract/cancellation.h>
 #include <spool/abstract/placement.h>
 #include <spool/abstract/public_call.h>
+#include <spool/devices/collectives.h>
+#include <spool/devices/ranks.h>
 #include <spool/nn/check_parameters.h>
 #include <spool/nn/clip.h>
 #include <spool/nn/optimizer.h>
@@ -32,6 +35,9 @@ Optimizer::Optimizer(const char* name, const ParameterGroups& groups, double lea
   CheckOption("clip_value", options_.clip_value.value_or(0), INFINITY);
   CheckOption("clip_norm", options_.clip_norm.value_or(0), INFINITY);
   if (options_.accumulate < 1) Refuse("accumulate must be at least 1");
+
+  if (!error_.defined()) call.Check(internal::TakeFromFirstRank(parameters_, options_.ranks));
+  if (!error_.defined()) error_ = call.error();
 
   learning_rate_ = NewScalar("learning_rate", learning_rate);
   steps_ = NewScalar("steps", 0);
@@ -119,11 +125,17 @@ Optimizer::Selection Optimizer::Unfrozen() const {
   return chosen;
 }
 
-void Optimizer::StepFrom(Tensor& loss, const Tensor& scaled, const Selection& chosen, absl::Span<Tensor> gradients) {
+const Tensor& Optimizer::Concluded(const Tensor& result) const {
+  if (const auto* failed = dyn_cast<ErrorHandle>(result.handle())) internal::Abandon(options_.ranks, failed->error());
+  return result;
+}
+
+void Optimizer::StepFrom(Tensor& loss, const Tensor& scaled, const Selection& chosen, absl::Span<Tensor> gradients,
+                         internal::GradientBuckets& buckets) {
   loss = CarriesError(scaled) ? scaled : WithoutLeftovers(loss);
-  if (CarriesError(loss)) return;
-  Tensor done = TryStep("Minimize", chosen, gradients);
-  if (CarriesError(done)) {
+  if (CarriesError(Concluded(loss))) return;
+  Tensor done = TryStep("Minimize", chosen, gradients, buckets);
+  if (CarriesError(Concluded(done))) {
     loss = std::move(done);
   } else if (internal::IsPending(done) && done.device() == loss.device()) {
     // The same number, which fails if the step turns out to. The step is queued, so nothing else may fail it now.
@@ -134,14 +146,15 @@ void Optimizer::StepFrom(Tensor& loss, const Tensor& scaled, const Selection& ch
 
 absl::Status Optimizer::Step(absl::Span<const Tensor> gradients) {
   if (gradients.size() != parameters_.size() && !error_.defined()) {
-    return PublicCall("Step")
-        .Refuse("got ", gradients.size(), " gradients for ", parameters_.size(), " parameters")
+    return Concluded(PublicCall("Step").Refuse("got ", gradients.size(), " gradients for ", parameters_.size(),
+                                               " parameters"))
         .status();
   }
   const Selection chosen = error_.defined() ? Selection() : Unfrozen();
   internal::TensorList used;
   for (const size_t position : chosen.positions) used.push_back(gradients[position]);
-  return TryStep("Step", chosen, absl::MakeSpan(used)).status();
+  internal::GradientBuckets buckets(options_.ranks, chosen.parameters, options_.bucket_bytes);
+  return Concluded(TryStep("Step", chosen, absl::MakeSpan(used), buckets)).status();
 }
 
 Tensor Optimizer::Accumulate(const Selection& chosen, absl::Span<Tensor> gradients, OpCall& assign) const {
@@ -173,7 +186,8 @@ Tensor Optimizer::CheckFinite(absl::Span<const Tensor> gradients, const Tensor& 
   return proceeds;
 }
 
-Tensor Optimizer::TryStep(const char* function, const Selection& chosen, absl::Span<Tensor> gradients) {
+Tensor Optimizer::TryStep(const char* function, const Selection& chosen, absl::Span<Tensor> gradients,
+                          internal::GradientBuckets& buckets) {
   if (error_.defined()) return error_;
   PublicCall call(function);
   if (gradients.empty()) call.Refuse("every parameter is frozen");
@@ -183,8 +197,12 @@ Tensor Optimizer::TryStep(const char* function, const Selection& chosen, absl::S
     if (gradients[i].spec() == wanted) continue;
     call.Refuse("gradient ", chosen.positions[i], " is ", gradients[i], ", but its parameter is ", wanted);
   }
+  if (CancellationRequested()) call.Fail(internal::WasCancelled());
   if (call.failed()) return call.error();
+  buckets.Finish(gradients);
 
+  // Parameters on several devices share the counts, the rate and the conditions.
+  const PlacementPolicyScope anywhere(PlacementPolicy::kCopy);
   OpCall assign(ops::kAssignVariables);
   Change change{chosen.positions, gradients, ScheduledLearningRate(), {}};
   for (size_t i = 0; i < gradients.size() && loss_scale_.defined(); ++i) {

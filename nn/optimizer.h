@@ -5,6 +5,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/strided_handle.h>
 #include <spool/abstract/variable.h>
+#include <spool/nn/gradient_buckets.h>
 #include <spool/nn/module.h>
 #include <spool/nn/schedule.h>
 #include <spool/tape/grad.h>
@@ -47,6 +48,11 @@ struct LossScaling {
 
 // What any optimizer can do around its own rule, in this order. All of it works under Compile.
 struct StepOptions {
+  // Averages the gradients over these ranks, which must all take each step. The optimizer starts by giving them the
+  // parameters of rank 0. If a step fails on one rank, it fails on them all, and the communicator is broken.
+  Communicator ranks = {};
+  // The gradients are sent in buckets of about this size, each as soon as the backward pass has filled it.
+  int64_t bucket_bytes = 1 << 20;
   std::optional<LossScaling> loss_scaling = {};
   // Takes a step on every nth call, with the mean of those calls' gradients.
   int64_t accumulate = 1;
@@ -70,12 +76,14 @@ class Optimizer {
   template <class Loss>
   auto Minimize(const Loss& loss) {
     const Selection chosen = Unfrozen();
-    auto both = internal::DifferentiateVariables("Minimize", {}, chosen.parameters, [&] {
+    internal::GradientBuckets buckets(options_.ranks, chosen.parameters, options_.bucket_bytes);
+    const auto scaled = [&] {
       auto result = loss();
       return WithAux{ScaleLoss(internal::ValueOf(result)), std::move(result)};
-    });
+    };
+    auto both = internal::DifferentiateVariables("Minimize", {}, chosen.parameters, scaled, buckets.observer());
     auto result = std::move(both.value.aux);
-    StepFrom(internal::ValueOf(result), both.value.value, chosen, absl::MakeSpan(both.gradient));
+    StepFrom(internal::ValueOf(result), both.value.value, chosen, absl::MakeSpan(both.gradient), buckets);
     return result;
   }
 
@@ -152,8 +160,12 @@ class Optimizer {
 
   Variable NewScalar(const char* name, Number value);
   Selection Unfrozen() const;
-  Tensor TryStep(const char* function, const Selection& chosen, absl::Span<Tensor> gradients);
-  void StepFrom(Tensor& loss, const Tensor& scaled, const Selection& chosen, absl::Span<Tensor> gradients);
+  // Passes `result` on. If that is an error, it tells the other ranks.
+  const Tensor& Concluded(const Tensor& result) const;
+  Tensor TryStep(const char* function, const Selection& chosen, absl::Span<Tensor> gradients,
+                 internal::GradientBuckets& buckets);
+  void StepFrom(Tensor& loss, const Tensor& scaled, const Selection& chosen, absl::Span<Tensor> gradients,
+                internal::GradientBuckets& buckets);
   // These give a condition of the step, and add the new values of their own state to `assign`.
   Tensor Accumulate(const Selection& chosen, absl::Span<Tensor> gradients, OpCall& assign) const;
   Tensor CheckFinite(absl::Span<const Tensor> gradients, const Tensor& due, OpCall& assign) const;

@@ -9,6 +9,8 @@ inline constexpr Attr<DType> kDType("dtype");
 // The devices that a copy goes to and comes from.
 inline constexpr Attr<std::string> kDevice("device");
 inline constexpr Attr<std::string> kSource("source");
+// Whether a copy carries a gradient back. That matters only to a device with components.
+inline constexpr Attr<bool> kTransposed("transposed");
 // The shape of the result.
 inline constexpr Attr<Dims> kShape("shape");
 inline constexpr Attr<int64_t> kAxis("axis");

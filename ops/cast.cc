@@ -20,7 +20,7 @@ constinit const OpDef ops::kCast{
 constinit const OpDef ops::kToDevice{.name = "ToDevice",
                                      .id = kToDeviceId,
                                      .op_class = OpClass::kLinear,
-                                     .attrs = {&attr::kDevice, &attr::kSource},
+                                     .attrs = {&attr::kDevice, &attr::kSource, &attr::kTransposed},
                                      .shape_rule = SameAsInputShape};
 
 constinit const OpDef ops::kStopGradient{
@@ -31,12 +31,15 @@ Tensor Cast(const Tensor& x, DType dtype) {
   return OpCall(ops::kCast, x).Set(attr::kDType, dtype).Run();
 }
 
-Tensor ToDevice(const Tensor& x, Device device) {
+Tensor ToDevice(const Tensor& x, Device device) { return internal::CopyToDevice(x, device, /*transposed=*/false); }
+
+Tensor internal::CopyToDevice(const Tensor& x, Device device, bool transposed) {
   if (device && x.device() == device) return x;
   const Device source = x.device() ? x.device() : CurrentContext().DefaultDevice();
   return OpCall(ops::kToDevice, x)
       .Set(attr::kDevice, std::string(device.name()))
       .Set(attr::kSource, std::string(source.name()))
+      .Set(attr::kTransposed, transposed)
       .Run();
 }
 

@@ -16,6 +16,9 @@ Tensor ToDevice(const Tensor& x, Device device);
 Tensor StopGradient(const Tensor& x);
 
 namespace internal {
+// ToDevice, or its transpose.
+Tensor CopyToDevice(const Tensor& x, Device device, bool transposed);
+
 // f16 and bf16 become f32. A function that is composed of several ops starts with this, and so rounds only once.
 inline Tensor Widen(const Tensor& x) { return Cast(x, Widened(x.dtype())); }
 // It ends with this, which gives `result` the dtype of `x` if that is floating.

@@ -148,13 +148,13 @@ Tensor Unsqueeze(const Tensor& x, int64_t axis) {
 }
 
 Tensor Permute(const Tensor& x, const Axes& axes) {
-  PublicCall call("Permute", x);
+  PublicCall call("Permute", internal::AnySizes{x});
   const Axes order = call.DistinctAxes(x, axes);
   return call.failed() ? call.error() : Reordered(x, order);
 }
 
 Tensor Transpose(const Tensor& x, int64_t a, int64_t b) {
-  PublicCall call("Transpose", x);
+  PublicCall call("Transpose", internal::AnySizes{x});
   const int first = call.Axis(x, a);
   const int second = call.Axis(x, b);
   if (call.failed()) return call.error();
@@ -164,7 +164,7 @@ Tensor Transpose(const Tensor& x, int64_t a, int64_t b) {
 }
 
 Tensor MoveAxis(const Tensor& x, int64_t from, int64_t to) {
-  PublicCall call("MoveAxis", x);
+  PublicCall call("MoveAxis", internal::AnySizes{x});
   const int source = call.Axis(x, from);
   const int target = call.Axis(x, to);
   if (call.failed()) return call.error();

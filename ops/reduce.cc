@@ -54,7 +54,7 @@ constexpr OpDef ReductionOp(const char* name, int id, OpClass op_class, ShapeRul
 }
 
 Tensor Reduce(const OpDef& def, const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  PublicCall call(def.name, x);
+  PublicCall call(def.name, internal::AnySizes{x});
   const Axes resolved = call.DistinctAxes(x, axes);
   if (call.failed()) return call.error();
   return OpCall(def, x)
@@ -64,7 +64,7 @@ Tensor Reduce(const OpDef& def, const Tensor& x, const Axes& axes, const ReduceO
 }
 
 Tensor Position(const OpDef& def, const Tensor& x, int64_t axis, const ReduceOptions& options) {
-  PublicCall call(def.name, x);
+  PublicCall call(def.name, internal::AnySizes{x});
   const int along = call.Axis(x, axis);
   if (call.failed()) return call.error();
   if (x.rank() == 0) return Position(def, Reshape(x, {1}), 0, {});

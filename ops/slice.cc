@@ -213,7 +213,7 @@ void Unstack(const Tensor& x, int64_t axis, absl::Span<Tensor> parts) {
 
 std::vector<Tensor> Unstack(const Tensor& x, int64_t axis) {
   // With bad arguments, one part carries the error.
-  std::vector<Tensor> parts(axis >= -x.rank() && axis < x.rank() ? x.dim(axis) : 1);
+  std::vector<Tensor> parts(axis >= -x.rank() && axis < x.rank() && !internal::IsRagged(x) ? x.dim(axis) : 1);
   Unstack(x, axis, absl::MakeSpan(parts));
   return parts;
 }

@@ -83,7 +83,7 @@ constexpr OpDef RowsOp(const char* name, int id, int inputs, Decomposition decom
 }
 
 Tensor AlongAxis(const OpDef& def, const Tensor& x, int64_t axis) {
-  PublicCall call(def.name, x);
+  PublicCall call(def.name, internal::AnySizes{x});
   const int along = call.Axis(x, axis);
   call.Check(internal::CheckFloating(x));
   if (call.failed()) return call.error();

@@ -46,6 +46,8 @@ void DecomposeAdam(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   const auto read = [&](int input) { return OpCall(ops::kReadVariable, op.input(input)).Run(); };
   const double beta1 = op.attr(attr::kBeta1);
   const double beta2 = op.attr(attr::kBeta2);
+  // The parameters may be on several devices, which all need the rate and the condition.
+  const PlacementPolicyScope anywhere(PlacementPolicy::kCopy);
   OpCall assign(ops::kAssignVariables);
   const auto write = [&](int input, const Tensor& value) {
     assign.Add(op.input(input)).Add(Where(op.input(In::kProceed), Cast(value, op.input(input).dtype()), read(input)));

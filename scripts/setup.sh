@@ -36,7 +36,7 @@ install_packages() {
 # Installs what the build needs, and configures build/.
 configure() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libdlpack-dev libeigen3-dev libhwy-dev zlib1g-dev \
-    nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev libpcre2-dev libpng-dev
+    nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev libpcre2-dev libpng-dev libopenmpi-dev openmpi-bin
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
   if [[ ! -f $build/CMakeCache.txt ]]; then
     if command -v ninja >/dev/null; then options+=(-G Ninja); fi

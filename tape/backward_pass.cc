@@ -1,3 +1,4 @@
+#include <spool/abstract/cancellation.h>
 #include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
 #include <spool/ops/cast.h>
@@ -54,6 +55,7 @@ Tensor BackwardPass::Start(absl::Span<const Tensor> targets, absl::Span<const Te
 
   needs_.resize(tape_.nodes_.size());
   cotangents_.resize(tape_.nodes_.size());
+  if (observer_ != nullptr) awaiting_.resize(tape_.nodes_.size());
   for (size_t i = 0; i < sources.size(); ++i) {
     const int32_t node = tape_.NodeOf(sources[i]);
     if (node == Tape::kNone) {
@@ -61,6 +63,7 @@ Tensor BackwardPass::Start(absl::Span<const Tensor> targets, absl::Span<const Te
                          "; Watch it first, and for a tensor use the one that Watch returns");
     }
     needs_[node] = kAsSource;
+    if (observer_ != nullptr) awaiting_[node] = {i, tape_.nodes_[node].uses};
   }
   for (size_t i = 0; i < targets.size(); ++i) {
     const Tensor& target = targets[i];
@@ -93,7 +96,9 @@ void BackwardPass::MarkPaths() {
 Tensor BackwardPass::Walk() {
   for (auto entry = tape_.entries_.rbegin(); entry != tape_.entries_.rend(); ++entry) {
     if (entry->def == nullptr) continue;
+    if (CancellationRequested()) return PublicCall(function_).Fail(WasCancelled());
     if (Tensor failure = Visit(*entry); failure.defined()) return failure;
+    if (observer_ != nullptr) Announce(*entry);
     if (!tape_.consumed_) continue;
     for (StepValue& value : tape_.ValuesOf(*entry)) value.saved = {};
   }
@@ -136,6 +141,16 @@ Tensor BackwardPass::Visit(const Tape::Entry& entry) {
     if (CarriesError(sum)) return sum;
   }
   return {};
+}
+
+void BackwardPass::Announce(const Tape::Entry& visited) {
+  const OriginScope named({.function = function_});
+  for (const StepValue& input : tape_.ValuesOf(visited).first(visited.num_inputs)) {
+    if (input.node == Tape::kNone || needs_[input.node] != kAsSource) continue;
+    Awaiting& awaiting = awaiting_[input.node];
+    if (--awaiting.uses == 0 && cotangents_[input.node].defined())
+      observer_->OnGradient(awaiting.source, cotangents_[input.node]);
+  }
 }
 
 Tensor BackwardPass::Collect(absl::Span<const Tensor> sources, Unconnected unconnected, absl::Span<Tensor> gradients) {

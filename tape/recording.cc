@@ -26,19 +26,20 @@ void Recording::WatchVariables(absl::Span<const Variable> variables) {
   }
 }
 
-TensorList Recording::GradientOf(Tensor& loss) {
+TensorList Recording::GradientOf(Tensor& loss, GradientObserver* observer) {
   const Tensor tracked = loss;
   loss = WithoutLeftovers(tracked);
-  if (loss.size() == 1 && IsFloating(loss.dtype())) return PullBack({&tracked, 1}, {});
+  if (loss.size() == 1 && IsFloating(loss.dtype())) return PullBack({&tracked, 1}, {}, observer);
   PublicCall call(function_);
   call.Refuse("the function must return one floating number, but it gave ", loss,
               "; reduce it, or use Vjp or Jacobian");
   return {sources_.size(), call.error()};
 }
 
-TensorList Recording::PullBack(absl::Span<const Tensor> targets, absl::Span<const Tensor> seeds) {
+TensorList Recording::PullBack(absl::Span<const Tensor> targets, absl::Span<const Tensor> seeds,
+                               GradientObserver* observer) {
   TensorList gradients(sources_.size());
-  BackwardPass(function_, tape_).Run(targets, sources_, {seeds, unconnected_}, absl::MakeSpan(gradients));
+  BackwardPass(function_, tape_, observer).Run(targets, sources_, {seeds, unconnected_}, absl::MakeSpan(gradients));
   return gradients;
 }
 

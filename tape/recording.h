@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/tree.h>
+#include <spool/tape/gradient_observer.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>
 
@@ -39,8 +40,9 @@ class Recording {
 
   // These give a gradient for each source, and all of them carry the error if there is one.
   // `loss` must have one element. It becomes a plain value.
-  TensorList GradientOf(Tensor& loss);
-  TensorList PullBack(absl::Span<const Tensor> targets, absl::Span<const Tensor> seeds);
+  TensorList GradientOf(Tensor& loss, GradientObserver* observer = nullptr);
+  TensorList PullBack(absl::Span<const Tensor> targets, absl::Span<const Tensor> seeds,
+                      GradientObserver* observer = nullptr);
 
  private:
   void WatchLeaf(Tensor& leaf);

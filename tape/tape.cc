@@ -120,10 +120,12 @@ absl::Status Tape::RecordOperation(const AbstractOperation& op, const GradientRu
       if (node.deleted) return op.Blame(absl::FailedPreconditionError("an input was given to DeleteTrace"));
       ++node.uses;
     }
+    if (internal::IsRagged(input)) return op.Blame(internal::RaggedError(input));
     const Tensor& value = tracked != nullptr ? tracked->value() : input;
     AddValue(input, tracked != nullptr ? tracked->node() : kNone, ReadsInput(reads, i) ? &value : nullptr);
   }
   for (Tensor& output : outputs) {
+    if (internal::IsRagged(output)) return op.Blame(internal::RaggedError(output));
     const int32_t node = trackable(output) ? AddNode(static_cast<int32_t>(entries_.size())) : kNone;
     AddValue(output, node, ReadsOutputs(reads) ? &output : nullptr);
     if (node != kNone) output = MakeTensor<TapeHandle>(trace_, std::move(output), node);

@@ -1,4 +1,5 @@
 #include <spool/abstract/message.h>
+#include <spool/ops/colocate.h>
 #include <spool/tape/tape_context.h>
 #include <spool/tape/tape_handle.h>
 
@@ -14,6 +15,10 @@ absl::Status TapeOperation::Execute(absl::Span<Tensor> outputs) {
   const GradientRule* rule = record ? owner.registry().Find(def()) : nullptr;
   if (record && rule == nullptr && def().decomposition != nullptr) return Decompose(outputs);
   if (rule != nullptr && !rule->differentiable()) record = false;
+
+  if (record && internal::HasInputsOnSeveralDevices(*this)) [[unlikely]] {
+    if (const Tensor error = internal::CopyInputsTogether(*this); error.defined()) return PassOn(error, outputs);
+  }
 
   // An input that the caller gave up, and that the rule will not read, is given up to the parent in turn.
   const Reads reads = record ? tape.ReadsFor(*this, rule) : Reads::kNothing;

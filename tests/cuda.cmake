@@ -20,6 +20,10 @@ add_subdirectory(emulator)
 
 spool_test_program(spool_tests_emulated emulator/back_end_test.cc emulator/emulator_test.cc)
 target_link_libraries(spool_tests_emulated PRIVATE ${on_any_gpu} spool_cuda_emulated spool_cuda_host)
+if(SPOOL_NCCL_INCLUDE_DIR)
+  target_sources(spool_tests_emulated PRIVATE emulator/nccl.cc emulator/nccl_test.cc)
+  target_link_libraries(spool_tests_emulated PRIVATE spool_rank_test_objects)
+endif()
 # Tests that share a process share their compiled chains.
 set(shards 4)
 foreach(shard RANGE 1 ${shards})

@@ -21,7 +21,7 @@ class Linearised {
   // Leaves a zero undefined. Runs in the parent context.
   void Tangents(const GradientRule* rule, absl::Span<Tensor> tangents) {
     const OpClass op_class = op_.def().op_class;
-    if (op_class == OpClass::kLinear) return OfLinear(tangents);
+    if (op_class == OpClass::kLinear || op_class == OpClass::kCollective) return OfLinear(tangents);
     if (op_class == OpClass::kBilinear) return OfBilinear(tangents[0]);
     for (int i = 0; i < op_.num_inputs(); ++i) {
       values_.emplace_back(

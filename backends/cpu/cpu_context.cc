@@ -8,8 +8,9 @@
 namespace spool {
 
 CpuContext::CpuContext(const CpuOptions& options)
-    : DeviceContext(kKind, Device::Cpu(), std::make_unique<internal::HostMemory>()),
-      cpu_(std::make_unique<internal::CpuDevice>(allocator(), options.threads, options.pool, options.widest)) {}
+    : DeviceContext(kKind, internal::Text("cpu:", options.ordinal), std::make_unique<internal::HostMemory>()),
+      cpu_(std::make_unique<internal::CpuDevice>(device(), allocator(), options.threads, options.pool,
+                                                 options.widest)) {}
 
 CpuContext::~CpuContext() = default;
 

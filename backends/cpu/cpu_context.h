@@ -21,9 +21,11 @@ struct CpuOptions {
   ThreadPool* pool = nullptr;
   // The kernels use no wider one than this. Results can differ between them, by rounding.
   InstructionSet widest = InstructionSet::kAvx512;
+  // Its device is "cpu:<ordinal>".
+  int ordinal = 0;
 };
 
-// Its tensors may outlive it, and other CPU contexts accept them.
+// Its tensors may outlive it, and other contexts of the same device accept them.
 class CpuContext final : public DeviceContext {
  public:
   static constexpr Kind kKind{"CpuContext", &DeviceContext::kKind};

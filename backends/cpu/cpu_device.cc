@@ -8,8 +8,9 @@
 
 namespace spool::internal {
 
-CpuDevice::CpuDevice(Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest)
-    : allocator_(allocator),
+CpuDevice::CpuDevice(Device name, Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest)
+    : name_(name),
+      allocator_(allocator),
       own_pool_(pool != nullptr ? nullptr : std::make_unique<WorkerPool>(threads > 0 ? threads : DefaultThreadCount())),
       pool_(pool != nullptr ? pool : own_pool_.get()),
       threads_(std::max(pool_->size(), 1)),

@@ -18,8 +18,9 @@ namespace spool::internal {
 class CpuDevice {
  public:
   // Uses `pool` if there is one, and otherwise its own, of `threads`.
-  CpuDevice(Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest);
+  CpuDevice(Device name, Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest);
 
+  Device name() const { return name_; }
   Allocator& allocator() const { return allocator_; }
   const SimdKernels& simd() const { return simd_; }
   int threads() const { return threads_; }
@@ -28,9 +29,9 @@ class CpuDevice {
   // A dense tensor whose elements are not yet written.
   Tensor Allocate(const TensorSpec& spec) const {
     const int64_t bytes = spec.shape.Product() * SizeOf(spec.dtype);
-    if (bytes <= CpuHandle::kInlineBytes) return MakeTensor<CpuHandle>(spec);
+    if (bytes <= CpuHandle::kInlineBytes) return MakeTensor<CpuHandle>(spec, name_);
     Buffer buffer = allocator_.Allocate(bytes);
-    return buffer.data() != nullptr ? MakeTensor<CpuHandle>(spec, std::move(buffer)) : Tensor();
+    return buffer.data() != nullptr ? MakeTensor<CpuHandle>(spec, name_, std::move(buffer)) : Tensor();
   }
   // A dense copy of `source`, converted to `dtype`.
   Tensor Copy(const StridedHandle& source, DType dtype) const;
@@ -65,6 +66,7 @@ class CpuDevice {
 
   void SpreadOverThreads(int tasks, int64_t count, absl::FunctionRef<void(int, int64_t, int64_t)> body) const;
 
+  Device name_;
   Allocator& allocator_;
   std::unique_ptr<ThreadPool> own_pool_;
   ThreadPool* pool_;

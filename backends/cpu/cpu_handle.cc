@@ -3,8 +3,8 @@
 
 namespace spool::internal {
 
-CpuHandle::CpuHandle(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides)
-    : StridedHandle(kKind, spec, Device::Cpu(), data, strides) {
+CpuHandle::CpuHandle(const TensorSpec& spec, Device device, const Tensor& owner, void* data, const Dims& strides)
+    : StridedHandle(kKind, spec, device, data, strides) {
   // Views never chain, so freeing one does not recurse.
   const auto* viewed = dyn_cast<CpuHandle>(owner.handle());
   owner_ = viewed != nullptr && viewed->owner_.defined() ? viewed->owner_ : owner;

@@ -14,11 +14,11 @@ class CpuHandle final : public StridedHandle {
   static constexpr int64_t kInlineBytes = 64;
 
   // Keeps up to kInlineBytes of elements in the handle itself.
-  explicit CpuHandle(const TensorSpec& spec) : StridedHandle(kKind, spec, Device::Cpu(), inline_) {}
-  CpuHandle(const TensorSpec& spec, Buffer&& buffer)
-      : StridedHandle(kKind, spec, Device::Cpu(), buffer.data()), buffer_(std::move(buffer)) {}
+  CpuHandle(const TensorSpec& spec, Device device) : StridedHandle(kKind, spec, device, inline_) {}
+  CpuHandle(const TensorSpec& spec, Device device, Buffer&& buffer)
+      : StridedHandle(kKind, spec, device, buffer.data()), buffer_(std::move(buffer)) {}
   // A view of memory that `owner` keeps alive.
-  CpuHandle(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides);
+  CpuHandle(const TensorSpec& spec, Device device, const Tensor& owner, void* data, const Dims& strides);
 
   // Whether the holder of the only reference to this handle may write over its elements.
   bool writable() const {

@@ -28,6 +28,7 @@ bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
   const auto* first = dyn_cast<CpuHandle>(input(0).handle());
   const auto* last = dyn_cast<CpuHandle>(input(count - 1).handle());
   if (first == nullptr || last == nullptr || !first->dense() || !last->dense()) return false;
+  if (first->device() != device_.name() || last->device() != device_.name()) return false;
   if (first->size() > kMostElements || (first != last && first->spec() != last->spec())) return false;
   const ElementwiseLoop loop = device_.simd().Elementwise(def(), first->dtype());
   if (loop == nullptr) return false;
@@ -43,6 +44,7 @@ bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
 }
 
 absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
+  if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
   if (&def() == &ops::kToDevice) return Transfer(*this, outputs);
   const CpuKernel* kernel = FindCpuKernel(def());
   const bool stateful = def().op_class == OpClass::kState && HasStateKernel(*this);
@@ -53,7 +55,7 @@ absl::Status CpuOperation::ExecuteAny(absl::Span<Tensor> outputs) {
   while (specs.size() < outputs.size()) specs.emplace_back();
   SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
   absl::Status status =
-      native ? CheckInputsAreOn(Device::Cpu(), *this) : absl::UnimplementedError("the op has no CPU kernel");
+      native ? CheckInputsAreOn(device_.name(), *this) : absl::UnimplementedError("the op has no CPU kernel");
   if (status.ok()) {
     status = stateful            ? RunStateOp(device_, *this, outputs[0])
              : kernel != nullptr ? RunKernel(*kernel, specs, outputs)
@@ -66,7 +68,7 @@ absl::Status CpuOperation::RunView(const TensorSpec& spec, Tensor& output) const
   const StridedHandle& array = ArrayOf(input(0));
   if (ViewLayout layout{array.strides()}; def().view(*this, spec.shape, layout)) {
     void* data = static_cast<char*>(array.data()) + layout.offset * SizeOf(spec.dtype);
-    output = MakeTensor<CpuHandle>(spec, input(0), data, layout.strides);
+    output = MakeTensor<CpuHandle>(spec, device_.name(), input(0), data, layout.strides);
     return absl::OkStatus();
   }
   Tensor copy = device_.Allocate(spec);
@@ -83,8 +85,8 @@ Tensor CpuOperation::AdaptInput(const CpuKernel& kernel, const Tensor& input, co
   Tensor source = immediate != nullptr ? Immediate(immediate->number(), dtype) : input;
   if (!kernel.takes_strides && def().op_class == OpClass::kElementwise) {
     const StridedHandle& array = ArrayOf(source);
-    source =
-        MakeTensor<CpuHandle>(TensorSpec{array.dtype(), result}, source, array.data(), BroadcastStrides(array, result));
+    source = MakeTensor<CpuHandle>(TensorSpec{array.dtype(), result}, device_.name(), source, array.data(),
+                                   BroadcastStrides(array, result));
   }
   return source.dtype() == dtype ? device_.Dense(source) : device_.Copy(ArrayOf(source), dtype);
 }

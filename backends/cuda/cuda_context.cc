@@ -1,4 +1,5 @@
 #include <spool/abstract/message.h>
+#include <spool/backends/cpu/cpu_handle.h>
 #include <spool/backends/cuda/cuda_context.h>
 #include <spool/backends/cuda/cuda_operation.h>
 #include <spool/backends/cuda/fuser.h>
@@ -68,10 +69,8 @@ absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const v
 }
 
 absl::StatusOr<Tensor> CudaContext::CopyFromDevice(const AbstractTensorHandle& source) {
-  const auto* array = dyn_cast<StridedHandle>(&source);
-  if (array != nullptr && array->dense() && source.device() == Device::Cpu()) {
-    return CopyFromHost(source.spec(), array->data());
-  }
+  const auto* array = dyn_cast<internal::CpuHandle>(&source);
+  if (array != nullptr && array->dense()) return CopyFromHost(source.spec(), array->data());
   const std::unique_ptr<char[]> staged(new (std::nothrow) char[source.size() * SizeOf(source.dtype())]);
   if (staged == nullptr) return internal::OutOfMemory(source.spec());
   SPOOL_RETURN_IF_ERROR(source.CopyToHost(staged.get()));

@@ -27,6 +27,9 @@ class CudaContext final : public DeviceContext {
   // An error if compiled functions have had to run their chains op by op, as they do without NVRTC.
   absl::Status fusion_status() const;
 
+  // For NCCL, which queues work of its own.
+  cuda::Gpu& gpu() const { return *gpu_; }
+
   OperationPtr CreateOperation() override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;

@@ -15,6 +15,7 @@ bool IsFactorisation(const OpDef& def) { return def.id >= ops::kCholeskyId && de
 }  // namespace
 
 absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
+  if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
   if (&def() == &ops::kToDevice) return internal::Transfer(*this, outputs);
   const Launcher launcher = FindLauncher(def());
   const bool stateful = def().op_class == OpClass::kState && def().id < ops::kNumBuiltInOps;

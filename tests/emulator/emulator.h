@@ -1,4 +1,4 @@
-// The controls of the CUDA emulator, which stands in for the runtime, cuBLAS and the running of kernels in tests.
+// The controls of the CUDA emulator, which stands in for the runtime, cuBLAS, NCCL and the running of kernels in tests.
 //
 // Work on a stream runs only when the host waits for it, and only that work can touch device memory. Breaking a rule
 // that a GPU would punish at random is an error that stays, as an illegal address does.
@@ -17,6 +17,8 @@ struct Settings {
   // The launch that is this many from now is refused. Never, if negative.
   int launches_until_failure = -1;
   bool nvrtc_works = true;
+  // If not, its collectives never finish.
+  bool nccl_delivers = true;
 };
 Settings& settings();
 
@@ -29,6 +31,9 @@ struct Counters {
   int64_t compilations = 0;
   int64_t allocations = 0;
   int64_t waits = 0;
+  // By NCCL.
+  int64_t collectives = 0;
+  int64_t aborts = 0;
 };
 Counters& counters();
 

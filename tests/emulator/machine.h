@@ -26,6 +26,8 @@ struct CUstream_st {
   int64_t done = 0;
   std::optional<CUgraph_st> capture = {};
   bool capture_spoilt = false;
+  // While a collective on it waits for other ranks.
+  bool held_up = false;
 };
 // NOLINTEND(readability-identifier-naming)
 

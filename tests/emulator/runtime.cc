@@ -132,6 +132,30 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Api([&] { return emulator::WaitFor(stream, stream->total); });
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  const std::lock_guard lock(TheMachine().mutex);
+  return stream->held_up ? cudaErrorNotReady : cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return Api(
+      [&] { return emulator::Enqueue(stream, [until = *event] { emulator::WaitFor(until.stream, until.total); }); });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return Api([&] {
+    if (stream->held_up) emulator::Violate("a stream was destroyed while a collective on it waited");
+    std::erase(Streams(), stream);
+    delete stream;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
   return Api([&] { return Give(event, new CUevent_st); });
 }

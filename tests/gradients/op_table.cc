@@ -23,7 +23,11 @@ Tensor Dominant(const Shape& shape) {
 // ToDevice itself would run no op.
 Tensor CopyToOwnDevice(const Tensor& x) {
   const std::string name(x.device().name());
-  return OpCall(ops::kToDevice, x).Set(attr::kDevice, name).Set(attr::kSource, name).Run();
+  return OpCall(ops::kToDevice, x)
+      .Set(attr::kDevice, name)
+      .Set(attr::kSource, name)
+      .Set(attr::kTransposed, false)
+      .Run();
 }
 
 // All the results of an op. They are squared, since some have arbitrary signs.

@@ -1,0 +1,35 @@
+// Resource: an object that an op works through, such as a connection to other processes.
+#pragma once
+
+#include <spool/abstract/casting.h>
+
+#include <absl/status/status.h>
+
+#include <memory>
+#include <string>
+
+namespace spool {
+
+// An op holds one as an attribute, which keeps it alive in tapes and graphs. It cannot be saved in a file.
+class Resource {
+ public:
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+
+  const Kind& kind() const { return *kind_; }
+  virtual std::string Describe() const = 0;
+
+  // Hears that an op that holds it will not run, because of `cause`.
+  virtual void Abandon(const absl::Status& cause) = 0;
+
+ protected:
+  explicit Resource(const Kind& kind) : kind_(&kind) {}
+
+ private:
+  const Kind* kind_;
+};
+
+using ResourcePtr = std::shared_ptr<Resource>;
+
+}  // namespace spool

@@ -1,0 +1,70 @@
+// Two ranks with an emulated GPU each. devices/ranks_test.cc runs on them too.
+#include <spool/devices/nccl.h>
+
+#include "tests/devices/ranks.h"
+#include "tests/emulator/emulator.h"
+
+namespace spool {
+namespace {
+
+Device GpuOf(const Communicator& ranks) { return "cuda:" + std::to_string(ranks.rank()); }
+
+}  // namespace
+
+void OnEachRank(const RankBody& body, const CommunicatorOptions& options) {
+  OnThreads(ConnectThreads(2, options), [&](const Communicator& ranks) {
+    const DeviceScope scope(GpuOf(ranks));
+    ASSERT_TRUE(Succeeds(EnableNccl(ranks, GpuOf(ranks))));
+    body(ranks);
+  });
+  EXPECT_EQ(emulator::TakeViolation(), "");
+}
+
+namespace {
+
+void SumOnGpus(const Communicator& ranks) {
+  const Tensor sum = AllReduce(ToDevice(F64({1.0 + ranks.rank()}), GpuOf(ranks)) * 2, ranks);
+  EXPECT_EQ(sum.device(), GpuOf(ranks));
+  EXPECT_TRUE(Holds(sum, {1}, {6}));
+}
+
+TEST(NcclTest, CarriesTheTensorsOfItsGpuAndIsNotNeededForThem) {
+  const int64_t before = emulator::counters().collectives;
+  OnThreads(ConnectThreads(2), SumOnGpus);
+  EXPECT_EQ(emulator::counters().collectives, before);
+  OnEachRank(SumOnGpus);
+  EXPECT_EQ(emulator::counters().collectives, before + 1);
+}
+
+TEST(NcclTest, AbortsACollectiveWhoseDataNeverArrives) {
+  const int64_t before = emulator::counters().aborts;
+  emulator::settings().nccl_delivers = false;
+  OnEachRank(
+      [](const Communicator& ranks) { EXPECT_TRUE(FailsWith(AllReduce(Zeros(2), ranks), "its data has not arrived")); },
+      {.timeout = std::chrono::seconds(2)});
+  emulator::settings().nccl_delivers = true;
+  EXPECT_EQ(emulator::counters().aborts, before + 2);
+}
+
+TEST(NcclTest, FailsOnEveryRankIfOneCannotJoin) {
+  OnThreads(ConnectThreads(2), [](const Communicator& ranks) {
+    EXPECT_TRUE(FailsWith(EnableNccl(ranks, "cuda:0"), "ncclCommInitRankConfig failed: invalid usage"));
+  });
+  OnThreads(ConnectThreads(2), [](const Communicator& ranks) {
+    EXPECT_TRUE(FailsWith(EnableNccl(ranks, ranks.rank() == 0 ? "cuda:0" : "cpu"), "\"cpu:0\" is no GPU"));
+  });
+}
+
+TEST(NcclTest, JoinsTheComponentsOfAParallelDevice) {
+  const Tensor want = WeightsOfOneRank(2);
+  const int64_t before = emulator::counters().collectives;
+  const auto gpus = *ParallelDevice::Create("gpus", {"cuda:0", "cuda:1"}, {.async = true, .connect = EnableNccl});
+  const DeviceScope scope("gpus");
+  Lesson lesson(0, gpus->communicator());
+  EXPECT_TRUE(Succeeds(lesson.Train(2)));
+  EXPECT_TRUE(Matches(lesson.Weights(), want, 1e-5));
+  EXPECT_GT(emulator::counters().collectives, before);
+}
+
+}  // namespace
+}  // namespace spool

@@ -1,0 +1,63 @@
+// Runs under mpirun: the tests of devices/ranks_test.cc, and those that need real processes.
+#include <spool/devices/mpi.h>
+
+#include <csignal>
+
+#include "tests/devices/ranks.h"
+
+namespace spool {
+
+void OnEachRank(const RankBody& body, const CommunicatorOptions& options) {
+  const absl::StatusOr<Communicator> world = ConnectMpi(options);
+  ASSERT_TRUE(Succeeds(world.status()));
+  ASSERT_GT(world->size(), 1);
+  body(*world);
+  // After a failure the ranks do not wait for each other, and a test may have a short deadline to connect in.
+  if (!world->status().ok()) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+}
+
+namespace {
+
+TEST(MpiTest, ConnectsTheRanksOfAGroupOfTheProgramsOwn) {
+  OnEachRank([](const Communicator& world) {
+    MPI_Comm same_parity = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, world.rank() % 2, 0, &same_parity);
+    const absl::StatusOr<Communicator> half = ConnectMpi(same_parity);
+    ASSERT_TRUE(Succeeds(half.status()));
+    EXPECT_TRUE(
+        Matches(AllGather(Constant<int64_t>({world.rank()}), *half), Arange(world.rank() % 2, world.size(), 2)));
+    MPI_Comm_free(&same_parity);
+    EXPECT_TRUE(FailsWith(ConnectMpi(MPI_COMM_NULL).status(), "ConnectMpi: the group is MPI_COMM_NULL"));
+  });
+}
+
+TEST(MpiTest, WaitsPastTheDeadlineForARankThatStillWorksAtTheEnd) {
+  OnEachRank(
+      [](const Communicator& world) {
+        if (world.rank() == 0) std::this_thread::sleep_for(std::chrono::seconds(4));
+        EXPECT_TRUE(Succeeds(world.status()));
+      },
+      {.timeout = std::chrono::seconds(2)});
+}
+
+TEST(MpiTest, NamesAStoppedRank) {
+  OnEachRank([](const Communicator& world) {
+    const int stopped = Broadcast(Constant<int32_t>({getpid()}), world, 1).Item<int32_t>().value();
+    if (world.rank() == 1) std::raise(SIGSTOP);
+    if (world.rank() == 0) {
+      absl::Status health;
+      while (health.ok()) health = world.CheckHealth(std::chrono::seconds(2));
+      EXPECT_EQ(health, absl::UnavailableError("CheckHealth: rank 1 does not answer"));
+      kill(stopped, SIGCONT);
+    }
+    EXPECT_TRUE(Succeeds(world.Barrier()));
+  });
+}
+
+}  // namespace
+}  // namespace spool
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
