@@ -24,16 +24,18 @@ MPI_Datatype TypeFor(DType dtype) {
   return SizeOf(dtype) == 4 ? MPI_UINT32_T : MPI_UINT64_T;
 }
 
-// Whether `request` has finished. MPI moves data only while it is being asked, so this asks for a while. Between two
-// rounds it sleeps, since the thread that computes may need the same core.
-absl::StatusOr<bool> Finishes(MPI_Request& request) {
-  constexpr int kTriesInARound = 16;
+// Whether `request` has finished. MPI moves data only while it is being asked, so this asks for a while. In between it
+// gives way to the thread that computes, and it sleeps once the request is old enough to be waiting for a slow rank.
+absl::StatusOr<bool> Finishes(MPI_Request& request, Clock::time_point started) {
   const Clock::time_point until = Clock::now() + std::chrono::milliseconds(1);
-  for (int tries = 1; Clock::now() < until; ++tries) {
-    int finished = 0;
-    SPOOL_RETURN_IF_ERROR(SPOOL_MPI(MPI_Test, &request, &finished, MPI_STATUS_IGNORE));
-    if (finished != 0) return true;
-    if (tries % kTriesInARound == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  for (Clock::time_point now = Clock::now(); now < until; now = Clock::now()) {
+    for (int tries = 0; tries < 8; ++tries) {
+      int finished = 0;
+      SPOOL_RETURN_IF_ERROR(SPOOL_MPI(MPI_Test, &request, &finished, MPI_STATUS_IGNORE));
+      if (finished != 0) return true;
+    }
+    const bool fresh = now < started + std::chrono::milliseconds(1);
+    fresh ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
   return false;
 }
@@ -55,6 +57,7 @@ class MpiTransport final : public Transport {
     if (exchange.input.size() > INT_MAX)
       return absl::OutOfRangeError(internal::Text("MPI cannot count the elements of ", exchange.input));
     exchange_ = exchange;
+    started_ = Clock::now();
     watch_->CountExchange();
     void* in = internal::ArrayOf(exchange.input).data();
     void* out = internal::ArrayOf(exchange.output).data();
@@ -71,7 +74,7 @@ class MpiTransport final : public Transport {
   }
 
   absl::StatusOr<bool> Poll() override {
-    absl::StatusOr<bool> finished = Finishes(request_);
+    absl::StatusOr<bool> finished = Finishes(request_, started_);
     if (finished.value_or(false)) exchange_.reset();
     return finished;
   }
@@ -91,6 +94,7 @@ class MpiTransport final : public Transport {
   std::optional<Watch> watch_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   std::optional<Exchange> exchange_;
+  Clock::time_point started_;
 };
 
 absl::StatusOr<Communicator> Connect(MPI_Comm group, const CommunicatorOptions& options) {
@@ -101,7 +105,7 @@ absl::StatusOr<Communicator> Connect(MPI_Comm group, const CommunicatorOptions& 
   MPI_Request request = MPI_REQUEST_NULL;
   SPOOL_RETURN_IF_ERROR(SPOOL_MPI(MPI_Comm_idup, group, own.get(), &request));
   for (const Clock::time_point start = Clock::now();;) {
-    const absl::StatusOr<bool> finished = Finishes(request);
+    const absl::StatusOr<bool> finished = Finishes(request, start);
     if (finished.value_or(false)) break;
     if (finished.ok() && std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start) < options.timeout)
       continue;
