@@ -16,7 +16,7 @@ class VariableCell final : public AbstractTensorHandle {
 
   VariableCell(const TensorSpec& spec, Device device);
 
-  // Never reused. Whoever locks several cells does so in this order.
+  // Never reused.
   uint64_t serial() const { return serial_; }
 
   const Flag& frozen() const { return frozen_; }

@@ -15,7 +15,8 @@ class CellLocks {
     for (int i = 0; i < op.num_inputs(); ++i) {
       if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cells_.push_back(cell);
     }
-    std::sort(cells_.begin(), cells_.end(), [](auto* a, auto* b) { return a->serial() < b->serial(); });
+    // In one order for everybody, so that two updates cannot wait for each other.
+    std::ranges::sort(cells_);
     distinct_ = std::adjacent_find(cells_.begin(), cells_.end()) == cells_.end();
     if (!distinct_) cells_.clear();
     for (const VariableCell* cell : cells_) cell->mutex().lock();
