@@ -11,3 +11,7 @@ if(TARGET spool::mpi)
   target_link_libraries(spool_scaling PRIVATE spool::mpi)
   spool_warnings(spool_scaling)
 endif()
+
+add_executable(spool_sweeps sweeps/main.cc)
+target_link_libraries(spool_sweeps PRIVATE spool::spool absl::str_format ${CMAKE_DL_LIBS})
+spool_warnings(spool_sweeps)

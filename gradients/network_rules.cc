@@ -7,6 +7,7 @@
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
+#include <spool/ops/slice.h>
 
 namespace spool::internal {
 namespace {
@@ -45,6 +46,24 @@ void AttentionRule(const Step& s, absl::Span<Tensor> cotangents) {
   if (s.num_inputs() == 4 && s.needs(3)) cotangents[3] = AttentionScoresGrad(inputs, s.g(), s.attrs());
 }
 
+void LstmRule(const Step& s, absl::Span<Tensor> cotangents) {
+  const auto given = s.record().cotangents;
+  OpCall back(kLstmGrad, s.output(2), s.input(1), s.input(3), s.output(1));
+  for (int i = 0; i < 2; ++i) back.Add(given[i].defined() ? Tensor(given[i]) : ZerosLike(s.output(i)));
+  if (given[2].defined()) back.Add(given[2]);
+  Tensor results[3];
+  back.SetAll(s.attrs()).Run(results);
+  cotangents[0] = results[0];
+  cotangents[2] = results[1];
+  cotangents[3] = results[2];
+  if (!s.needs(1)) return;
+  // The weight met the first hidden state, and then all but the last.
+  const Tensor first = Unsqueeze(s.input(2), 0);
+  const Tensor met =
+      s.attr(attr::kReverse) ? Concat({Slice(s.y(), 0, 1, INT64_MAX), first}) : Concat({first, Slice(s.y(), 0, 0, -1)});
+  cotangents[1] = MatMul(Transpose(Flatten(results[0], 0, 1)), Flatten(met, 0, 1));
+}
+
 // clang-format off
 constexpr RuleEntry kNetworkRules[] = {
     {kMatMul,         {Reads::kB, [](const Step& s) { return MatMul(s.g(), Transpose(s.b())); }},
@@ -68,6 +87,7 @@ constexpr RuleEntry kNetworkRules[] = {
     {kClassLoss,      Reads::kInputs,  [](const Step& s) { return OpCall(kClassLossGrad, s.a(), s.b(), s.g()).SetAll(s.attrs()).Run(); }},
     {kNormalize,      GradientRule::Jointly(Reads::kA | Reads::kB, NormalizeRule)},
     {kAttention,      GradientRule::Jointly(Reads::kInputs, AttentionRule)},
+    {kLstm,           GradientRule::Jointly(Reads::kInputs | Reads::kOutput, LstmRule)},
 };
 // clang-format on
 

@@ -6,6 +6,7 @@
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/program.h>
 #include <spool/graph/tracer.h>
+#include <spool/ops/op_list.h>
 
 namespace spool::internal {
 namespace {
@@ -17,6 +18,9 @@ bool IsPrimitive(const OpDef& op) {
   return FindCpuKernel(op) != nullptr || op.view != nullptr || op.op_class == OpClass::kState ||
          op.op_class == OpClass::kCollective || IsControlFlow(op);
 }
+
+// A GPU does better to fuse the parts of an LSTM.
+bool IsPrimitiveOnGpu(const OpDef& op) { return IsPrimitive(op) && &op != &ops::kLstm && &op != &ops::kLstmGrad; }
 
 }  // namespace
 
@@ -33,7 +37,8 @@ std::unique_ptr<Program> Program::Build(PublicCall& call, DeviceContext& device,
     call.Allow(Replay(graph, inputs, absl::MakeSpan(outputs)));
     return outputs;
   };
-  Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.keeps = IsPrimitive});
+  Graph lowered =
+      TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.keeps = on_cpu ? IsPrimitive : IsPrimitiveOnGpu});
   if (call.failed()) return nullptr;
   if (const absl::Status status = RunPasses(lowered, passes); !status.ok()) {
     call.Fail(status);

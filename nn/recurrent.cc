@@ -1,10 +1,13 @@
+#include <spool/abstract/op_call.h>
 #include <spool/nn/initialise.h>
 #include <spool/nn/recurrent.h>
 #include <spool/ops/activation.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
 #include <spool/ops/slice.h>
 
 #include <algorithm>
@@ -45,7 +48,7 @@ void Recurrent::Visit(nn::Visitor& visit) {
   dropout_.Visit(visit);
 }
 
-Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Advance advance) const {
+Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) const {
   PublicCall call(name_, x, cells.back().from_hidden.weight.cell());
   const int64_t time_axis = options_.batch_first ? 1 : 0;
   const int64_t in = cells[0].from_input.weight.cell().dim(1);
@@ -65,29 +68,18 @@ Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Advance advance
   }
 
   const size_t directions = options_.bidirectional ? 2 : 1;
-  const int64_t time = x.dim(time_axis);
   PooledVector<TensorList> last(state.size());
   Tensor sequence = Transpose(x, 0, time_axis);
   TensorList outputs;
   for (size_t i = 0; i < cells.size(); ++i) {
-    // One product serves all the times.
-    TensorList steps(time);
-    Unstack(cells[i].from_input(sequence), 0, absl::MakeSpan(steps));
-    const Tensor weight = cells[i].from_hidden.weight;
-    const Tensor bias = ReadIfDefined(cells[i].from_hidden.bias);
     TensorList now;
     for (const Tensor& part : state) {
       now.push_back(part.defined() ? Select(part, 0, static_cast<int64_t>(i))
                                    : Zeros(wanted.shape.From(1), wanted.dtype));
     }
-    for (int64_t t = 0; t < time; ++t) {
-      Tensor& step = steps[i % directions == 0 ? t : time - 1 - t];
-      advance(step, Linear(now[0], weight, bias), absl::MakeSpan(now));
-      step = now[0];
-    }
+    outputs.push_back(sweep(cells[i], sequence, i % directions == 1, absl::MakeSpan(now)));
     for (size_t part = 0; part < state.size(); ++part) last[part].push_back(now[part]);
 
-    outputs.push_back(Stack(steps));
     if (outputs.size() < directions) continue;
     sequence = directions == 1 ? outputs[0] : Concat(outputs, 2);
     outputs.clear();
@@ -103,13 +95,17 @@ namespace spool::nn {
 
 RecurrentResult<LstmState> Lstm::operator()(const Tensor& x, const LstmState& initial) const {
   Tensor both[] = {initial.hidden, initial.cell};
-  Tensor output = Run(x, both, [](const Tensor& from_input, const Tensor& from_hidden, absl::Span<Tensor> state) {
-    const int64_t width = state[1].dim(1);
-    Tensor gates[4];
-    Split(from_input + from_hidden, {width, width, width, width}, 1, gates);
-    const auto& [admit, keep, candidate, emit] = gates;
-    state[1] = Sigmoid(keep) * state[1] + Sigmoid(admit) * Tanh(candidate);
-    state[0] = Sigmoid(emit) * Tanh(state[1]);
+  Tensor output = Run(x, both, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
+    const Tensor own = internal::ReadIfDefined(cell.from_input.bias);
+    const Tensor other = internal::ReadIfDefined(cell.from_hidden.bias);
+    const Tensor bias = own.defined() && other.defined() ? own + other : own.defined() ? own : other;
+    Tensor results[3];
+    OpCall(ops::kLstm, spool::Linear(sequence, cell.from_input.weight, bias), cell.from_hidden.weight.Read(), state[0],
+           state[1])
+        .Set(attr::kReverse, reverse)
+        .Run(results);
+    for (int part = 0; part < 2; ++part) state[part] = Select(results[part], 0, reverse ? 0 : -1);
+    return results[0];
   });
   return {std::move(output), {std::move(both[0]), std::move(both[1])}};
 }
@@ -117,15 +113,24 @@ RecurrentResult<LstmState> Lstm::operator()(const Tensor& x, const LstmState& in
 RecurrentResult<Tensor> Gru::operator()(const Tensor& x, const Tensor& initial) const {
   Tensor hidden = initial;
   Tensor output =
-      Run(x, {&hidden, 1}, [](const Tensor& from_input, const Tensor& from_hidden, absl::Span<Tensor> state) {
+      Run(x, {&hidden, 1}, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
+        // One product serves all the times.
+        internal::TensorList steps(sequence.dim(0));
+        Unstack(cell.from_input(sequence), 0, absl::MakeSpan(steps));
+        const Tensor weight = cell.from_hidden.weight;
+        const Tensor bias = internal::ReadIfDefined(cell.from_hidden.bias);
         const int64_t width = state[0].dim(1);
-        // Reset, update and candidate.
-        Tensor a[3];
-        Tensor b[3];
-        Split(from_input, {width, width, width}, 1, a);
-        Split(from_hidden, {width, width, width}, 1, b);
-        const Tensor candidate = Tanh(a[2] + Sigmoid(a[0] + b[0]) * b[2]);
-        state[0] = candidate + Sigmoid(a[1] + b[1]) * (state[0] - candidate);
+        for (size_t t = 0; t < steps.size(); ++t) {
+          Tensor& step = steps[reverse ? steps.size() - 1 - t : t];
+          // Reset, update and candidate.
+          Tensor a[3];
+          Tensor b[3];
+          Split(step, {width, width, width}, 1, a);
+          Split(spool::Linear(state[0], weight, bias), {width, width, width}, 1, b);
+          const Tensor candidate = Tanh(a[2] + Sigmoid(a[0] + b[0]) * b[2]);
+          step = state[0] = candidate + Sigmoid(a[1] + b[1]) * (state[0] - candidate);
+        }
+        return Stack(steps);
       });
   return {std::move(output), std::move(hidden)};
 }

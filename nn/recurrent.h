@@ -37,14 +37,15 @@ class Recurrent {
   std::vector<Cell> cells;
 
  protected:
-  // Advances `state`, of which the first part is the output, from the two maps' results.
-  using Advance = void (*)(const Tensor& from_input, const Tensor& from_hidden, absl::Span<Tensor> state);
+  // Takes one cell through `sequence` [time, batch, in], and gives its hidden state at each time. It replaces `state`,
+  // of which the first part is the hidden one, by the last.
+  using Sweep = Tensor (*)(const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state);
 
   Recurrent(const char* name, int64_t gates, int64_t in, int64_t hidden, Generator& generator,
             const nn::RecurrentOptions& options);
 
   // Gives the last layer's outputs, and replaces `state` by the last one. A part that is undefined starts as zeros.
-  Tensor Run(const Tensor& x, absl::Span<Tensor> state, Advance advance) const;
+  Tensor Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) const;
 
  private:
   const char* name_;

@@ -21,7 +21,7 @@
   X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)                              \
   X(MaxPool) X(AvgPool) X(AvgPoolGrad)                                                      \
   X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)   \
-  X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad)                               \
+  X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)           \
   X(NextKey) X(RandomUniform) X(RandomInteger)                                              \
   X(AdamUpdate)
 // clang-format on

@@ -23,7 +23,9 @@ class MixedPrecisionOperation final : public DecoratorOperation {
   explicit MixedPrecisionOperation(MixedPrecisionContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    if (def().op_class == OpClass::kCall) return Decompose(outputs);
+    // An LSTM has products inside it.
+    if (def().op_class == OpClass::kCall || &def() == &ops::kLstm || &def() == &ops::kLstmGrad)
+      return Decompose(outputs);
     if (!IsProduct(def()) || num_inputs() == 0 || input(0).dtype() != DType::kF32) return HandToParent(outputs);
     const auto& owner = *cast<MixedPrecisionContext>(&context());
     if (!IsHalf(owner.dtype()))

@@ -1,12 +1,43 @@
 #include <spool/abstract/convert.h>
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/backends/cpu/worker_pool.h>
 
 #include <cfenv>
 
 namespace spool::internal {
+
+namespace {
+
+// Whether the last two axes are stored by columns, and are long enough for tiles.
+bool IsTransposed(const StridedHandle& array) {
+  const int rank = array.shape().size();
+  return !array.dense() && rank >= 2 && array.strides()[rank - 2] == 1 && array.strides().back() > 1 &&
+         std::min(array.shape()[rank - 2], array.shape().back()) >= 4;
+}
+
+template <class T>
+void CopyTransposed(const CpuDevice& device, const StridedHandle& source, void* destination) {
+  constexpr int64_t kSide = 64;
+  const Matrices matrices(source);
+  const int64_t bands = (matrices.rows + kSide - 1) / kSide;
+  device.ParallelFor(matrices.count * bands, kSide * matrices.columns, [&](int64_t begin, int64_t end) {
+    for (int64_t job = begin; job < end; ++job) {
+      const MatrixView<T> from = matrices.At<T>(job / bands);
+      const int64_t row = job % bands * kSide;
+      T* const to = static_cast<T*>(destination) + (job / bands * matrices.rows + row) * matrices.columns;
+      for (int64_t column = 0; column < matrices.columns; column += kSide) {
+        device.simd().of<T>().transpose({from.At(row, column), from.column_stride,
+                                         std::min(kSide, matrices.columns - column),
+                                         std::min(kSide, matrices.rows - row), to + column, matrices.columns});
+      }
+    }
+  });
+}
+
+}  // namespace
 
 CpuDevice::CpuDevice(Device name, Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest)
     : name_(name),
@@ -28,6 +59,9 @@ Tensor CpuDevice::Dense(const Tensor& tensor) const {
 
 void CpuDevice::CopyInto(const StridedHandle& source, const StridedHandle& destination) const {
   const DType dtype = destination.dtype();
+  if (source.dtype() == dtype && SizeOf(dtype) >= 4 && IsTransposed(source)) {
+    return (SizeOf(dtype) == 4 ? CopyTransposed<float> : CopyTransposed<double>)(*this, source, destination.data());
+  }
   const auto at = [&](int64_t position) { return static_cast<char*>(destination.data()) + position * SizeOf(dtype); };
   ParallelFor(source.size(), 1, [&](int64_t begin, int64_t end) {
     StridedReader reader(source);

@@ -60,6 +60,7 @@ class FusedRunner {
   void Run(int64_t position, int64_t count, void* const* destinations);
 
   // These let the only output be read as a StridedReader reads a tensor.
+  static const char* dense() { return nullptr; }
   static int64_t Reach(int64_t /*position*/, int64_t limit) { return limit; }
   const void* Read(int64_t position, int64_t count, void* buffer) {
     Run(position, count, &buffer);

@@ -48,6 +48,7 @@ constexpr auto kKernels = [] {
   table[ops::kClassLossId] = table[ops::kClassLossGradId] = Dense(ClassLossKernel);
   table[ops::kNormalizeId] = table[ops::kNormalizeGradId] = Dense(NormalizeKernel);
   table[ops::kAttentionId] = table[ops::kAttentionGradId] = Strided(AttentionKernel);
+  table[ops::kLstmId] = table[ops::kLstmGradId] = Dense(LstmKernel);
   table[ops::kRandomUniformId] = {.run = RandomUniformKernel, .takes_halves = true};
   table[ops::kRandomIntegerId] = Dense(RandomIntegerKernel);
   return table;

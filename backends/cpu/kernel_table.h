@@ -40,6 +40,7 @@ absl::Status SoftmaxGradKernel(const CpuKernelCall& call);
 absl::Status ClassLossKernel(const CpuKernelCall& call);
 absl::Status NormalizeKernel(const CpuKernelCall& call);
 absl::Status AttentionKernel(const CpuKernelCall& call);
+absl::Status LstmKernel(const CpuKernelCall& call);
 absl::Status RandomUniformKernel(const CpuKernelCall& call);
 absl::Status RandomIntegerKernel(const CpuKernelCall& call);
 

@@ -11,6 +11,7 @@ void CopyRun(const char* source, int64_t source_step, char* destination, int64_t
   if (source_step == 0 && destination_step == kBytes) {
     char element[kBytes];
     std::memcpy(element, source, kBytes);
+    if (std::count(element, element + kBytes, 0) == kBytes) return void(std::memset(destination, 0, count * kBytes));
     for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, element, kBytes);
   } else {
     for (int64_t i = 0; i < count; ++i) {

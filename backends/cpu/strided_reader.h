@@ -35,6 +35,9 @@ class StridedReader {
 
   void Copy(int64_t position, int64_t count, void* destination) const;
 
+  // The elements, if they all lie in order with no gaps. Otherwise null.
+  const char* dense() const { return sizes_.size() == 1 && steps_[0] == element_bytes_ ? data_ : nullptr; }
+
   // Where the element at `position` is.
   const char* Address(int64_t position) const;
 

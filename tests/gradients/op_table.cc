@@ -138,6 +138,9 @@ std::vector<OpEntry> MakeTable() {
       {&kAttention,       {Real({1, 2, 3, 2}), Real({1, 1, 3, 2}), Real({1, 1, 3, 4}), Real({3, 3})},
                           [](X x) { return Attention(x[0], x[1], x[2], {.mask = x[3], .causal = true}); }},
       {&kAttentionGrad,   {Real({2, 2, 3}), Real({2, 2, 3}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return Attention(v, v, v); }, x[1]).pullback(x[0]); }},
+      {&kLstm,            {Real({3, 2, 8}), Real({8, 2}), Real({2, 2}), Real({2, 2}, 1)}, [](X x) { return Joined<3>(std::move(OpCall(kLstm).AddAll(x).Set(attr::kReverse, true))); }},
+      {&kLstmGrad,        {Real({2, 1, 4}), Real({4, 1}), Real({1, 1}), Real({2, 1, 1}), Real({2, 1, 1}, 1), Real({2, 1, 1}, 2)},
+                          [](X x) { return Joined<3>(std::move(OpCall(kLstmGrad).AddAll(x).Set(attr::kReverse, false))); }},
 
       {&kCumSum,          {Real({2, 3})},    [](X x) { return CumSum(x[0], 0); }},
       {&kCumProd,         {Real({2, 4})},    [](X x) { return CumProd(x[0], 1); }},

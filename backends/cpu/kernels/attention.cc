@@ -3,6 +3,7 @@
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/ops/attributes.h>
 
@@ -27,6 +28,7 @@ class Attender {
         mask_(call.input(masked_ ? 3 : 0)),
         g_(call.input(call.num_inputs() - 1)),
         scale_(static_cast<T>(call.attr(attr::kScale))),
+        reach_(call.attr(attr::kReach)),
         blocks_((query_.rows + kBlock - 1) / kBlock) {}
 
   absl::Status Forward() const {
@@ -74,8 +76,9 @@ class Attender {
     const int64_t width = std::max(key_.columns, value_.columns);
     const int tasks =
         device.TasksFor(jobs, blocks_in_a_job * GemmCost(std::min(kBlock, query_.rows), key_.rows, 2 * width + 32));
-    const Gemm<T> largest{.n = std::max(key_.rows, width), .k = std::max({key_.rows, width, kBlock})};
-    const Scratch<T> scratch(device, tasks, largest.ScratchSize() + kBlock * (key_.columns + 2 * key_.rows));
+    const int64_t longest = std::max({key_.rows, width, kBlock});
+    const Scratch<T> scratch(device, tasks,
+                             GemmScratchSize<T>(longest, longest, longest) + kBlock * (key_.columns + 2 * key_.rows));
     SPOOL_RETURN_IF_ERROR(scratch.status());
     device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
       for (int64_t job = begin; job < end; ++job) work(job, scratch[task]);
@@ -85,25 +88,28 @@ class Attender {
 
   void Multiply(const Block& block, int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c,
                 bool accumulate = false) const {
-    simd_.gemm({.m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .c_stride = n, .accumulate = accumulate},
-               block.packing);
+    internal::Multiply(simd_, {.m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .c_stride = n, .accumulate = accumulate},
+                       block.packing);
   }
 
   // Each row of `a` times each of the block's rows of `b`.
   void Match(const Block& block, MatrixView<T> a, const Matrices& b, T* scores) const {
-    simd_.gemm({.m = block.rows,
-                .n = block.keys,
-                .k = b.columns,
-                .a = a,
-                .b = b.At<T>(block.group).Transposed(),
-                .c = scores,
-                .c_stride = key_.rows},
-               block.packing);
+    internal::Multiply(simd_,
+                       {.m = block.rows,
+                        .n = block.keys,
+                        .k = b.columns,
+                        .a = a,
+                        .b = b.At<T>(block.group).Transposed(),
+                        .c = scores,
+                        .c_stride = key_.rows},
+                       block.packing);
   }
 
-  int64_t KeysSeenBy(int64_t query) const {
-    return std::clamp<int64_t>(query + call_.attr(attr::kReach) + 1, 0, key_.rows);
+  void Scale(T* values, int64_t count) const {
+    std::transform(values, values + count, values, [scale = scale_](T value) { return value * scale; });
   }
+
+  int64_t KeysSeenBy(int64_t query) const { return std::clamp<int64_t>(query + reach_ + 1, 0, key_.rows); }
 
   Block Weigh(int64_t head, int64_t index, T* scratch) const {
     const int64_t first = index * kBlock;
@@ -114,8 +120,11 @@ class Attender {
                       weights, weights + kBlock * key_.rows,       weights + 2 * kBlock * key_.rows};
     const MatrixView<T> queries = query_.At<T>(head);
     for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < key_.columns; ++j) scratch[i * key_.columns + j] = *queries.At(first + i, j) * scale_;
+      T* const row = scratch + i * key_.columns;
+      CopyElements(sizeof(T), queries.At(first + i, 0), queries.column_stride * sizeof(T), row, sizeof(T),
+                   key_.columns);
     }
+    Scale(scratch, rows * key_.columns);
     Match(block, {block.scaled_queries, key_.columns, 1}, key_, weights);
     for (int64_t i = 0; i < rows; ++i) {
       T* const row = weights + i * key_.rows;
@@ -153,7 +162,7 @@ class Attender {
              {block.scaled_queries, width, 1}, of_key, /*accumulate=*/true);
     T* const of_query = call_.out<T>(0) + (block.head * query_.rows + block.first) * width;
     Multiply(block, block.rows, width, block.keys, Scores(block.scores_grad), key_.At<T>(block.group), of_query);
-    for (int64_t i = 0; i < block.rows * width; ++i) of_query[i] *= scale_;
+    Scale(of_query, block.rows * width);
   }
 
   static constexpr T kMasked = -std::numeric_limits<T>::infinity();
@@ -167,6 +176,7 @@ class Attender {
   Matrices mask_;
   Matrices g_;
   T scale_;
+  int64_t reach_;
   int64_t blocks_;
 };
 

@@ -1,227 +1,382 @@
-// Convolution and its two gradients, as matrix products with the patches of one image.
+// Convolution and its two gradients, as matrix products that never build the matrix of patches.
 //
-// The patch matrix has a row for each input channel and tap, and a column for each output position. It is built for
-// one band of output lines at a time, which keeps it in cache however large the image is.
+// The product's left operand is read straight from a padded copy of a few images, through the offsets of a Stencil. Its
+// columns are the channels of the result, which is transposed into place a chunk at a time.
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/windows.h>
 
 #include <algorithm>
 
 namespace spool::internal {
 namespace {
 
-// The sizes of one convolution. A "plane" is one group of channels of one image.
-struct Geometry {
-  Geometry(const CpuKernelCall& call, const Shape& x, const Shape& weight)
-      : images(x[0]), groups(call.attr(attr::kGroups)), channels(weight[1]), filters(weight[0] / groups) {
-    windows.Resolve(x, weight.From(2), call.attrs()).IgnoreError();  // The shape rule has checked it.
-    constexpr int64_t kPatchElements = 1 << 16;
-    constexpr int64_t kLeastColumns = 192;
-    depth = channels * windows.taps();
-    lines = windows.axes[0].output * windows.axes[1].output;
-    line = windows.axes[2].output;
-    const int64_t wanted_columns = std::max(kPatchElements / std::max<int64_t>(depth, 1), kLeastColumns);
-    band_lines = std::min((wanted_columns + line - 1) / line, lines);
-    bands = (lines + band_lines - 1) / band_lines;
-  }
-
-  int64_t planes() const { return images * groups; }
-  int64_t InputOffset(int64_t plane) const { return plane * channels * windows.input_size(); }
-  int64_t OutputOffset(int64_t plane, int64_t band) const {
-    return plane * filters * windows.output_size() + band * band_lines * line;
-  }
-  int64_t WeightOffset(int64_t plane) const { return plane % groups * filters * depth; }
-  int64_t PlaneCost() const { return GemmCost(filters, windows.output_size(), depth) + depth * windows.output_size(); }
-
-  Windows windows;
+// A part of one image, or a few whole ones.
+struct Chunk {
+  int64_t first_image;
   int64_t images;
-  int64_t groups;
-  int64_t channels;  // In a group, as are the filters.
-  int64_t filters;
-  int64_t depth;
-  int64_t lines;
-  int64_t line;
-  int64_t band_lines;
-  int64_t bands;
+  int64_t first_pixel;
+  int64_t pixels;
 };
 
-// One task's patch matrix, and the runs of one channel's elements that fill it.
-template <class T>
-class Patches {
+// Cuts the pixels of all the images into chunks of at most `wanted`.
+class Chunks {
  public:
-  Patches(const Geometry& geometry, const FloatKernels<T>& simd, T* matrix, PatchRun* runs)
-      : geometry_(geometry), simd_(simd), matrix_(matrix), runs_(runs) {}
+  Chunks(const Convolution& conv, int64_t wanted)
+      : images_(conv.images),
+        pixels_(conv.stencil.pixels()),
+        images_in_one_(EvenPiece(images_, std::max<int64_t>(wanted / pixels_, 1))),
+        pixels_in_one_(std::min(RoundedUp(EvenPiece(pixels_, wanted), 4 * kGemmTileRows), pixels_)),
+        in_an_image_(DivideUp(pixels_, pixels_in_one_)) {}
 
-  int64_t columns() const { return columns_; }
-  T* data() const { return matrix_; }
-  MatrixView<T> view() const { return {matrix_, columns_, 1}; }
+  int64_t count() const { return DivideUp(images_, images_in_one_) * in_an_image_; }
+  int64_t most_images() const { return images_in_one_; }
+  int64_t most_pixels() const { return images_in_one_ * pixels_in_one_; }
 
-  void SelectBand(int64_t band) {
-    if (std::exchange(band_, band) == band) return;
-    const int64_t first = band * geometry_.band_lines;
-    const int64_t count = std::min(geometry_.band_lines, geometry_.lines - first);
-    columns_ = count * geometry_.line;
-    run_count_ = 0;
-    for (int64_t tap = 0; tap < geometry_.windows.taps(); ++tap) AddRuns(tap, first, count);
-    // No run covers the padding, so these zeros last for every image.
-    std::fill_n(matrix_, geometry_.depth * columns_, T{0});
-  }
-
-  void Fill(const T* plane) const {
-    for (int64_t channel = 0; channel < geometry_.channels; ++channel) {
-      simd_.gather_runs({runs_, run_count_}, stride(), plane + channel * geometry_.windows.input_size(), Rows(channel));
-    }
-  }
-
-  void AddTo(T* plane) const {
-    for (int64_t channel = 0; channel < geometry_.channels; ++channel) {
-      simd_.scatter_runs({runs_, run_count_}, stride(), Rows(channel),
-                         plane + channel * geometry_.windows.input_size());
-    }
+  Chunk operator[](int64_t i) const {
+    const int64_t image = i / in_an_image_ * images_in_one_;
+    const int64_t pixel = i % in_an_image_ * pixels_in_one_;
+    return {image, std::min(images_in_one_, images_ - image), pixel, std::min(pixels_in_one_, pixels_ - pixel)};
   }
 
  private:
-  int64_t stride() const { return geometry_.windows.axes[2].stride; }
-  T* Rows(int64_t channel) const { return matrix_ + channel * geometry_.windows.taps() * columns_; }
+  int64_t images_;
+  int64_t pixels_;
+  int64_t images_in_one_;
+  int64_t pixels_in_one_;
+  int64_t in_an_image_;
+};
 
-  void AddRuns(int64_t tap, int64_t first_line, int64_t line_count) {
-    const auto& [deep, high, wide] = geometry_.windows.axes;
-    const int64_t origin = wide.Source(0, tap % wide.kernel);
-    const int64_t begin = origin < 0 ? (wide.stride - 1 - origin) / wide.stride : 0;
-    const int64_t end = std::min(wide.output, (wide.input - origin + wide.stride - 1) / wide.stride);
-    for (int64_t i = 0; i < line_count && begin < end; ++i) {
-      const int64_t z = deep.Source((first_line + i) / high.output, tap / wide.kernel / high.kernel);
-      const int64_t y = high.Source((first_line + i) % high.output, tap / wide.kernel % high.kernel);
-      if (!deep.Inside(z) || !high.Inside(y)) continue;
-      runs_[run_count_++] = {.patch = tap * columns_ + i * wide.output + begin,
-                             .image = (z * high.input + y) * wide.input + origin + begin * wide.stride,
-                             .count = end - begin};
+// Each task's padded copy of one group of the images of a chunk.
+template <class T>
+class PaddedSource {
+ public:
+  PaddedSource(const CpuKernelCall& call, const Convolution& conv, const Chunks& chunks, int tasks)
+      : conv_(conv),
+        source_(call.in<T>(0)),
+        // An odd number of lines of the cache, so that the channels do not compete for the same ones.
+        channel_stride_(RoundedUp(conv.stencil.padded_size, 16) | 16),
+        in_place_(!conv.stencil.pads() && conv.stencil.source_size % 128 != 0),
+        size_(in_place_ ? 0
+              : CheckShape({chunks.most_images(), conv.sources, channel_stride_}).ok()
+                  ? chunks.most_images() * image_stride()
+                  : INT64_MAX),
+        copies_(call.device(), tasks, size_),
+        held_(tasks, -1) {}
+
+  absl::Status status() const { return copies_.status(); }
+  int64_t channel_stride() const { return in_place_ ? conv_.stencil.source_size : channel_stride_; }
+  int64_t image_stride() const { return (in_place_ ? conv_.groups : 1) * conv_.sources * channel_stride(); }
+
+  const T* Of(int task, int64_t group, const Chunk& chunk) {
+    const int64_t plane = chunk.first_image * conv_.groups + group;
+    const T* const first = source_ + plane * conv_.sources * conv_.stencil.source_size;
+    if (in_place_) return first;
+    // No line covers the padding, so these zeros last.
+    if (held_[task] < 0) std::fill_n(copies_[task], size_, T{0});
+    if (std::exchange(held_[task], plane) == plane) return copies_[task];
+    for (int64_t image = 0; image < chunk.images; ++image) {
+      for (int64_t channel = 0; channel < conv_.sources; ++channel) {
+        const T* const from = first + (image * conv_.groups * conv_.sources + channel) * conv_.stencil.source_size;
+        T* const to = copies_[task] + image * image_stride() + channel * channel_stride_;
+        conv_.stencil.ForEachLine(
+            [=](int64_t at, int64_t place, int64_t count) { CopyLine(from + at, count, to + place); });
+      }
+    }
+    return copies_[task];
+  }
+
+ private:
+  // Most lines are too short to pay for a call of memcpy.
+  static void CopyLine(const T* from, int64_t count, T* to) {
+    constexpr int64_t kPiece = 16 / sizeof(T);
+    if (count < kPiece || count > 64) return void(std::copy_n(from, count, to));
+    for (int64_t i = 0; i < count; i += kPiece) {
+      const int64_t at = std::min(i, count - kPiece);
+      std::memcpy(to + at, from + at, 16);
     }
   }
 
-  const Geometry& geometry_;
-  const FloatKernels<T>& simd_;
-  T* matrix_;
-  PatchRun* runs_;
-  size_t run_count_ = 0;
-  int64_t band_ = -1;
-  int64_t columns_ = 0;
+  const Convolution& conv_;
+  const T* source_;
+  int64_t channel_stride_;
+  bool in_place_;
+  int64_t size_;
+  Scratch<T> copies_;
+  PooledVector<int64_t> held_;
 };
 
-// Shares `jobs` among threads, and calls body(begin, end, patches, multiply) with each one's own working space.
-template <class T, class Body>
-absl::Status WithPatches(const CpuKernelCall& call, const Geometry& g, int64_t jobs, const Body& body) {
-  const CpuDevice& device = call.device();
-  const int64_t columns = g.band_lines * g.line;
-  SPOOL_RETURN_IF_ERROR(CheckShape({g.depth, columns}));
-  const int tasks = device.TasksFor(jobs, g.planes() * g.PlaneCost() / jobs);
-  const Scratch<T> matrices(device, tasks, g.depth * columns);
-  const Scratch<PatchRun> runs(device, tasks, g.windows.taps() * g.band_lines);
-  const int64_t longest = std::max({g.depth, g.filters, columns});
-  const Scratch<T> packed(device, tasks, Gemm<T>{.n = longest, .k = longest}.ScratchSize());
-  for (const absl::Status& status : {matrices.status(), runs.status(), packed.status()}) SPOOL_RETURN_IF_ERROR(status);
-  const FloatKernels<T>& simd = device.simd().of<T>();
-  device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
-    Patches<T> patches(g, simd, matrices[task], runs[task]);
-    body(begin, end, patches, [&](const Gemm<T>& product) { simd.gemm(product, packed[task]); });
-  });
-  return absl::OkStatus();
-}
-
-template <class T>
-absl::Status Conv(const CpuKernelCall& call) {
-  const Geometry g(call, call.input(0).shape(), call.input(1).shape());
-  const ElementwiseLoop activation = ActivationOf(call);
-  return WithPatches<T>(call, g, g.bands * g.planes(), [&](int64_t begin, int64_t end, auto& patches, auto multiply) {
-    for (int64_t job = begin; job < end; ++job) {
-      const int64_t band = job / g.planes();
-      const int64_t plane = job % g.planes();
-      patches.SelectBand(band);
-      patches.Fill(call.in<T>(0) + g.InputOffset(plane));
-      multiply({.m = g.filters,
-                .n = patches.columns(),
-                .k = g.depth,
-                .a = {call.in<T>(1) + g.WeightOffset(plane), g.depth, 1},
-                .b = patches.view(),
-                .c = call.out<T>() + g.OutputOffset(plane, band),
-                .c_stride = g.windows.output_size(),
-                .row_bias = call.num_inputs() == 3 ? call.in<T>(2) + plane % g.groups * g.filters : nullptr,
-                .activation = activation});
+// Where each channel and tap of a window is read: by phase, then by channel, then by tap.
+PooledVector<int64_t> StepsOf(const Convolution& conv, int64_t channel_stride) {
+  const Stencil& stencil = conv.stencil;
+  PooledVector<int64_t> steps(conv.sources * stencil.offsets.size());
+  auto next = steps.begin();
+  for (int64_t phase = 0; phase < stencil.num_phases(); ++phase) {
+    for (int64_t channel = 0; channel < conv.sources; ++channel) {
+      for (int64_t tap = stencil.first_taps[phase]; tap < stencil.first_taps[phase + 1]; ++tap)
+        *next++ = channel * channel_stride + stencil.offsets[tap];
     }
-  });
+  }
+  return steps;
 }
 
+// The weights of each group and phase, with a row for each of those steps.
 template <class T>
-absl::Status ConvInputGrad(const CpuKernelCall& call) {
-  const Geometry g(call, call.output().shape(), call.input(1).shape());
-  return WithPatches<T>(call, g, g.planes(), [&](int64_t begin, int64_t end, auto& patches, auto multiply) {
-    std::fill(call.out<T>() + g.InputOffset(begin), call.out<T>() + g.InputOffset(end), T{0});
-    for (int64_t band = 0; band < g.bands; ++band) {
-      patches.SelectBand(band);
-      for (int64_t plane = begin; plane < end; ++plane) {
-        multiply({.m = g.depth,
-                  .n = patches.columns(),
-                  .k = g.filters,
-                  .a = {call.in<T>(1) + g.WeightOffset(plane), 1, g.depth},
-                  .b = {call.in<T>(0) + g.OutputOffset(plane, band), g.windows.output_size(), 1},
-                  .c = patches.data(),
-                  .c_stride = patches.columns()});
-        patches.AddTo(call.out<T>() + g.InputOffset(plane));
+class PackedWeights {
+ public:
+  PackedWeights(const CpuKernelCall& call, const Convolution& conv)
+      : conv_(conv),
+        row_size_(RoundedUp(conv.results, call.device().simd().of<T>().panel_columns)),
+        data_(call.device(), 1, conv.groups * conv.sources * conv.taps * row_size_) {
+    if (!data_.status().ok()) return;
+    const FloatKernels<T>& simd = call.device().simd().of<T>();
+    const int64_t panels = row_size_ / simd.panel_columns;
+    call.device().ParallelFor(conv.groups * panels, 4 * conv.sources * conv.taps * simd.panel_columns,
+                              [&](int64_t begin, int64_t end) {
+                                for (int64_t job = begin; job < end; ++job)
+                                  PackPanel(simd, call.in<T>(1), job / panels, job % panels * simd.panel_columns);
+                              });
+  }
+
+  absl::Status status() const { return data_.status(); }
+
+  Panels<T> Of(int64_t group, int64_t phase) const {
+    const int64_t first = conv_.stencil.first_taps[phase];
+    return {data_[0] + (group * conv_.taps + first) * conv_.sources * row_size_,
+            conv_.sources * (conv_.stencil.first_taps[phase + 1] - first), conv_.results};
+  }
+
+ private:
+  void PackPanel(const FloatKernels<T>& simd, const T* all, int64_t group, int64_t column) const {
+    const Stencil& stencil = conv_.stencil;
+    const T* const weights = all + group * conv_.sources * conv_.results * conv_.taps + column * conv_.result_step;
+    for (int64_t phase = 0; phase < stencil.num_phases(); ++phase) {
+      Panels<T> panel = Of(group, phase);
+      panel.data += column * panel.k;
+      panel.n = std::min(simd.panel_columns, conv_.results - column);
+      const int64_t first = stencil.first_taps[phase];
+      const int64_t taps = stencil.first_taps[phase + 1] - first;
+      if (taps == conv_.taps && (taps == 1 || conv_.source_step == taps)) {
+        panel.Pack(simd, {weights, conv_.source_step / taps, conv_.result_step}, 0, panel.k);
+        continue;
       }
-    }
-  });
-}
-
-// The images are cut into parts by their number alone, so that the sum does not depend on the threads.
-template <class T>
-absl::Status ConvWeightGrad(const CpuKernelCall& call) {
-  const Geometry g(call, call.input(0).shape(), call.output().shape());
-  const int64_t size = call.output().size();
-  const auto parts = static_cast<int>(std::clamp<int64_t>(g.images / 4, 1, 8));
-  const Scratch<T> sums(call.device(), parts, size);
-  SPOOL_RETURN_IF_ERROR(sums.status());
-  SPOOL_RETURN_IF_ERROR(WithPatches<T>(call, g, parts, [&](int64_t begin, int64_t end, auto& patches, auto multiply) {
-    for (int64_t part = begin; part < end; ++part) {
-      std::fill_n(sums[part], size, T{0});
-      const auto first_plane = [&](int64_t of_part) { return g.images * of_part / parts * g.groups; };
-      for (int64_t band = 0; band < g.bands; ++band) {
-        patches.SelectBand(band);
-        for (int64_t plane = first_plane(part); plane < first_plane(part + 1); ++plane) {
-          patches.Fill(call.in<T>(0) + g.InputOffset(plane));
-          multiply({.m = g.filters,
-                    .n = g.depth,
-                    .k = patches.columns(),
-                    .a = {call.in<T>(1) + g.OutputOffset(plane, band), g.windows.output_size(), 1},
-                    .b = patches.view().Transposed(),
-                    .c = sums[part] + g.WeightOffset(plane),
-                    .c_stride = g.depth,
-                    .accumulate = true});
+      for (int64_t source = 0; source < conv_.sources; ++source) {
+        const T* const own = weights + source * conv_.source_step;
+        if (taps == conv_.taps) panel.Pack(simd, {own, 1, conv_.result_step}, source * taps, taps);
+        for (int64_t i = 0; i < taps && taps < conv_.taps; ++i) {
+          const T* const from = own + stencil.weights[first + i];
+          T* const row = panel.data + (source * taps + i) * simd.panel_columns;
+          for (int64_t j = 0, step = conv_.result_step; j < panel.n; ++j) row[j] = from[j * step];
         }
       }
     }
-  }));
-  T* out = call.out<T>();
-  std::copy_n(sums[0], size, out);
-  for (int part = 1; part < parts; ++part) std::transform(out, out + size, sums[part], out, std::plus<T>());
+  }
+
+  const Convolution& conv_;
+  int64_t row_size_;
+  Scratch<T> data_;
+};
+
+// Where a window is one pixel, each image is a matrix as it lies.
+template <class T>
+absl::Status ConvolvePixels(const CpuKernelCall& call, const Convolution& conv) {
+  const int64_t pixels = conv.stencil.pixels();
+  for (int64_t plane = 0; plane < conv.images * conv.groups; ++plane) {
+    const int64_t first = plane % conv.groups * conv.results;
+    T* const out = call.out<T>() + plane * conv.results * pixels;
+    const bool biased = call.num_inputs() == 3;
+    for (int64_t i = 0; i < conv.results && biased; ++i)
+      std::fill_n(out + i * pixels, pixels, call.in<T>(2)[first + i]);
+    SPOOL_RETURN_IF_ERROR(
+        Multiply<T>(call.device(), {.m = conv.results,
+                                    .n = pixels,
+                                    .k = conv.sources,
+                                    .a = {call.in<T>(1) + first * conv.sources, conv.result_step, conv.source_step},
+                                    .b = {call.in<T>(0) + plane * conv.sources * pixels, pixels, 1},
+                                    .c = out,
+                                    .c_stride = pixels,
+                                    .accumulate = biased,
+                                    .activation = ActivationOf(call)}));
+  }
   return absl::OkStatus();
+}
+
+template <class T>
+absl::Status Convolve(const CpuKernelCall& call, const Convolution& conv) {
+  if (conv.sources == 1 && conv.results == 1 && conv.groups > 1) return ConvolveDepthwise<T>(call, conv);
+  if (conv.pointwise && (conv.stencil.pixels() >= 128 || conv.images == 1)) return ConvolvePixels<T>(call, conv);
+  const CpuDevice& device = call.device();
+  const FloatKernels<T>& simd = device.simd().of<T>();
+  const Stencil& stencil = conv.stencil;
+  // A chunk of the result is to stay in cache, and each phase of it is to be worth a pass over its weights.
+  const int64_t width = RoundedUp(conv.results, simd.lanes);
+  const Chunks chunks(
+      conv, std::max(std::min<int64_t>((16 << 10) / width, 512), 112 * std::min<int64_t>(stencil.num_phases(), 64)));
+  const int64_t jobs = conv.groups * chunks.count();
+  const int tasks = device.TasksFor(
+      jobs, GemmCost(chunks.most_pixels(), width, conv.sources * conv.taps / stencil.num_phases() + 16));
+
+  PaddedSource<T> source(call, conv, chunks, tasks);
+  const PackedWeights<T> weights(call, conv);
+  const Scratch<T> sums(device, tasks, chunks.most_pixels() * width);
+  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.most_pixels()));
+  for (const absl::Status& status : {source.status(), weights.status(), sums.status(), orders.status()})
+    SPOOL_RETURN_IF_ERROR(status);
+  const PooledVector<int64_t> steps = StepsOf(conv, source.channel_stride());
+  const ElementwiseLoop activation = ActivationOf(call);
+
+  device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
+    for (int64_t job = begin; job < end; ++job) {
+      const int64_t group = job / chunks.count();
+      const Chunk chunk = chunks[job % chunks.count()];
+      const PixelOrder order(stencil, chunk.images, source.image_stride(), chunk.first_pixel, chunk.pixels,
+                             orders[task]);
+      const T* const padded = source.Of(task, group, chunk);
+      for (int64_t phase = 0; phase < stencil.num_phases(); ++phase) {
+        weights.Of(group, phase)
+            .Multiply(simd, {.m = order.count(phase),
+                             .a = padded,
+                             .a_rows = order.origins(phase),
+                             .a_steps = steps.data() + conv.sources * stencil.first_taps[phase],
+                             .c = sums[task],
+                             .c_stride = width,
+                             .c_rows = order.places(phase),
+                             .bias = call.num_inputs() == 3 ? call.in<T>(2) + group * conv.results : nullptr});
+      }
+      for (int64_t image = 0; image < chunk.images; ++image) {
+        T* const out = call.out<T>() +
+                       ((chunk.first_image + image) * conv.groups + group) * conv.results * stencil.pixels() +
+                       chunk.first_pixel;
+        simd.transpose(
+            {sums[task] + image * chunk.pixels * width, width, chunk.pixels, conv.results, out, stencil.pixels()});
+        const bool whole = chunk.pixels == stencil.pixels();
+        for (int64_t channel = 0; activation != nullptr && channel < (whole ? 1 : conv.results); ++channel) {
+          const void* const input = out + channel * stencil.pixels();
+          activation(chunk.pixels * (whole ? conv.results : 1), out + channel * stencil.pixels(), &input);
+        }
+      }
+    }
+  });
+  return absl::OkStatus();
+}
+
+// The same product with its offsets exchanged: a row for each channel and tap, summed over the pixels.
+template <class T>
+absl::Status ConvWeightGrad(const CpuKernelCall& call, const Convolution& conv) {
+  if (conv.sources == 1 && conv.results == 1 && conv.groups > 1) return DepthwiseWeightGrad<T>(call, conv);
+  const CpuDevice& device = call.device();
+  const FloatKernels<T>& simd = device.simd().of<T>();
+  const Stencil& stencil = conv.stencil;
+  const Chunks chunks(conv, kGemmBlockDepth - 16);
+  const int64_t rows = conv.sources * conv.taps;
+  // Threads share the filters. If there are few, the chunks are cut into parts too, by their number alone, so that the
+  // sum does not depend on the threads.
+  const int64_t width = RoundedUp(EvenPiece(conv.results, kGemmBlockColumns<T> / 2), simd.panel_columns);
+  const int64_t blocks = conv.groups * DivideUp(conv.results, width);
+  const int64_t parts = std::clamp<int64_t>(std::min(8 / blocks, chunks.count() / 4), 1, 8);
+  const int tasks = device.TasksFor(blocks * parts, GemmCost(rows, width, conv.images * stencil.pixels() / parts));
+
+  PaddedSource<T> source(call, conv, chunks, tasks);
+  const Scratch<T> sums(device, static_cast<int>(parts > 1 ? blocks * parts : tasks), rows * width);
+  const Scratch<T> packed(device, tasks, chunks.most_pixels() * width);
+  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.most_pixels()));
+  for (const absl::Status& status : {source.status(), sums.status(), packed.status(), orders.status()})
+    SPOOL_RETURN_IF_ERROR(status);
+  const PooledVector<int64_t> steps = StepsOf(conv, source.channel_stride());
+
+  const auto group_of = [&](int64_t block) { return block / (blocks / conv.groups); };
+  const auto column_of = [&](int64_t block) { return block % (blocks / conv.groups) * width; };
+  const auto filters_of = [&](int64_t block) { return std::min(width, conv.results - column_of(block)); };
+  const auto store = [&](int64_t block, const T* sum) {
+    T* const out = call.out<T>() + (group_of(block) * conv.results + column_of(block)) * rows;
+    for (int64_t row = 0; row < rows; row += 64) {
+      simd.transpose({sum + row * width, width, std::min<int64_t>(64, rows - row), filters_of(block), out + row, rows});
+    }
+  };
+  device.Spread(tasks, blocks * parts, [&](int task, int64_t begin, int64_t end) {
+    for (int64_t job = begin; job < end; ++job) {
+      const int64_t block = job / parts;
+      const int64_t first = chunks.count() * (job % parts) / parts;
+      T* const sum = sums[parts > 1 ? job : task];
+      for (int64_t i = first; i < chunks.count() * (job % parts + 1) / parts; ++i) {
+        const Chunk chunk = chunks[i];
+        const Panels<T> cotangents{packed[task], chunk.images * chunk.pixels, filters_of(block)};
+        for (int64_t image = 0; image < chunk.images; ++image) {
+          const int64_t filter =
+              ((chunk.first_image + image) * conv.groups + group_of(block)) * conv.results + column_of(block);
+          cotangents.Pack(simd, {call.in<T>(1) + filter * stencil.pixels() + chunk.first_pixel, 1, stencil.pixels()},
+                          image * chunk.pixels, chunk.pixels);
+        }
+        const PixelOrder order(stencil, chunk.images, source.image_stride(), chunk.first_pixel, chunk.pixels,
+                               orders[task]);
+        cotangents.Multiply(simd, {.m = rows,
+                                   .a = source.Of(task, group_of(block), chunk),
+                                   .a_rows = steps.data(),
+                                   .a_steps = order.origins(0),
+                                   .c = sum,
+                                   .c_stride = width,
+                                   .accumulate = i > first});
+      }
+      if (parts == 1) store(block, sum);
+    }
+  });
+  for (int64_t block = 0; block < blocks && parts > 1; ++block) {
+    T* const total = sums[block * parts];
+    for (int64_t part = 1; part < parts; ++part) {
+      for (int64_t row = 0; row < rows; ++row) {
+        T* const line = total + row * width;
+        std::transform(line, line + filters_of(block), sums[block * parts + part] + row * width, line, std::plus());
+      }
+    }
+    store(block, total);
+  }
+  return absl::OkStatus();
+}
+
+template <class Kernel>
+absl::Status WithConvolution(const CpuKernelCall& call, const Shape& x, const Shape& weight, bool transposed,
+                             const Kernel& kernel) {
+  Windows windows;
+  windows.Resolve(x, weight.From(2), call.attrs()).IgnoreError();  // The shape rule has checked it.
+  const int64_t groups = call.attr(attr::kGroups);
+  Convolution conv{
+      {}, x[0], groups, weight[1], weight[0] / groups, windows.taps(), windows.taps(), weight[1] * windows.taps()};
+  conv.pointwise = std::ranges::all_of(
+      windows.axes, [](const WindowAxis& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0; });
+  if (transposed) {
+    std::swap(conv.sources, conv.results);
+    std::swap(conv.source_step, conv.result_step);
+  }
+  if (conv.images == 0) {
+    std::memset(call.output().data(), 0, call.output().size() * SizeOf(call.output().dtype()));
+    return absl::OkStatus();
+  }
+  SPOOL_RETURN_IF_ERROR(conv.stencil.Build(windows, transposed));
+  return WithFloatType(call.output().dtype(), [&](auto zero) { return kernel(zero, conv); });
+}
+
+absl::Status ConvolveEitherWay(const CpuKernelCall& call, const Shape& x, bool transposed) {
+  return WithConvolution(call, x, call.input(1).shape(), transposed,
+                         [&]<class T>(T, const Convolution& conv) { return Convolve<T>(call, conv); });
 }
 
 }  // namespace
 
 absl::Status ConvKernel(const CpuKernelCall& call) {
-  return WithFloatType(call.output().dtype(), [&]<class T>(T) { return Conv<T>(call); });
+  return ConvolveEitherWay(call, call.input(0).shape(), /*transposed=*/false);
 }
 
 absl::Status ConvInputGradKernel(const CpuKernelCall& call) {
-  return WithFloatType(call.output().dtype(), [&]<class T>(T) { return ConvInputGrad<T>(call); });
+  return ConvolveEitherWay(call, call.output().shape(), /*transposed=*/true);
 }
 
 absl::Status ConvWeightGradKernel(const CpuKernelCall& call) {
-  return WithFloatType(call.output().dtype(), [&]<class T>(T) { return ConvWeightGrad<T>(call); });
+  return WithConvolution(call, call.input(0).shape(), call.output().shape(), /*transposed=*/false,
+                         [&]<class T>(T, const Convolution& conv) { return ConvWeightGrad<T>(call, conv); });
 }
 
 }  // namespace spool::internal

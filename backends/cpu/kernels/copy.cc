@@ -21,6 +21,11 @@ void Place(const CpuKernelCall& call, const StridedHandle& part, int64_t start, 
   const int64_t entry_bytes = whole.inner * SizeOf(part.dtype());
   const int64_t entries_per_run = step == 1 ? entries : 1;
   const StridedReader reader(part);
+  // A single column would otherwise take a call for each element.
+  if (entries * whole.inner == 1 && part.dense()) {
+    return CopyElements(entry_bytes, part.data(), entry_bytes, call.out<char>() + start * entry_bytes,
+                        whole.size * entry_bytes, whole.outer);
+  }
   call.device().ParallelFor(whole.outer, entries * whole.inner, [&](int64_t begin, int64_t end) {
     for (int64_t outer = begin; outer < end; ++outer) {
       for (int64_t entry = 0; entry < entries; entry += entries_per_run) {

@@ -36,12 +36,21 @@ class IndexWalk {
   int64_t run() const { return run_; }
 
   // Calls visit(position in the index, position in the indexed tensor) for each run. Runs that can name the same
-  // element are visited in order, on one thread.
+  // element are visited in order, on one thread. Before them, it may copy the indexed tensor to `copy`.
   template <class Visit>
-  absl::Status ForEachRun(const Visit& visit) const {
+  absl::Status ForEachRun(const Visit& visit, char* copy = nullptr) const {
     std::atomic<bool> in_range = true;
+    const StridedReader original(call_.input(0));
+    const int64_t slab = indexed_.size * indexed_.inner;
+    // A piece at a time, so that the visits find the copy in cache.
+    const int64_t piece = copy != nullptr ? 4 * kTile / slab + 1 : indexed_.outer;
     call_.device().ParallelFor(indexed_.outer, 4 * entries_ * indexed_.inner, [&](int64_t begin, int64_t end) {
-      if (Walk(begin, end, visit) != nullptr) in_range = false;
+      for (int64_t first = begin; first < end; first += piece) {
+        const int64_t count = std::min(piece, end - first);
+        if (copy != nullptr)
+          original.Copy(first * slab, count * slab, copy + first * slab * SizeOf(call_.input(0).dtype()));
+        if (Walk(first, first + count, visit) != nullptr) in_range = false;
+      }
     });
     if (in_range) return absl::OkStatus();
     return BadIndex(*Walk(0, indexed_.outer, [](int64_t, int64_t) {}), axis_, call_.input(0).spec());
@@ -50,7 +59,7 @@ class IndexWalk {
  private:
   // Gives the first index that is out of range, or null.
   template <class Visit>
-  const int64_t* Walk(int64_t outer, int64_t outer_end, const Visit& visit) const {
+  const int64_t* Walk(int64_t outer, int64_t outer_end, const Visit visit) const {
     const int64_t runs_per_outer = entries_ * (indexed_.inner / run_);
     const int64_t end = outer_end * runs_per_outer;
     StridedReader reader = reader_;
@@ -60,7 +69,24 @@ class IndexWalk {
     for (int64_t first = outer * runs_per_outer; first < end; first += kTile) {
       const int64_t count = std::min(kTile, end - first);
       const auto* indices = static_cast<const int64_t*>(reader.Read(first, count, &buffer));
-      for (int64_t i = 0; i < count; ++i) {
+      // Along the last axis, there is less to keep track of.
+      for (int64_t i = 0; i < count && indexed_.inner == 1;) {
+        const int64_t row = outer * indexed_.size;
+        const int64_t stop = std::min(count, i + entries_ - entry);
+        const auto size = static_cast<uint64_t>(indexed_.size);
+        for (entry += stop - i; i < stop; ++i) {
+          const int64_t index = indices[i];
+          if (static_cast<uint64_t>(index) < size) [[likely]] {
+            visit(first + i, row + index);
+          } else if (index < 0 && index >= least_) {
+            visit(first + i, row + indexed_.size + index);
+          } else {
+            return reinterpret_cast<const int64_t*>(reader.Address(first + i));
+          }
+        }
+        if (entry == entries_) entry = 0, ++outer;
+      }
+      for (int64_t i = 0; i < count && indexed_.inner > 1; ++i) {
         const int64_t index = indices[i];
         if (index < least_ || index >= indexed_.size) {
           return reinterpret_cast<const int64_t*>(reader.Address(first + i));
@@ -104,13 +130,17 @@ absl::Status Scatter(const CpuKernelCall& call) {
   const auto* in = static_cast<const T*>(updates.dense() ? updates.data() : ArrayOf(copy).data());
   const IndexWalk walk(call);
   T* out = call.out<T>();
+  char* const start = call.out<char>();
   if (call.def().id == ops::kScatterId) {
-    return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); });
+    return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); },
+                           start);
   }
-  if (walk.run() == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; });
-  return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) {
-    for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
-  });
+  if (walk.run() == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
+  return walk.ForEachRun(
+      [=, run = walk.run()](int64_t from, int64_t to) {
+        for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
+      },
+      start);
 }
 
 }  // namespace
@@ -120,7 +150,6 @@ absl::Status GatherKernel(const CpuKernelCall& call) {
 }
 
 absl::Status ScatterKernel(const CpuKernelCall& call) {
-  call.device().CopyInto(call.input(0), call.output());
   return WithArithmeticType(call.input(0).dtype(), [&]<class T>(T) { return Scatter<T>(call); });
 }
 

@@ -1,8 +1,9 @@
-// MatMul, Linear and its gradient: shares batches and blocks of the result among threads, for the SIMD product.
+// MatMul, Linear and its gradient: turns them into matrix products, and shares a batch of those among threads.
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/backends/cpu/strided_reader.h>
 
@@ -16,9 +17,9 @@ MatrixView<T> LastTwoAxes(const StridedHandle& array) {
 }
 
 template <class T>
-void Multiply(const CpuDevice& device, const Gemm<T>& p, T* scratch) {
+void MultiplyOne(const CpuDevice& device, const Gemm<T>& p, T* scratch) {
   if constexpr (std::is_floating_point_v<T>) {
-    device.simd().of<T>().gemm(p, scratch);
+    Multiply(device.simd().of<T>(), p, scratch);
   } else {
     for (int64_t row = 0; row < p.m; ++row) {
       T* out = p.c + row * p.c_stride;
@@ -28,34 +29,6 @@ void Multiply(const CpuDevice& device, const Gemm<T>& p, T* scratch) {
       }
     }
   }
-}
-
-// Each element is summed in the same order wherever the cuts fall.
-template <class T>
-absl::Status MultiplyOne(const CpuDevice& device, const Gemm<T>& whole) {
-  // Threads that split the columns pack different parts of b. Those that split the rows all pack the whole of it.
-  const bool by_columns = whole.n >= kGemmPanelColumns * device.threads();
-  const int64_t unit = by_columns ? kGemmPanelColumns : kGemmTileRows;
-  const int64_t extent = by_columns ? whole.n : whole.m;
-  const int64_t units = (extent + unit - 1) / unit;
-  const int tasks = device.TasksFor(units, whole.Cost() / units);
-  const Scratch<T> scratch(device, tasks, whole.ScratchSize());
-  SPOOL_RETURN_IF_ERROR(scratch.status());
-  device.Spread(tasks, units, [&](int task, int64_t begin, int64_t end) {
-    const int64_t first = begin * unit;
-    Gemm<T> part = whole;
-    (by_columns ? part.n : part.m) = std::min(end * unit, extent) - first;
-    if (by_columns) {
-      part.b.data = whole.b.At(0, first);
-      part.c += first;
-      if (part.bias != nullptr) part.bias += first;
-    } else {
-      part.a.data = whole.a.At(first, 0);
-      part.c += first * part.c_stride;
-    }
-    Multiply(device, part, scratch[task]);
-  });
-  return absl::OkStatus();
 }
 
 template <class T>
@@ -70,12 +43,16 @@ absl::Status MatMul(const CpuKernelCall& call) {
                       .c = call.out<T>(),
                       .c_stride = shape.back()};
   const int64_t batch = call.output().size() / (first.m * first.n);
-  if (batch == 1) return MultiplyOne(device, first);
+  int64_t scratch_size = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (batch == 1) return Multiply(device, first);
+    scratch_size = GemmScratchSize<T>(first.m, first.n, first.k);
+  }
 
   const Matrices lefts(call.input(0), shape);
   const Matrices rights(call.input(1), shape);
   const int tasks = device.TasksFor(batch, first.Cost());
-  const Scratch<T> scratch(device, tasks, first.ScratchSize());
+  const Scratch<T> scratch(device, tasks, scratch_size);
   SPOOL_RETURN_IF_ERROR(scratch.status());
   device.Spread(tasks, batch, [&](int task, int64_t begin, int64_t end) {
     Gemm<T> one = first;
@@ -83,7 +60,7 @@ absl::Status MatMul(const CpuKernelCall& call) {
       one.a = lefts.At<T>(i);
       one.b = rights.At<T>(i);
       one.c = first.c + i * first.m * first.n;
-      Multiply(device, one, scratch[task]);
+      MultiplyOne(device, one, scratch[task]);
     }
   });
   return absl::OkStatus();
@@ -107,7 +84,7 @@ absl::Status Linear(const CpuKernelCall& call) {
     if (!bias.dense() && !dense_bias.defined()) return OutOfMemory(bias.spec());
     product.bias = static_cast<const T*>(bias.dense() ? bias.data() : ArrayOf(dense_bias).data());
   }
-  return MultiplyOne(call.device(), product);
+  return Multiply(call.device(), product);
 }
 
 template <class T>
@@ -121,7 +98,7 @@ absl::Status LinearGrad(const CpuKernelCall& call) {
   SPOOL_RETURN_IF_ERROR(sums.status());
   std::fill_n(sums[0], outputs, 0.0);
   if (call.input(0).dense()) {
-    device.simd().Folding(Fold::kSum, DTypeOf<T>())(g.data, rows, outputs, sums[0]);
+    device.simd().Folding(Fold::kSum, DTypeOf<T>()).columns(g.data, rows, outputs, outputs, sums[0]);
   } else {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < outputs; ++column) sums[0][column] += *g.At(row, column);
@@ -129,13 +106,13 @@ absl::Status LinearGrad(const CpuKernelCall& call) {
   }
   std::copy_n(sums[0], outputs, call.out<T>(1));
   if (inputs == 0) return absl::OkStatus();
-  return MultiplyOne<T>(device, {.m = outputs,
-                                 .n = inputs,
-                                 .k = rows,
-                                 .a = g.Transposed(),
-                                 .b = LastTwoAxes<T>(call.input(1)),
-                                 .c = call.out<T>(),
-                                 .c_stride = inputs});
+  return Multiply<T>(device, {.m = outputs,
+                              .n = inputs,
+                              .k = rows,
+                              .a = g.Transposed(),
+                              .b = LastTwoAxes<T>(call.input(1)),
+                              .c = call.out<T>(),
+                              .c_stride = inputs});
 }
 
 }  // namespace

@@ -1,21 +1,28 @@
 // Max and average pooling, and the transpose of the latter.
+#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/windows.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace spool::internal {
 namespace {
 
+Windows WindowsOver(const CpuKernelCall& call, const StridedHandle& unpooled) {
+  Windows windows;
+  windows.Resolve(unpooled.shape(), call.attr(attr::kKernelSize), call.attrs()).IgnoreError();  // Checked before.
+  return windows;
+}
+
 // Calls visit(window, offset of its plane in the unpooled tensor, its position in the pooled one). The windows of one
 // plane are visited in order, on one thread.
 template <class Visit>
 void ForEachWindow(const CpuKernelCall& call, const StridedHandle& unpooled, const Visit& visit) {
-  Windows windows;
-  windows.Resolve(unpooled.shape(), call.attr(attr::kKernelSize), call.attrs()).IgnoreError();  // Checked before.
+  const Windows windows = WindowsOver(call, unpooled);
   const int64_t input_size = windows.input_size();
   const int64_t positions = windows.output_size();
   call.device().ParallelFor(unpooled.size() / input_size, 8 * positions * windows.taps(),
@@ -58,6 +65,47 @@ void MaxPool(const CpuKernelCall& call) {
   });
 }
 
+// A vector's worth of planes are transposed to lie side by side, which vectorises any window.
+template <class T>
+absl::Status MaxPoolInLanes(const CpuKernelCall& call, const Windows& geometry) {
+  using Place = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  constexpr int64_t kAtOnce = 128;
+  const CpuDevice& device = call.device();
+  const FloatKernels<T>& simd = device.simd().of<T>();
+  const int64_t size = geometry.input_size();
+  const int64_t positions = geometry.output_size();
+  const int64_t planes = call.input(0).size() / size;
+  const int64_t blocks = (planes + simd.lanes - 1) / simd.lanes;
+  const int tasks = device.TasksFor(blocks, 8 * (size + positions * geometry.taps()));
+  const Scratch<Window> windows(device, 1, positions);
+  const Scratch<T> scratch(device, tasks, (size + 3 * kAtOnce) * simd.lanes);
+  for (const absl::Status& status : {windows.status(), scratch.status()}) SPOOL_RETURN_IF_ERROR(status);
+  for (int64_t i = 0; i < positions; ++i) windows[0][i] = Window(geometry.axes, i);
+
+  device.Spread(tasks, blocks, [&](int task, int64_t begin, int64_t end) {
+    T* const maxima = scratch[task];
+    T* const places = maxima + kAtOnce * simd.lanes;
+    T* const by_plane = places + kAtOnce * simd.lanes;
+    T* const source = by_plane + kAtOnce * simd.lanes;
+    for (int64_t plane = begin * simd.lanes; plane < std::min(end * simd.lanes, planes); plane += simd.lanes) {
+      const int64_t lanes = std::min(simd.lanes, planes - plane);
+      simd.transpose({call.in<T>(0) + plane * size, size, lanes, size, source, simd.lanes, /*padded=*/true});
+      for (int64_t first = 0; first < positions; first += kAtOnce) {
+        const int64_t count = std::min(kAtOnce, positions - first);
+        simd.max_of_windows({windows[0] + first, static_cast<size_t>(count)}, source, maxima, places);
+        simd.transpose({maxima, simd.lanes, count, lanes, call.out<T>(0) + plane * positions + first, positions});
+        simd.transpose({places, simd.lanes, count, lanes, by_plane, kAtOnce});
+        for (int64_t lane = 0; lane < lanes; ++lane) {
+          const T* const bits = by_plane + lane * kAtOnce;
+          std::transform(bits, bits + count, call.out<int64_t>(1) + (plane + lane) * positions + first,
+                         [](const T& place) { return std::bit_cast<Place>(place); });
+        }
+      }
+    }
+  });
+  return absl::OkStatus();
+}
+
 template <class T>
 void AvgPool(const CpuKernelCall& call) {
   const T* in = call.in<T>(0);
@@ -82,6 +130,11 @@ void AvgPool(const CpuKernelCall& call) {
 }  // namespace
 
 absl::Status MaxPoolKernel(const CpuKernelCall& call) {
+  const Windows windows = WindowsOver(call, call.input(0));
+  const bool many_planes = call.input(0).size() >= 4 * windows.input_size();
+  if (IsFloating(call.output().dtype()) && many_planes && windows.input_size() <= INT32_MAX) {
+    return WithFloatType(call.output().dtype(), [&]<class T>(T) { return MaxPoolInLanes<T>(call, windows); });
+  }
   WithArithmeticType(call.output().dtype(), [&]<class T>(T) { MaxPool<T>(call); });
   return absl::OkStatus();
 }

@@ -1,7 +1,8 @@
 // Sum, Mean, Max and Min over any axes.
 //
 // The input is read as [outer, rows, inner], where the rows are all the reduced axes. They are folded pairwise into
-// f64 or i64 accumulators. The order of the additions follows from the input's layout alone, never from the threads.
+// the accumulators of FoldLoops. The order of the additions follows from the input's layout alone, never from the
+// threads.
 #include <spool/abstract/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/fused_loop.h>
@@ -16,7 +17,7 @@ namespace spool::internal {
 namespace {
 
 // How many neighbouring results are accumulated together.
-constexpr int64_t kWidth = 256;
+constexpr int64_t kWidth = 512;
 
 struct Plan {
   Plan(const Shape& shape, const Axes& axes) {
@@ -61,14 +62,17 @@ class Folder {
   Folder(const CpuKernelCall& call, const Plan& plan, const Open& open)
       : plan_(plan),
         reader_(open()),
+        dense_(reader_.dense()),
+        element_bytes_(SizeOf(call.output().dtype())),
         identity_(Identity<Sum>(FoldOf(call.def()))),
         fold_(call.device().simd().Folding(FoldOf(call.def()), call.output().dtype())),
         merge_(call.device().simd().Folding(FoldOf(call.def()), DTypeOf<Sum>())) {}
 
   // `start` is the position of the first element of the first row.
   void Run(int64_t start, int64_t rows, int64_t width, Sum* sums) {
-    // A single column is spread over many lanes, each of which then gets as few terms as a wide row's would.
-    if (rows <= (width == 1 ? 4096 : 128)) return RunInOrder(start, rows, width, sums);
+    // A single column is spread over many lanes, each of which then gets as few terms as a wide row's would. In f64,
+    // sums of f32 have the digits to spare for more.
+    if (rows <= (width == 1 ? 2048 : 128) * (element_bytes_ == 8 ? 1 : 32)) return RunInOrder(start, rows, width, sums);
     const int64_t half = rows / 2;
     Sum later[kWidth];
     Run(start, half, width, sums);
@@ -76,16 +80,34 @@ class Folder {
     Merge(later, width, sums);
   }
 
-  void Merge(const Sum* from, int64_t width, Sum* into) const { merge_(from, 1, width, into); }
+  void Merge(const Sum* from, int64_t width, Sum* into) const { merge_.columns(from, 1, width, width, into); }
+
+  // For whole rows of at most a tile, that follow each other from `start`.
+  void RunRows(int64_t start, int64_t count, Sum* sums) {
+    if (dense_ != nullptr) return fold_.rows(dense_ + start * element_bytes_, count, plan_.rows, sums);
+    for (int64_t done = 0; done < count;) {
+      const int64_t taken = std::min(count - done, kTile / plan_.rows);
+      fold_.rows(reader_.Read(start + done * plan_.rows, taken * plan_.rows, &buffer_), taken, plan_.rows, sums + done);
+      done += taken;
+    }
+  }
 
  private:
   void RunInOrder(int64_t start, int64_t rows, int64_t width, Sum* sums) {
     std::fill_n(sums, width, identity_);
-    const int64_t rows_per_tile = width == plan_.inner ? kTile / width : 1;
+    const int64_t rows_per_read = dense_ != nullptr ? rows : width == plan_.inner ? kTile / width : 1;
     while (rows > 0) {
-      int64_t taken = std::min(rows, rows_per_tile);
+      int64_t taken = std::min(rows, rows_per_read);
       if (plan_.inner == 1) taken = reader_.Reach(start, taken);
-      fold_(reader_.Read(start, taken * width, &buffer_), taken, width, sums);
+      const void* const in =
+          dense_ != nullptr ? dense_ + start * element_bytes_ : reader_.Read(start, taken * width, &buffer_);
+      if (plan_.inner == 1) {
+        Sum part;
+        fold_.rows(in, 1, taken, &part);
+        Merge(&part, 1, sums);
+      } else {
+        fold_.columns(in, taken, width, plan_.inner, sums);
+      }
       start += taken * plan_.inner;
       rows -= taken;
     }
@@ -93,9 +115,12 @@ class Folder {
 
   const Plan& plan_;
   std::invoke_result_t<Open> reader_;
+  // The input, if it can be read in place.
+  const char* dense_;
+  int64_t element_bytes_;
   Sum identity_;
-  FoldLoop fold_;
-  FoldLoop merge_;
+  FoldLoops fold_;
+  FoldLoops merge_;
   TileBuffer buffer_;
 };
 
@@ -126,10 +151,24 @@ void ReduceInParts(const CpuKernelCall& call, const Plan& plan, const Open& open
 }
 
 template <class Sum, class Open>
+void ReduceShortRows(const CpuKernelCall& call, const Plan& plan, const Open& open) {
+  call.device().ParallelFor(plan.outer, plan.rows + 8, [&](int64_t begin, int64_t end) {
+    Folder<Sum, Open> folder(call, plan, open);
+    Sum sums[kWidth];
+    for (int64_t first = begin; first < end; first += kWidth) {
+      const int64_t count = std::min(kWidth, end - first);
+      folder.RunRows(first * plan.rows, count, sums);
+      Finish(call, plan.rows, sums, count, first);
+    }
+  });
+}
+
+template <class Sum, class Open>
 void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   if (plan.outer == 1 && plan.inner <= kWidth && plan.rows * plan.inner >= 1 << 16) {
     return ReduceInParts<Sum>(call, plan, open);
   }
+  if (plan.inner == 1 && plan.rows > 0 && plan.rows <= kTile) return ReduceShortRows<Sum>(call, plan, open);
   const int64_t strips = (plan.inner + kWidth - 1) / kWidth;
   const int64_t cost = plan.rows * std::min(plan.inner, kWidth);
   call.device().ParallelFor(plan.outer * strips, cost, [&](int64_t begin, int64_t end) {
@@ -147,6 +186,8 @@ void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
 
 template <class Open>
 void Reduce(const CpuKernelCall& call, const Plan& plan, const Open& open) {
+  if (call.output().dtype() == DType::kF32 && FoldOf(call.def()) != Fold::kSum)
+    return ReduceInto<float>(call, plan, open);
   (IsFloating(call.output().dtype()) ? ReduceInto<double, Open> : ReduceInto<int64_t, Open>)(call, plan, open);
 }
 

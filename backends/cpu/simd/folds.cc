@@ -1,59 +1,145 @@
-// The inner loops of Sum, Max and Min. They are plain C++, shaped for the compiler to vectorise, and so give the same
-// bits on every instruction set.
+// The inner loops of Sum, Max and Min.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/folds.cc"
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
 #include <spool/backends/cpu/simd/dispatch.h>
+#include <spool/backends/cpu/simd/pack-inl.h>
 
-#include <hwy/highway.h>
+#include <limits>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
-template <Fold kFold, class Sum>
-HWY_INLINE Sum Combine(Sum a, Sum b) {
-  if constexpr (kFold == Fold::kSum) return a + b;
-  const bool wins = kFold == Fold::kMax ? b > a : b < a;
-  return (wins | (b != b)) ? b : a;  // Only NaN is unequal to itself.
+// Each of these three accumulates kLanes columns of Element, in values of Sum. They read the first `count` in memory.
+template <class T>
+struct Adder {
+  using Element = T;
+  using Sum = double;
+  using V = Pack<double>;
+  static constexpr int64_t kLanes = V::kLanes;
+
+  HWY_INLINE Adder() : total(0) {}
+  HWY_INLINE void Load(const Sum* from, int64_t count) { total = V::Load(from, count, 0); }
+  HWY_INLINE void Store(Sum* to, int64_t count) const { total.Store(to, count); }
+  HWY_INLINE void Add(const T* from, int64_t count) { total = total + LoadWide(from, count); }
+  HWY_INLINE void Merge(const Adder& other) { total = total + other.total; }
+  HWY_INLINE Sum Total() const { return hn::GetLane(hn::SumOfLanes(V::Tag(), total.raw)); }
+
+  V total;
+};
+
+// Whether a NaN has been seen is kept apart, since instruction sets differ on what their maximum does with one.
+template <Fold kFold, class T>
+struct Extreme {
+  using Element = T;
+  using Sum = T;
+  using V = Pack<T>;
+  static constexpr int64_t kLanes = V::kLanes;
+  static constexpr T kWorst = (kFold == Fold::kMax ? -1 : 1) * std::numeric_limits<T>::infinity();
+  static constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+
+  HWY_INLINE explicit Extreme(V x = V::Splat(kWorst)) : best(x), sound(x == x) {}
+  HWY_INLINE void Load(const Sum* from, int64_t count) { Add(from, count); }
+  HWY_INLINE void Store(Sum* to, int64_t count) const { Select(sound, best, V::Splat(kNan)).Store(to, count); }
+  HWY_INLINE void Add(const T* from, int64_t count) { Merge(Extreme(V::Load(from, count, kWorst))); }
+  HWY_INLINE void Merge(const Extreme& other) {
+    best = kFold == Fold::kMax ? hn::Max(best.raw, other.best.raw) : hn::Min(best.raw, other.best.raw);
+    sound = sound & other.sound;
+  }
+  HWY_INLINE Sum Total() const {
+    const typename V::Tag tag;
+    return !AllOf(sound)
+               ? kNan
+               : hn::GetLane(kFold == Fold::kMax ? hn::MaxOfLanes(tag, best.raw) : hn::MinOfLanes(tag, best.raw));
+  }
+
+  V best;
+  PackMask<T> sound;
+};
+
+template <Fold kFold, class T>
+struct Whole {
+  using Element = T;
+  using Sum = int64_t;
+  static constexpr int64_t kLanes = 1;
+
+  HWY_INLINE void Load(const Sum* from, int64_t) { value = *from; }
+  HWY_INLINE void Store(Sum* to, int64_t) const { *to = value; }
+  HWY_INLINE void Add(const T* from, int64_t) { Merge({*from}); }
+  HWY_INLINE void Merge(const Whole& other) {
+    value = kFold == Fold::kSum   ? value + other.value
+            : kFold == Fold::kMax ? std::max(value, other.value)
+                                  : std::min(value, other.value);
+  }
+  HWY_INLINE Sum Total() const { return value; }
+
+  Sum value = kFold == Fold::kSum ? 0 : kFold == Fold::kMax ? INT64_MIN : INT64_MAX;
+};
+
+// Accumulators in flight.
+constexpr int kAtOnce = 4;
+
+template <class Folder, int kCount>
+HWY_INLINE void FoldStrip(const typename Folder::Element* in, int64_t rows, int64_t stride, int64_t lanes,
+                          typename Folder::Sum* sums) {
+  Folder folders[kCount];
+  HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) folders[i].Load(sums + i * Folder::kLanes, lanes);
+  for (; rows > 0; --rows, in += stride) {
+    HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) folders[i].Add(in + i * Folder::kLanes, lanes);
+  }
+  HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) folders[i].Store(sums + i * Folder::kLanes, lanes);
 }
 
-template <Fold kFold, class T, class Sum>
-HWY_INLINE void FoldRows(const T* HWY_RESTRICT input, int64_t rows, int64_t width, Sum* HWY_RESTRICT sums) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < width; ++i) sums[i] = Combine<kFold>(sums[i], static_cast<Sum>(input[row * width + i]));
+template <class Folder>
+void FoldColumns(const void* input, int64_t rows, int64_t width, int64_t stride, void* accumulators) {
+  constexpr int64_t kLanes = Folder::kLanes;
+  // A few rows at a time, so that each is still read along its length.
+  const int64_t band = stride <= 64 ? 64 : 8;
+  auto* const sums = static_cast<typename Folder::Sum*>(accumulators);
+  for (int64_t row = 0; row < rows; row += band) {
+    const auto* const in = static_cast<const typename Folder::Element*>(input) + row * stride;
+    const int64_t count = std::min(band, rows - row);
+    int64_t i = 0;
+    for (; i + kAtOnce * kLanes <= width; i += kAtOnce * kLanes)
+      FoldStrip<Folder, kAtOnce>(in + i, count, stride, kLanes, sums + i);
+    for (; i < width; i += kLanes) FoldStrip<Folder, 1>(in + i, count, stride, width - i, sums + i);
+  }
+}
+
+template <class Folder>
+void FoldRows(const void* input, int64_t rows, int64_t length, void* results) {
+  constexpr int64_t kLanes = Folder::kLanes;
+  const auto* in = static_cast<const typename Folder::Element*>(input);
+  for (int64_t row = 0; row < rows; ++row, in += length) {
+    Folder folders[kAtOnce];
+    int64_t at = 0;
+    for (; at + kAtOnce * kLanes <= length; at += kAtOnce * kLanes) {
+      HWY_UNROLL(4) for (int i = 0; i < kAtOnce; ++i) folders[i].Add(in + at + i * kLanes, kLanes);
+    }
+    if (at > 0) {
+      HWY_UNROLL(4) for (int i = 1; i < kAtOnce; ++i) folders[0].Merge(folders[i]);
+    }
+    for (; at + kLanes <= length; at += kLanes) folders[0].Add(in + at, kLanes);
+    if (at < length) folders[0].Add(in + at, std::min(length - at, kLanes - 1));
+    static_cast<typename Folder::Sum*>(results)[row] = folders[0].Total();
   }
 }
 
 template <Fold kFold, class T>
-void FoldColumns(const void* input, int64_t rows, int64_t width, void* accumulators) {
-  using Sum = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
-  const auto* in = static_cast<const T*>(input);
-  auto* sums = static_cast<Sum*>(accumulators);
-  if (width > 1) return FoldRows<kFold>(in, rows, width, sums);
-
-  // A long column is folded as a matrix of this width first.
-  constexpr int64_t kLanes = 32;
-  Sum total = sums[0];
-  if (rows >= kLanes) {
-    Sum lanes[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<Sum>(in[i]);
-    FoldRows<kFold>(in + kLanes, rows / kLanes - 1, kLanes, lanes);
-    FoldRows<kFold>(lanes + 16, 1, 16, lanes);
-    FoldRows<kFold>(lanes + 4, 3, 4, lanes);
-    FoldRows<kFold>(lanes, 4, 1, &total);
-  }
-  FoldRows<kFold>(in + rows / kLanes * kLanes, rows % kLanes, 1, &total);
-  sums[0] = total;
+void InstallFold(SimdKernels& kernels, DType dtype) {
+  using Floating = std::conditional_t<kFold == Fold::kSum, Adder<T>, Extreme<kFold, T>>;
+  using Folder = std::conditional_t<std::is_floating_point_v<T>, Floating, Whole<kFold, T>>;
+  kernels.folds[static_cast<int>(kFold)][static_cast<int>(dtype)] = {FoldColumns<Folder>, FoldRows<Folder>};
 }
 
 template <class T>
 void InstallFor(SimdKernels& kernels, DType dtype) {
-  const auto column = static_cast<int>(dtype);
-  kernels.folds[static_cast<int>(Fold::kSum)][column] = FoldColumns<Fold::kSum, T>;
-  kernels.folds[static_cast<int>(Fold::kMax)][column] = FoldColumns<Fold::kMax, T>;
-  kernels.folds[static_cast<int>(Fold::kMin)][column] = FoldColumns<Fold::kMin, T>;
+  // The narrow integers are cast before they are summed.
+  if constexpr (std::is_floating_point_v<T> || sizeof(T) == 8) InstallFold<Fold::kSum, T>(kernels, dtype);
+  InstallFold<Fold::kMax, T>(kernels, dtype);
+  InstallFold<Fold::kMin, T>(kernels, dtype);
 }
 
 void Install(SimdKernels& kernels) {

@@ -1,7 +1,4 @@
-// The matrix product, on one thread.
-//
-// A block of b is packed into panels that stay in the second-level cache. A few rows of a sweep across those panels,
-// and each tile of c is summed in registers. a is read where it lies, one element broadcast at a time.
+// The inner loops of matrix products. kernels/gemm.cc decides which to use, and on what blocks.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>
@@ -9,218 +6,203 @@
 #include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
 
-#include <array>
-#include <cstring>
-#include <utility>
-
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
 // With kGemmTileRows rows, a tile takes 24 of 32 registers, or 12 of 16.
-constexpr int kTileVectors = kManyRegisters ? 4 : 2;
+constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
 template <class T>
-constexpr int64_t kTileColumns = kTileVectors* Pack<T>::kLanes;
+constexpr int64_t kPanel = kPanelVectors* Pack<T>::kLanes;
 
-template <class T>
-struct Tile {
-  int64_t depth;
-  int64_t columns;
-  MatrixView<T> a;
-  // Whole vectors can be read from each of its rows.
-  const T* b;
-  int64_t b_stride;
-  T* c;
-  int64_t c_stride;
-  // What the product is added to, or null: c itself, or a bias, whose stride is 0.
-  const T* addend;
-  int64_t addend_stride;
+// A few rows of a sweep across the panels of b, and each tile of c is summed in registers.
+template <class T, int kRows>
+class Strip {
+ public:
+  HWY_INLINE Strip(const PanelProduct<T>& product, int64_t first_row) : p_(product), b_(product.b) {
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
+      const int64_t row = first_row + i;
+      a_[i] = p_.a + (p_.a_rows != nullptr ? p_.a_rows[row] : row * p_.a_stride);
+      c_[i] = p_.c + (p_.c_rows != nullptr ? p_.c_rows[row] : row) * p_.c_stride;
+    }
+  }
+
+  HWY_INLINE void Sweep() {
+    // Fewer rows need wider tiles, or each sum would wait for its last term.
+    constexpr int kWide = kRows == 1 ? 8 : kRows <= 3 ? 4 : kPanelVectors;
+    if constexpr (kWide > kPanelVectors) {
+      while (p_.n - column_ >= kWide * V::kLanes) Tile<kWide>(V::kLanes);
+    }
+    while (p_.n - column_ >= kPanel<T>) Tile<kPanelVectors>(V::kLanes);
+    Rest<kPanelVectors>();
+  }
+
+ private:
+  using V = Pack<T>;
+
+  template <int kVectors>
+  HWY_INLINE void Rest() {
+    const int64_t last_lanes = p_.n - column_ - (kVectors - 1) * V::kLanes;
+    if (last_lanes > 0) return Tile<kVectors>(last_lanes);
+    if constexpr (kVectors > 1) Rest<kVectors - 1>();
+  }
+
+  // Only `last_lanes` of its last vector are there.
+  template <int kVectors>
+  HWY_INLINE void Tile(int64_t last_lanes) {
+    V sums[kRows][kVectors];
+    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v] = 0;
+      __builtin_prefetch(c_[row] + column_ + kVectors * V::kLanes - 1);
+    }
+    const T* b = b_;
+    const int64_t b_stride = p_.b_stride;
+    const int64_t panel_stride = p_.panel_stride;
+    const int64_t* const end = p_.a_steps + p_.k;
+    HWY_UNROLL(2) for (const int64_t* step = p_.a_steps; step != end; ++step, b += b_stride) {
+      V right[kVectors];
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
+        right[v] = V::Load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * V::kLanes,
+                           v == kVectors - 1 ? last_lanes : V::kLanes, 0);
+      }
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
+        const V left = V::Splat(a_[row][*step]);
+        HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v] = MulAdd(left, right[v], sums[row][v]);
+      }
+    }
+    Finish(sums, last_lanes);
+    column_ += kVectors * V::kLanes;
+    b_ += kVectors / kPanelVectors * panel_stride;
+  }
+
+  template <int kVectors>
+  HWY_INLINE void Finish(V (&sums)[kRows][kVectors], int64_t last_lanes) const {
+    const auto lanes = [=](int v) { return v == kVectors - 1 ? last_lanes : V::kLanes; };
+    if (p_.accumulate) {
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
+        HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
+          sums[row][v] = sums[row][v] + V::Load(c_[row] + column_ + v * V::kLanes, lanes(v), 0);
+        }
+      }
+    } else if (p_.bias != nullptr) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
+        const V bias = V::Load(p_.bias + column_ + v * V::kLanes, lanes(v), 0);
+        HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) sums[row][v] = sums[row][v] + bias;
+      }
+    }
+    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
+      HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v].Store(c_[row] + column_ + v * V::kLanes, lanes(v));
+    }
+  }
+
+  const PanelProduct<T>& p_;
+  const T* a_[kRows];
+  T* c_[kRows];
+  const T* b_;
+  int64_t column_ = 0;
 };
 
-template <class T, int kRows, int kVectors>
-void MultiplyTile(const Tile<T>& tile) {
+template <class T, int kRows>
+HWY_NOINLINE void SweepStrip(const PanelProduct<T>& HWY_RESTRICT product, int64_t first_row) {
+  Strip<T, kRows>(product, first_row).Sweep();
+}
+
+template <class T>
+void MultiplyPanels(const PanelProduct<T>& product) {
+  static_assert(kGemmTileRows == 6);
+  static constexpr void (*kSweeps[])(const PanelProduct<T>&, int64_t) = {
+      SweepStrip<T, 1>, SweepStrip<T, 2>, SweepStrip<T, 3>, SweepStrip<T, 4>, SweepStrip<T, 5>, SweepStrip<T, 6>};
+  for (int64_t row = 0; row < product.m;) {
+    // Two middling strips beat a full one and a thin one.
+    const int64_t left = product.m - row;
+    const int64_t rows = left <= kGemmTileRows ? left : left <= kGemmTileRows + 3 ? 4 : kGemmTileRows;
+    kSweeps[rows - 1](product, row);
+    row += rows;
+  }
+}
+
+// The dot products of kRows rows of a with kColumns of b. Each is kSums sums, which keeps enough of them in flight.
+template <class T, int kRows, int kColumns, int kSums>
+HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t first_column) {
   using V = Pack<T>;
-  V sums[kRows][kVectors];
-  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) sums[row][v] = 0;
-  }
-  const T* a = tile.a.data;
-  const T* b = tile.b;
-  const int64_t a_row = tile.a.row_stride;
-  for (int64_t i = tile.depth; i > 0; --i, a += tile.a.column_stride, b += tile.b_stride) {
-    V right[kVectors];
-    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) right[v] = V::Load(b + v * V::kLanes);
-    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-      const V left = V::Splat(a[row * a_row]);
-      HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) sums[row][v] = MulAdd(left, right[v], sums[row][v]);
+  const T* a[kRows];
+  HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) a[row] = p.a + std::min(first_row + row, p.m - 1) * p.a_stride;
+  const T* const b = p.b + first_column * p.b_stride;
+  V sums[kRows][kColumns][kSums];
+  HWY_UNROLL(12)
+  for (int i = 0; i < kRows * kColumns * kSums; ++i) sums[i % kRows][i / kRows % kColumns][i / kRows / kColumns] = 0;
+  const auto add = [&](int64_t at, int sum, int64_t lanes) HWY_ATTR {
+    V right[kColumns];
+    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) right[j] = V::Load(b + j * p.b_stride + at, lanes, 0);
+    HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
+      const V left = V::Load(a[row] + at, lanes, 0);
+      HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) sums[row][j][sum] = MulAdd(left, right[j], sums[row][j][sum]);
     }
+  };
+  int64_t at = 0;
+  for (; at + kSums * V::kLanes <= p.k; at += kSums * V::kLanes) {
+    HWY_UNROLL(8) for (int sum = 0; sum < kSums; ++sum) add(at + sum * V::kLanes, sum, V::kLanes);
   }
+  for (; at < p.k; at += V::kLanes) add(at, 0, p.k - at);
 
-  constexpr int kLast = kVectors - 1;
-  const int64_t last_lanes = tile.columns - kLast * V::kLanes;
-  T* const c = tile.c;
-  const int64_t c_stride = tile.c_stride;
-  if (tile.addend != nullptr) {
-    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-      const T* addend = tile.addend + row * tile.addend_stride;
-      HWY_UNROLL(4) for (int v = 0; v < kLast; ++v) sums[row][v] = sums[row][v] + V::Load(addend + v * V::kLanes);
-      sums[row][kLast] = sums[row][kLast] + V::Load(addend + kLast * V::kLanes, last_lanes);
+  HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
+    if (first_row + row >= p.m) break;
+    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) {
+      HWY_UNROLL(8) for (int sum = 1; sum < kSums; ++sum) sums[row][j][0] = sums[row][j][0] + sums[row][j][sum];
+      const T total = hn::GetLane(hn::SumOfLanes(typename V::Tag(), sums[row][j][0].raw));
+      T& out = p.c[(first_row + row) * p.c_row_stride + (first_column + j) * p.c_column_stride];
+      out = p.accumulate ? out + total : total;
     }
-  }
-  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-    HWY_UNROLL(4) for (int v = 0; v < kLast; ++v) sums[row][v].Store(c + row * c_stride + v * V::kLanes);
-    sums[row][kLast].Store(c + row * c_stride + kLast * V::kLanes, last_lanes);
   }
 }
 
-// The tile function for r rows and v vectors is at (r - 1) * kTileVectors + v - 1.
-template <class T, int... kIndex>
-constexpr auto TileTable(std::integer_sequence<int, kIndex...>) {
-  return std::array{MultiplyTile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
-}
-
-// Transposes a square of vectors. Each round of unzipping rotates the bits of an element's position by one.
 template <class T>
-HWY_INLINE void TransposeSquare([[maybe_unused]] Pack<T>* square) {
-#if HWY_TARGET != HWY_SCALAR
-  constexpr int64_t kLanes = Pack<T>::kLanes;
-  const typename Pack<T>::Tag tag;
-  HWY_UNROLL(4) for (int64_t round = 1; round < kLanes; round *= 2) {
-    Pack<T> next[kLanes];
-    HWY_UNROLL(8) for (int64_t i = 0; i < kLanes / 2; ++i) {
-      next[i] = hn::ConcatEven(tag, square[2 * i + 1].raw, square[2 * i].raw);
-      next[i + kLanes / 2] = hn::ConcatOdd(tag, square[2 * i + 1].raw, square[2 * i].raw);
-    }
-    HWY_UNROLL(16) for (int64_t i = 0; i < kLanes; ++i) square[i] = next[i];
+HWY_FLATTEN void MultiplyDots(const DotProducts<T>& HWY_RESTRICT p) {
+  // A column's sums must not depend on the rows beside it, since threads share the rows.
+  for (int64_t row = 0; row < p.m; row += 4) {
+    int64_t column = 0;
+    for (; p.n - column >= 3 && p.n - column != 4; column += 3) DotTile<T, 4, 3, 1>(p, row, column);
+    for (; p.n - column >= 2; column += 2) DotTile<T, 4, 2, 1>(p, row, column);
+    if (column < p.n && p.m - row > 2) DotTile<T, 4, 1, 3>(p, row, column);
+    for (int64_t one = row; column < p.n && p.m - row <= 2 && one < p.m; ++one) DotTile<T, 1, 1, 3>(p, one, column);
   }
-#endif
 }
 
-// Packs up to one vector's worth of columns whose own elements are adjacent.
 template <class T>
-void PackTransposed(const T* source, int64_t stride, int64_t depth, int64_t columns, T* panel, int64_t width) {
+void PackRows(const T* b, int64_t stride, int64_t depth, int64_t columns, T* panels, int64_t panel_stride) {
   using V = Pack<T>;
-  V square[V::kLanes];
-  int64_t row = 0;
-  for (; columns >= V::kLanes && row + V::kLanes <= depth; row += V::kLanes) {
-    HWY_UNROLL(16) for (int64_t i = 0; i < V::kLanes; ++i) square[i] = V::Load(source + i * stride + row);
-    TransposeSquare(square);
-    HWY_UNROLL(16) for (int64_t i = 0; i < V::kLanes; ++i) square[i].Store(panel + (row + i) * width);
-  }
-  for (; row < depth; row += V::kLanes) {
-    HWY_UNROLL(16) for (int64_t i = 0; i < V::kLanes; ++i) {
-      square[i] = i < columns ? V::Load(source + i * stride + row, depth - row, 0) : V(0);
-    }
-    TransposeSquare(square);
-    HWY_UNROLL(16) for (int64_t i = 0; i < V::kLanes; ++i) {
-      if (row + i < depth) square[i].Store(panel + (row + i) * width);
-    }
-  }
-}
-
-template <class T>
-constexpr int64_t InWholeVectors(int64_t columns) {
-  return (columns + Pack<T>::kLanes - 1) / Pack<T>::kLanes * Pack<T>::kLanes;
-}
-
-// Copies b [depth, columns] into a dense panel, whose rows are padded with zeros to whole vectors.
-template <class T>
-void PackPanel(MatrixView<T> b, int64_t depth, int64_t columns, T* panel) {
-  using V = Pack<T>;
-  const int64_t width = InWholeVectors<T>(columns);
-  if (b.column_stride == 1) {
-    for (int64_t row = 0; row < depth; ++row) {
-      for (int64_t j = 0; j < columns; j += V::kLanes) {
-        V::Load(b.At(row, j), columns - j, 0).Store(panel + row * width + j);
+  // A few rows at a time: each is read along its length, and each panel gets whole lines of the cache in turn.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
+    const int64_t end = std::min(first + kRowsAtOnce, depth);
+    T* panel = panels;
+    int64_t j = 0;
+    for (; j + kPanel<T> <= columns; j += kPanel<T>, panel += panel_stride) {
+      for (int64_t row = first; row < end; ++row) {
+        HWY_UNROLL(4)
+        for (int64_t at = 0; at < kPanel<T>; at += V::kLanes)
+          V::Load(b + row * stride + j + at).Store(panel + row * kPanel<T> + at);
       }
     }
-  } else if (b.row_stride == 1) {
-    for (int64_t j = 0; j < columns; j += V::kLanes) {
-      PackTransposed(b.At(0, j), b.column_stride, depth, columns - j, panel + j, width);
-    }
-  } else {
-    for (int64_t row = 0; row < depth; ++row) {
-      for (int64_t j = 0; j < width; ++j) panel[row * width + j] = j < columns ? *b.At(row, j) : 0;
+    for (; j < columns; j += V::kLanes, panel += V::kLanes) {
+      for (int64_t row = first; row < end; ++row)
+        V::Load(b + row * stride + j, columns - j, 0).Store(panel + row * kPanel<T>);
     }
   }
 }
 
 template <class T>
-void FinishRow(const Gemm<T>& p, int64_t row) {
-  using V = Pack<T>;
-  T* const c = p.c + row * p.c_stride;
-  for (int64_t j = 0; j < p.n && p.row_bias != nullptr; j += V::kLanes) {
-    (V::Load(c + j, p.n - j) + V::Splat(p.row_bias[row])).Store(c + j, p.n - j);
-  }
-  const void* const input = c;
-  if (p.activation != nullptr) p.activation(p.n, c, &input);
-}
-
-// Multiplies all of a by a block of b that fits in the scratch space.
-template <class T>
-void MultiplyBlock(const Gemm<T>& p, bool finishes, T* scratch) {
-  static constexpr auto kTiles = TileTable<T>(std::make_integer_sequence<int, kGemmTileRows * kTileVectors>());
-  constexpr int64_t kFirstLevelBytes = 32 << 10;
-  // Packing pays only if b is reused, and is spread too widely to stay in cache as it is.
-  const bool b_in_place = p.b.column_stride == 1 && p.n % Pack<T>::kLanes == 0 &&
-                          (p.m <= 2 * kGemmTileRows || p.k * p.b.row_stride * int64_t{sizeof(T)} <= kFirstLevelBytes);
-  for (int64_t j = 0; j < p.n && !b_in_place; j += kTileColumns<T>) {
-    PackPanel<T>({p.b.At(0, j), p.b.row_stride, p.b.column_stride}, p.k, std::min(kTileColumns<T>, p.n - j),
-                 scratch + j * p.k);
-  }
-
-  // A transposed a has a cache line for each step of the sum. If several tiles need those, gather them once.
-  const bool gather_a = p.a.row_stride == 1 && p.a.column_stride > kGemmTileRows && p.n > kTileColumns<T>;
-  T gathered[kGemmBlockDepth * kGemmTileRows];
-  Tile<T> tile = {};
-  tile.depth = p.k;
-  tile.c_stride = p.c_stride;
-  tile.addend_stride = p.accumulate ? p.c_stride : 0;
-  for (int64_t row = 0; row < p.m; row += kGemmTileRows) {
-    const int64_t rows = std::min(kGemmTileRows, p.m - row);
-    tile.a = {p.a.At(row, 0), p.a.row_stride, p.a.column_stride};
-    if (gather_a && rows == kGemmTileRows) {
-      for (int64_t i = 0; i < p.k; ++i) {
-        std::memcpy(gathered + i * kGemmTileRows, tile.a.At(0, i), kGemmTileRows * sizeof(T));
-      }
-      tile.a = {gathered, 1, kGemmTileRows};
-    }
-    for (int64_t j = 0; j < p.n; j += kTileColumns<T>) {
-      tile.columns = std::min(kTileColumns<T>, p.n - j);
-      const int64_t width = InWholeVectors<T>(tile.columns);
-      tile.b = b_in_place ? p.b.At(0, j) : scratch + j * p.k;
-      tile.b_stride = b_in_place ? p.b.row_stride : width;
-      tile.c = p.c + row * p.c_stride + j;
-      tile.addend = p.accumulate ? tile.c : (p.bias != nullptr ? p.bias + j : nullptr);
-      kTiles[(rows - 1) * kTileVectors + width / Pack<T>::kLanes - 1](tile);
-    }
-    for (int64_t i = 0; i < rows && finishes; ++i) FinishRow(p, row + i);
-  }
-}
-
-template <class T>
-void Multiply(const Gemm<T>& whole, T* scratch) {
-  // Blocks of equal depth, so that none is too shallow to pay for its pass over c.
-  const int64_t blocks = std::max<int64_t>((whole.k + kGemmBlockDepth - 1) / kGemmBlockDepth, 1);
-  const int64_t depth = (whole.k + blocks - 1) / blocks;
-  Gemm<T> block = whole;
-  for (int64_t column = 0; column < whole.n; column += kGemmBlockColumns<T>) {
-    block.n = std::min(kGemmBlockColumns<T>, whole.n - column);
-    block.c = whole.c + column;
-    block.bias = whole.bias != nullptr ? whole.bias + column : nullptr;
-    for (int64_t i = 0; i < blocks; ++i) {
-      block.k = std::min(depth, whole.k - i * depth);
-      block.a.data = whole.a.At(0, i * depth);
-      block.b.data = whole.b.At(i * depth, column);
-      block.accumulate = whole.accumulate || i > 0;
-      MultiplyBlock(block, i == blocks - 1 && (whole.row_bias != nullptr || whole.activation != nullptr), scratch);
-    }
-  }
+void InstallFor(FloatKernels<T>& kernels) {
+  kernels.lanes = Pack<T>::kLanes;
+  kernels.panel_columns = kPanel<T>;
+  kernels.multiply_panels = MultiplyPanels<T>;
+  kernels.multiply_dots = MultiplyDots<T>;
+  kernels.pack_rows = PackRows<T>;
 }
 
 void Install(SimdKernels& kernels) {
-  kernels.f32.gemm = Multiply<float>;
-  kernels.f64.gemm = Multiply<double>;
+  InstallFor(kernels.f32);
+  InstallFor(kernels.f64);
 }
 
 }  // namespace

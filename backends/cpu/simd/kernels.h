@@ -5,6 +5,7 @@
 #include <spool/backends/cpu/instruction_set.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/update.h>
+#include <spool/ops/window_axis.h>
 
 #include <absl/types/span.h>
 
@@ -37,8 +38,13 @@ using ActivationLoop = void (*)(int64_t count, void* first, void* second, const 
 #define SPOOL_SUMMED_OPS(X) X(Add) X(Mul) X(ChainProduct)
 
 enum class Fold : uint8_t { kSum, kMax, kMin };
-// Folds each column of a dense [rows, width] into its accumulator: a double for floats, and otherwise an int64_t.
-using FoldLoop = void (*)(const void* input, int64_t rows, int64_t width, void* accumulators);
+// Floats are summed in f64, and integers are folded in i64. The extremes of floats keep their dtype.
+struct FoldLoops {
+  // Folds each column of [rows, width], whose rows are `stride` apart, into its accumulator.
+  void (*columns)(const void* input, int64_t rows, int64_t width, int64_t stride, void* accumulators);
+  // Sets a result for each row of a dense [rows, length].
+  void (*rows)(const void* input, int64_t rows, int64_t length, void* results);
+};
 
 template <class T>
 struct MatrixView {
@@ -51,44 +57,70 @@ struct MatrixView {
 };
 
 inline constexpr int64_t kGemmTileRows = 6;
-// A multiple of the width of a tile, on every instruction set.
-inline constexpr int64_t kGemmPanelColumns = 64;
-// A packed block of b is this deep and this wide: 256 KB, which stays in the second-level cache.
-inline constexpr int64_t kGemmBlockDepth = 256;
-template <class T>
-inline constexpr int64_t kGemmBlockColumns = 1024 / sizeof(T);
-
-// In the units of CpuDevice::TasksFor.
-constexpr int64_t GemmCost(int64_t m, int64_t n, int64_t k) { return m * n * (k / 8 + 1); }
+// A multiple of the width of a panel, on every instruction set.
+inline constexpr int64_t kWidestPanel = 64;
 
 // c [m, n] = a [m, k] times b [k, n], plus bias [n] or plus what c held.
 template <class T>
-struct Gemm {
-  int64_t Cost() const { return GemmCost(m, n, k); }
-  int64_t ScratchSize() const {
-    const int64_t panels = (std::min(n, kGemmBlockColumns<T>) + kGemmPanelColumns - 1) / kGemmPanelColumns;
-    return std::min(k, kGemmBlockDepth) * panels * kGemmPanelColumns;
-  }
-
+struct PanelProduct {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
-  MatrixView<T> a = {};
-  MatrixView<T> b = {};
+  // Element [i, s] is at a + a_rows[i] + a_steps[s]. If there are no `a_rows`, the rows are `a_stride` apart.
+  const T* a = nullptr;
+  int64_t a_stride = 0;
+  const int64_t* a_rows = nullptr;
+  const int64_t* a_steps = nullptr;
+  // Its columns come in panels, which are `panel_stride` apart.
+  const T* b = nullptr;
+  int64_t b_stride = 0;
+  int64_t panel_stride = 0;
+  // If there are `c_rows`, row i of the result goes to row c_rows[i].
   T* c = nullptr;
   int64_t c_stride = 0;
+  const int64_t* c_rows = nullptr;
   const T* bias = nullptr;
   bool accumulate = false;
-  // If set, these are applied in turn to each finished strip of c. The first has an entry for each row.
-  const T* row_bias = nullptr;
-  ElementwiseLoop activation = nullptr;
 };
 
-// `count` adjacent elements of a patch matrix, and where in the image the first of them comes from.
-struct PatchRun {
-  int64_t patch;
-  int64_t image;
+// c [m, n] = a [m, k] times the transpose of b [n, k], whose rows are all dense. For a small n.
+template <class T>
+struct DotProducts {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  const T* a;
+  int64_t a_stride;
+  const T* b;
+  int64_t b_stride;
+  T* c;
+  int64_t c_row_stride;
+  int64_t c_column_stride;
+  bool accumulate;
+};
+
+// From [rows, columns] to [columns, rows].
+template <class T>
+struct Transposition {
+  const T* from;
+  int64_t from_stride;
+  int64_t rows;
+  int64_t columns;
+  T* to;
+  int64_t to_stride;
+  // Whether each new row is filled up to whole vectors, with harmless values.
+  bool padded = false;
+};
+
+// Windows over planes that lie side by side, one in each lane. Positions count vectors.
+template <class T>
+struct LaneWindows {
+  const T* source;
+  const int64_t* origins;
   int64_t count;
+  // From a window's origin to each of its taps.
+  const int64_t* offsets;
+  int64_t taps;
 };
 
 // Elements that share their statistics: `runs` runs of `length`, which start `stride` apart.
@@ -109,10 +141,20 @@ struct NormGroup {
 
 template <class T>
 struct FloatKernels {
-  void (*gemm)(const Gemm<T>& product, T* scratch);
-  // Within a run, the image advances by `stride`.
-  void (*gather_runs)(absl::Span<const PatchRun> runs, int64_t stride, const T* image, T* patches);
-  void (*scatter_runs)(absl::Span<const PatchRun> runs, int64_t stride, const T* patches, T* image);
+  // The elements in a vector, and the columns in a panel.
+  int64_t lanes;
+  int64_t panel_columns;
+  void (*multiply_panels)(const PanelProduct<T>& product);
+  void (*multiply_dots)(const DotProducts<T>& product);
+  // Copies b [depth, columns], whose rows are dense, into panels.
+  void (*pack_rows)(const T* b, int64_t stride, int64_t depth, int64_t columns, T* panels, int64_t panel_stride);
+  void (*transpose)(const Transposition<T>& transposition);
+  // sums[places[i]] = the bias, plus each tap of window i times its weight.
+  void (*weigh_windows)(const LaneWindows<T>& windows, const T* weights, const T* bias, const int64_t* places, T* sums);
+  // sums[tap] += that tap of each window i times factors[i].
+  void (*correlate_windows)(const LaneWindows<T>& windows, const T* factors, T* sums);
+  // A NaN wins, and otherwise the first of the greatest. The places are signed integers of the size of T.
+  void (*max_of_windows)(absl::Span<const Window> windows, const T* source, T* maxima, T* places);
   void (*softmax)(const T* row, int64_t width, T* result);
   void (*log_softmax)(const T* row, int64_t width, T* result);
   // The result may be `g`.
@@ -139,7 +181,7 @@ struct SimdKernels {
   ElementwiseLoop Summed(const OpDef& def, DType dtype) const {
     return summed[def.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
   }
-  FoldLoop Folding(Fold fold, DType dtype) const { return folds[static_cast<int>(fold)][static_cast<int>(dtype)]; }
+  FoldLoops Folding(Fold fold, DType dtype) const { return folds[static_cast<int>(fold)][static_cast<int>(dtype)]; }
   template <class T>
   const FloatKernels<T>& of() const {
     if constexpr (std::is_same_v<T, float>) {
@@ -154,7 +196,7 @@ struct SimdKernels {
   ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];
   ActivationLoop activations[kNumElementwiseOps][2][2];
   ElementwiseLoop summed[kNumElementwiseOps][2];
-  FoldLoop folds[3][kNumDTypes];
+  FoldLoops folds[3][kNumDTypes];
   // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.
   void (*stream)(const void* source, void* destination, int64_t bytes);
   FloatKernels<float> f32;
@@ -169,7 +211,8 @@ void AddFloatLoops(InstructionSet set, SimdKernels& kernels);
 void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
 void AddFolds(InstructionSet set, SimdKernels& kernels);
 void AddGemm(InstructionSet set, SimdKernels& kernels);
-void AddPatchRuns(InstructionSet set, SimdKernels& kernels);
+void AddTranspose(InstructionSet set, SimdKernels& kernels);
+void AddPlanes(InstructionSet set, SimdKernels& kernels);
 void AddStream(InstructionSet set, SimdKernels& kernels);
 void AddSoftmax(InstructionSet set, SimdKernels& kernels);
 void AddNormalize(InstructionSet set, SimdKernels& kernels);

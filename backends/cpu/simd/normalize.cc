@@ -16,19 +16,10 @@ using V = Pack<double>;
 using NarrowTag = hn::Rebind<float, V::Tag>;
 
 // These touch the first `count` elements in memory, of at most a vector's worth.
-HWY_INLINE V Load(const double* from, int64_t count) { return V::Load(from, count, 0); }
 HWY_INLINE void Store(V x, double* to, int64_t count) { x.Store(to, count); }
-
-HWY_INLINE V Load(const float* from, int64_t count) {
-  float lanes[V::kLanes] = {};
-  for (int64_t i = 0; count < V::kLanes && i < count; ++i) lanes[i] = from[i];
-  return hn::PromoteTo(V::Tag(), hn::LoadU(NarrowTag(), count < V::kLanes ? lanes : from));
-}
-
 HWY_INLINE void Store(V x, float* to, int64_t count) {
-  float lanes[V::kLanes];
-  hn::StoreU(hn::DemoteTo(NarrowTag(), x.raw), NarrowTag(), count < V::kLanes ? lanes : to);
-  for (int64_t i = 0; count < V::kLanes && i < count; ++i) to[i] = lanes[i];
+  const auto narrowed = hn::DemoteTo(NarrowTag(), x.raw);
+  count < V::kLanes ? StoreFirst(narrowed, NarrowTag(), to, count) : hn::StoreU(narrowed, NarrowTag(), to);
 }
 
 HWY_INLINE V First(int64_t count, V x) {
@@ -76,13 +67,13 @@ class Normalizer {
       V weight_sum = 0;
       V bias_sum = 0;
       ForEachVectorOf(run, [&](Place at) HWY_ATTR {
-        const V cotangent = Load(g + at.element, at.count);
+        const V cotangent = LoadWide(g + at.element, at.count);
         const V product = First(at.count, cotangent * Normal(at));
         sum = MulAdd(cotangent, OfChannel(group_.weight, at), sum);
         along = MulAdd(product, OfChannel(group_.weight, at), along);
         if (group_.channel_per_element) {
-          Store(Load(of_weight + at.channel, at.count) + product, of_weight + at.channel, at.count);
-          Store(Load(of_bias + at.channel, at.count) + cotangent, of_bias + at.channel, at.count);
+          Store(LoadWide(of_weight + at.channel, at.count) + product, of_weight + at.channel, at.count);
+          Store(LoadWide(of_bias + at.channel, at.count) + cotangent, of_bias + at.channel, at.count);
         } else {
           weight_sum = weight_sum + product;
           bias_sum = bias_sum + cotangent;
@@ -95,7 +86,7 @@ class Normalizer {
     const V mean = group_.centre ? Mean(sum) : 0;
     const V mean_along = Mean(along);
     ForEachVector([&](Place at) HWY_ATTR {
-      const V centred = MulAdd(Load(g + at.element, at.count), OfChannel(group_.weight, at), -mean);
+      const V centred = MulAdd(LoadWide(g + at.element, at.count), OfChannel(group_.weight, at), -mean);
       Store(Scaled(MulAdd(-mean_along, Normal(at), centred) * factor_), of_x + at.element, at.count);
     });
   }
@@ -117,10 +108,10 @@ class Normalizer {
 
   HWY_INLINE double Mean(V sums) const { return Total(sums) / static_cast<double>(group_.runs * group_.length); }
   HWY_INLINE V Scaled(V x) const { return sizeof(T) == 8 ? x * scale_ : x; }
-  HWY_INLINE V Element(Place at) const { return Scaled(Load(group_.x + at.element, at.count)); }
+  HWY_INLINE V Element(Place at) const { return Scaled(LoadWide(group_.x + at.element, at.count)); }
   HWY_INLINE V Normal(Place at) const { return (Element(at) - mean_ - drift_) * factor_; }
   HWY_INLINE V OfChannel(const T* values, Place at) const {
-    return group_.channel_per_element ? Load(values + at.channel, at.count) : V(values[at.channel]);
+    return group_.channel_per_element ? LoadWide(values + at.channel, at.count) : V(values[at.channel]);
   }
 
   HWY_INLINE void Measure() {

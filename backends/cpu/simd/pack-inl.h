@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <iterator>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
@@ -27,6 +28,39 @@ struct PackMask {
   hn::Mask<hn::ScalableTag<T>> bits;
 };
 
+// Loads fewer lanes than the vector has. AMD's manual lets a masked load of AVX2 fault on the lanes that it skips, but
+// none of its processors does.
+template <class Tag, class T>
+HWY_INLINE hn::Vec<Tag> LoadFirst(Tag tag, const T* from, int64_t count, T rest) {
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  T lanes[hn::MaxLanes(Tag())];
+  for (int64_t i = 0; i < std::ssize(lanes); ++i) lanes[i] = i < count ? from[i] : rest;
+  return hn::LoadU(tag, lanes);
+#else
+  const auto loaded = hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
+  return rest == 0 ? loaded : hn::IfThenElse(hn::FirstN(tag, count), loaded, hn::Set(tag, rest));
+#endif
+}
+
+// Stores fewer lanes than the vector has, a half at a time.
+template <class Tag>
+HWY_INLINE void StoreFirst([[maybe_unused]] hn::Vec<Tag> vector, Tag, [[maybe_unused]] hn::TFromD<Tag>* to,
+                           [[maybe_unused]] int64_t count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2; kHalf > 0) {
+    const hn::Half<Tag> half;
+    auto rest = hn::LowerHalf(half, vector);
+    if (count >= kHalf) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, vector);
+      to += kHalf;
+      count -= kHalf;
+    }
+    StoreFirst(rest, half, to, count);
+  }
+#endif
+}
+
 template <class T>
 struct Pack {
   using Tag = hn::ScalableTag<T>;
@@ -44,24 +78,12 @@ struct Pack {
   // These touch only the first `count` elements in memory. The other lanes are loaded with `rest`, by default a value
   // for which no function raises a floating-point exception.
   static HWY_INLINE Pack Load(const T* from, int64_t count, T rest = 1) {
-#if HWY_MEM_OPS_MIGHT_FAULT
-    if (count >= kLanes) return Load(from);
-    T lanes[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
-    return Load(lanes);
-#else
-    const auto wanted = hn::FirstN(Tag(), count < kLanes ? count : kLanes);
-    return hn::IfThenElse(wanted, hn::MaskedLoad(wanted, Tag(), from), hn::Set(Tag(), rest));
-#endif
+    return count >= kLanes ? Load(from) : Pack(LoadFirst(Tag(), from, count, rest));
   }
   HWY_INLINE void Store(T* to, int64_t count) const {
     if (count >= kLanes) return Store(to);
 #if HWY_MEM_OPS_MIGHT_FAULT
-    T lanes[kLanes];
-    Store(lanes);
-    for (int64_t i = 0; i < kLanes; ++i) {
-      if (i < count) to[i] = lanes[i];
-    }
+    StoreFirst(raw, Tag(), to, count);
 #else
     hn::BlendedStore(raw, hn::FirstN(Tag(), count), Tag(), to);
 #endif
@@ -78,6 +100,14 @@ struct Pack {
 
   Vector raw;
 };
+
+// The first `count` elements in memory, of at most a vector's worth, and zeros.
+HWY_INLINE Pack<double> LoadWide(const double* from, int64_t count) { return Pack<double>::Load(from, count, 0); }
+HWY_INLINE Pack<double> LoadWide(const float* from, int64_t count) {
+  const hn::Rebind<float, Pack<double>::Tag> narrow;
+  return hn::PromoteTo(Pack<double>::Tag(),
+                       count >= Pack<double>::kLanes ? hn::LoadU(narrow, from) : LoadFirst(narrow, from, count, 0.0F));
+}
 
 template <class T>
 HWY_INLINE Pack<T> Select(PackMask<T> condition, Pack<T> a, Pack<T> b) {

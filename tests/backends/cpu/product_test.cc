@@ -44,6 +44,52 @@ TEST_P(ProductTest, MatchesEigenAtAnySizeAndLayout) {
   }
 }
 
+TEST_P(ProductTest, GivesTheSameBitsOnAnyNumberOfThreads) {
+  constexpr int64_t kSizes[][3] = {{1, 3000, 700}, {700, 3000, 1}, {3, 2100, 301}, {301, 2100, 11}, {12, 300, 1100},
+                                   {25, 520, 600}, {600, 520, 25}, {2500, 7, 90},  {131, 270, 130}};
+  CpuContext one({.threads = 1, .widest = GetParam().second});
+  CpuContext several({.threads = 5, .widest = GetParam().second});
+  for (const auto& [m, k, n] : kSizes) {
+    for (int layouts = 0; layouts < 4; ++layouts) {
+      const Tensor a = Stored(layouts % 2, m, k, DType::kF32);
+      const Tensor b = Stored(layouts / 2, k, n, DType::kF32);
+      const auto product = [&](CpuContext& cpu) {
+        const ContextScope scope(cpu);
+        return MatMul(a, b);
+      };
+      ASSERT_TRUE(Matches(product(several), product(one))) << a.spec() << b.spec() << layouts;
+      ASSERT_TRUE(Matches(product(one), Cast(MatMul(Cast(a, DType::kF64), Cast(b, DType::kF64)), DType::kF32), 1e-4));
+    }
+  }
+}
+
+TEST_P(ProductTest, CopiesATransposedTensorOfAnySize) {
+  for (const DType dtype : {DType::kF32, DType::kI64}) {
+    for (const auto& [rows, columns] : {std::pair(4, 5), {7, 66}, {67, 9}, {130, 65}}) {
+      const Tensor x = Cast(Reshape(Arange(2 * rows * columns), {2, rows, columns}), dtype);
+      const Tensor want =
+          Reshape(Arange(2) * (rows * columns), {2, 1, 1}) + Unsqueeze(Arange(columns), 1) + Arange(rows) * columns;
+      EXPECT_TRUE(Matches(Flatten(Transpose(x)), Cast(Flatten(want), dtype)));
+    }
+  }
+}
+
+TEST_P(ProductTest, PoolsManyPlanesAsItPoolsEachAlone) {
+  const MaxPoolOptions options{.kernel_size = {3, 2}, .stride = {1, 2}, .padding = 1, .ceil_mode = true};
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    const Tensor coarse = Round(Sample({1, 19, 17, 21}, 0, -3, 3, dtype));
+    const Tensor x = Where(coarse == 3, kNan, Where(coarse < -1, -kInf, coarse));
+    const auto pool = [&](const Tensor& planes) { return MaxPool(planes, options); };
+    const auto [y, pullback] = Vjp(pool, x);
+    const Tensor cotangent = Sample(y.shape(), 1, -1, 1, dtype);
+    for (int64_t i = 0; i < x.dim(1); ++i) {
+      const auto plane = [&](const Tensor& all) { return Slice(all, 1, i, i + 1); };
+      const auto alone = Vjp(pool, plane(x));
+      EXPECT_TRUE(AllMatch({plane(y), plane(pullback(cotangent))}, {alone.value, alone.pullback(plane(cotangent))}));
+    }
+  }
+}
+
 TEST_P(ProductTest, MultipliesIntegersAndHalves) {
   const Tensor a = F64({1, 2, 3, 4, 5, 6}, {2, 3});
   for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64, DType::kF16, DType::kBF16}) {
@@ -85,12 +131,15 @@ TEST_P(ProductTest, ConvolutionAndItsGradientsMatchTheDefinition) {
   std::mt19937 engine(0);
   const auto up_to = [&](int most) { return static_cast<int64_t>(engine() % most + 1); };
   for (int trial = 0; trial < 40; ++trial) {
-    const ConvOptions options{{up_to(3), up_to(2)}, {up_to(4) - 1, up_to(5) - 1}, {up_to(2), up_to(2)}, up_to(3)};
-    // The first is large enough to be cut into bands.
-    const int64_t channels = trial == 0 ? 40 : up_to(4);
-    const Tensor x = Sample({trial == 0 ? 2 : up_to(10), channels * options.groups, trial == 0 ? 90 : 4 + up_to(6),
-                             trial == 0 ? 70 : 6 + up_to(20)});
-    const Tensor w = Sample({up_to(4) * options.groups, channels, up_to(3), up_to(4)}, 1);
+    // Every fourth is depthwise, and every fifth has several panels of filters. The first is cut into many chunks.
+    const bool depthwise = trial % 4 == 3;
+    const ConvOptions options{
+        {up_to(3), up_to(2)}, {up_to(4) - 1, up_to(5) - 1}, {up_to(2), up_to(2)}, depthwise ? up_to(20) : up_to(3)};
+    const int64_t channels = trial == 0 ? 40 : depthwise ? 1 : up_to(4);
+    const int64_t filters = depthwise ? 1 : trial % 5 == 4 ? up_to(140) : up_to(4);
+    const Tensor x = Sample({trial == 0 ? 2 : up_to(10), channels * options.groups,
+                             trial == 0 ? 90 : 4 + up_to(trial == 3 ? 60 : 6), trial == 0 ? 70 : 6 + up_to(20)});
+    const Tensor w = Sample({filters * options.groups, channels, up_to(3), up_to(4)}, 1);
     const auto [y, pullback] = Vjp([&](const Tensor& a, const Tensor& b) { return Conv(a, b, options); }, x, w);
     const Tensor cotangent = Sample(y.shape(), 2);
     const auto [dx, dw] = pullback(cotangent);
@@ -98,6 +147,12 @@ TEST_P(ProductTest, ConvolutionAndItsGradientsMatchTheDefinition) {
     ASSERT_TRUE(Holds(y, y.shape(), want.y, 1e-12)) << trial;
     ASSERT_TRUE(Holds(dx, x.shape(), want.dx, 1e-12)) << trial;
     ASSERT_TRUE(Holds(dw, w.shape(), want.dw, 1e-12)) << trial;
+
+    const auto narrow = [](const Tensor& wide) { return Cast(wide, DType::kF32); };
+    const auto in_f32 =
+        Vjp([&](const Tensor& a, const Tensor& b) { return Conv(a, b, options); }, narrow(x), narrow(w));
+    const auto [narrow_dx, narrow_dw] = in_f32.pullback(narrow(cotangent));
+    ASSERT_TRUE(AllMatch({in_f32.value, narrow_dx, narrow_dw}, {narrow(y), narrow(dx), narrow(dw)}, 1e-4)) << trial;
   }
 }
 

@@ -1,0 +1,32 @@
+// The sizes of a convolution, or of one of its gradients, and the kernels for each kind.
+#pragma once
+
+#include <spool/backends/cpu/kernel.h>
+#include <spool/backends/cpu/kernels/stencil.h>
+
+namespace spool::internal {
+
+// The forward pass and the input's gradient are one computation, with the two ends exchanged: each result channel of a
+// group sums its stencil over each source channel. The weight's gradient has the forward pass's stencil.
+struct Convolution {
+  Stencil stencil;
+  int64_t images;
+  int64_t groups;
+  // In a group.
+  int64_t sources;
+  int64_t results;
+  // The weight of source s, result r and tap t of a group is at s * source_step + r * result_step + t.
+  int64_t taps;
+  int64_t source_step;
+  int64_t result_step;
+  // Whether each pixel of the result comes from the same one of the source alone.
+  bool pointwise = false;
+};
+
+// For a convolution whose groups have one channel at each end. Both take the inputs that the ops do.
+template <class T>
+absl::Status ConvolveDepthwise(const CpuKernelCall& call, const Convolution& conv);
+template <class T>
+absl::Status DepthwiseWeightGrad(const CpuKernelCall& call, const Convolution& conv);
+
+}  // namespace spool::internal

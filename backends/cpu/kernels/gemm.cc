@@ -1,0 +1,339 @@
+#include <spool/abstract/message.h>
+#include <spool/backends/cpu/kernels/gemm.h>
+
+#include <algorithm>
+#include <array>
+
+namespace spool::internal {
+namespace {
+
+// The rows of a that are transposed together, and that an activation follows while they are in cache.
+constexpr int64_t kBandRows = 8 * kGemmTileRows;
+// Dot products serve up to this many columns, which are copied this deep.
+constexpr int64_t kMostDotColumns = 12;
+constexpr int64_t kDotDepth = 2048;
+
+constexpr auto kAdjacentSteps = [] {
+  std::array<int64_t, kGemmBlockDepth> steps = {};
+  for (int64_t i = 0; i < kGemmBlockDepth; ++i) steps[i] = i;
+  return steps;
+}();
+
+// It follows from the whole product, so that each element is summed in the same order wherever threads cut it.
+struct GemmMethod {
+  // Whether it computes the transpose of c, from those of b and a.
+  bool swapped = false;
+  bool dots = false;
+  int64_t depth = kGemmBlockDepth;
+};
+
+template <class T>
+Gemm<T> Swapped(const Gemm<T>& p) {
+  return {.m = p.n, .n = p.m, .k = p.k, .a = p.b.Transposed(), .b = p.a.Transposed()};
+}
+
+template <class T>
+bool HasAdjacentColumns(MatrixView<T> b, int64_t columns) {
+  return b.column_stride == 1 || columns == 1;
+}
+
+// Read in place, each step along such an a would touch another line of the cache.
+template <class T>
+bool NeedsTransposing(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  return p.a.row_stride == 1 && p.a.column_stride * p.k * int64_t{sizeof(T)} > (32 << 10) && p.a.column_stride > 1 &&
+         p.m > kGemmTileRows && p.n > simd.panel_columns;
+}
+
+// Rough cycles for tiles.
+template <class T>
+double TileCost(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  const auto vectors = static_cast<double>((p.n + simd.lanes - 1) >> std::countr_zero<uint64_t>(simd.lanes));
+  const auto m = static_cast<double>(p.m);
+  const auto k = static_cast<double>(p.k);
+  const double packing = HasAdjacentColumns(p.b, p.n) ? (p.m > 2 * kGemmTileRows ? 1.5 : 0)
+                         : p.b.row_stride == 1        ? 3
+                                                      : 8;
+  const double fetching = NeedsTransposing(simd, p) ? 3.0 / static_cast<double>(simd.lanes) : 0;
+  const double tails = (p.n & (simd.lanes - 1)) != 0 ? 4 : 0;
+  return m * k * (std::max(0.5 * vectors, 0.7) + fetching) + k * vectors * packing + m * (vectors + tails + 2);
+}
+
+template <class T>
+bool SuitsDots(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  return p.a.column_stride == 1 && p.n <= kMostDotColumns &&
+         p.k >= (p.n <= 2   ? 1
+                 : p.n <= 4 ? 4
+                            : 16) *
+                    simd.lanes &&
+         (p.n < simd.lanes || p.m < p.n || (p.n & (simd.lanes - 1)) != 0 || p.b.column_stride != 1);
+}
+
+template <class T>
+GemmMethod ChooseMethod(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  if (p.m * (p.n + 4) * p.k <= 256) return {};
+  const Gemm<T> swapped = Swapped(p);
+  if (!p.accumulate && p.n <= p.m && SuitsDots(simd, p)) return {.dots = true};
+  if (!p.accumulate && SuitsDots(simd, swapped)) return {.swapped = true, .dots = true};
+
+  const double turning =
+      p.m == 1 || p.c_stride == 1 ? 0 : 40 + 3.0 * static_cast<double>(p.m * p.n) / static_cast<double>(simd.lanes);
+  GemmMethod method{.swapped = !p.accumulate && TileCost(simd, swapped) + turning < TileCost(simd, p)};
+  // With so few rows, b is read where it lies and only once. Shallow blocks walk along its rows.
+  const Gemm<T>& chosen = method.swapped ? swapped : p;
+  if (chosen.m <= 2 * kGemmTileRows && chosen.b.column_stride == 1 && chosen.n * int64_t{sizeof(T)} > 512)
+    method.depth = 16;
+  return method;
+}
+
+template <class T>
+void Activate(const Gemm<T>& p, T* c, int64_t rows, int64_t columns) {
+  if (p.activation == nullptr) return;
+  if (columns == p.c_stride) columns *= std::exchange(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    const void* const input = c + row * p.c_stride;
+    p.activation(columns, c + row * p.c_stride, &input);
+  }
+}
+
+// For a part of c that was computed without them.
+template <class T>
+void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t first_column, int64_t columns) {
+  T* const c = p.c + first_row * p.c_stride + first_column;
+  for (int64_t row = 0; row < rows && p.bias != nullptr; ++row) {
+    std::transform(c + row * p.c_stride, c + row * p.c_stride + columns, p.bias + first_column, c + row * p.c_stride,
+                   std::plus());
+  }
+  Activate(p, c, rows, columns);
+}
+
+// `p` is at most one block deep. If it `finishes` c, the activation follows.
+template <class T>
+void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes, T* scratch) {
+  // Packing pays only if b is reused, and is spread too widely to stay in cache as it is.
+  const bool in_place = HasAdjacentColumns(p.b, p.n) &&
+                        (p.m <= 2 * kGemmTileRows || p.k * p.b.row_stride * int64_t{sizeof(T)} <= (32 << 10));
+  if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
+
+  const bool transposes = NeedsTransposing(simd, p);
+  T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
+  int64_t steps[kGemmBlockDepth];
+  const bool adjacent = transposes || p.a.column_stride == 1;
+  for (int64_t i = 0; i < p.k && !adjacent; ++i) steps[i] = i * p.a.column_stride;
+
+  for (int64_t row = 0; row < p.m;) {
+    const int64_t rows = p.m - row < kBandRows + kGemmTileRows ? p.m - row : kBandRows;
+    PanelProduct<T> part{.m = rows,
+                         .n = p.n,
+                         .k = p.k,
+                         .a = p.a.At(row, 0),
+                         .a_stride = p.a.row_stride,
+                         .a_steps = adjacent ? kAdjacentSteps.data() : steps,
+                         .b = in_place ? p.b.data : scratch,
+                         .b_stride = in_place ? p.b.row_stride : simd.panel_columns,
+                         .panel_stride = (in_place ? 1 : p.k) * simd.panel_columns,
+                         .c = p.c + row * p.c_stride,
+                         .c_stride = p.c_stride,
+                         .bias = p.bias,
+                         .accumulate = p.accumulate};
+    if (transposes) {
+      // Rows that are a power of two apart would compete for the same lines of the cache.
+      part.a_stride = RoundedUp(p.k, 16) | 16;
+      simd.transpose({part.a, p.a.column_stride, p.k, rows, band, part.a_stride});
+      part.a = band;
+    }
+    simd.multiply_panels(part);
+    if (finishes) Activate(p, p.c + row * p.c_stride, rows, p.n);
+    row += rows;
+  }
+}
+
+template <class T>
+void MultiplyInTiles(const FloatKernels<T>& simd, const Gemm<T>& whole, int64_t most_depth, T* scratch) {
+  if (whole.k <= most_depth && whole.n <= kGemmBlockColumns<T>) return MultiplyBlock(simd, whole, true, scratch);
+  const int64_t depth = EvenPiece(whole.k, most_depth);
+  // A shallow block can be wider. One that is read in place can be as wide as a row of c that stays in cache.
+  const int64_t widest =
+      kGemmBlockColumns<T> * std::clamp<int64_t>(kGemmBlockDepth / std::max<int64_t>(depth, 1), 1, 8);
+  const int64_t width = RoundedUp(EvenPiece(whole.n, widest), simd.panel_columns);
+  Gemm<T> block = whole;
+  for (int64_t column = 0; column < whole.n; column += width) {
+    block.n = std::min(width, whole.n - column);
+    block.c = whole.c + column;
+    block.bias = whole.bias != nullptr ? whole.bias + column : nullptr;
+    int64_t done = 0;
+    do {
+      block.k = std::min(depth, whole.k - done);
+      block.a.data = whole.a.At(0, done);
+      block.b.data = whole.b.At(done, column);
+      block.accumulate = whole.accumulate || done > 0;
+      done += block.k;
+      MultiplyBlock(simd, block, done == whole.k, scratch);
+    } while (done < whole.k);
+  }
+}
+
+template <class T>
+void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t most_depth, T* scratch) {
+  Gemm<T> turned = Swapped(p);
+  if (p.m == 1 || p.c_stride == 1) {
+    turned.c = p.c;
+    turned.c_stride = p.m;
+    MultiplyInTiles(simd, turned, most_depth, scratch);
+    return AddBiasAndActivate(p, 0, p.m, 0, p.n);
+  }
+  const int64_t width = EvenPiece(p.n, 2 * kGemmBlockDepth);
+  const int64_t height = RoundedUp(EvenPiece(p.m, kGemmBlockColumns<T>), simd.panel_columns);
+  for (int64_t row = 0; row < p.m; row += height) {
+    for (int64_t column = 0; column < p.n; column += width) {
+      turned.m = std::min(width, p.n - column);
+      turned.n = std::min(height, p.m - row);
+      turned.a.data = p.b.At(0, column);
+      turned.b.data = p.a.At(row, 0);
+      turned.c = scratch;
+      turned.c_stride = RoundedUp(turned.n, simd.lanes);
+      MultiplyInTiles(simd, turned, most_depth, scratch + RoundedUp(turned.m * turned.c_stride, 16));
+      simd.transpose({scratch, turned.c_stride, turned.m, turned.n, p.c + row * p.c_stride + column, p.c_stride});
+      AddBiasAndActivate(p, row, turned.n, column, turned.m);
+    }
+  }
+}
+
+template <class T>
+void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped, T* scratch) {
+  const Gemm<T> q = swapped ? Swapped(p) : p;
+  const int64_t depth = EvenPiece(q.k, kDotDepth);
+  for (int64_t done = 0; done < q.k; done += depth) {
+    DotProducts<T> dots{.m = q.m,
+                        .n = q.n,
+                        .k = std::min(depth, q.k - done),
+                        .a = q.a.At(0, done),
+                        .a_stride = q.a.row_stride,
+                        .b = q.b.At(done, 0),
+                        .b_stride = q.b.column_stride,
+                        .c = p.c,
+                        .c_row_stride = swapped ? 1 : p.c_stride,
+                        .c_column_stride = swapped ? p.c_stride : 1,
+                        .accumulate = done > 0};
+    if (q.b.row_stride != 1) {
+      dots.b_stride = RoundedUp(dots.k, 16) | 16;
+      if (q.b.column_stride == 1) simd.transpose({dots.b, q.b.row_stride, dots.k, q.n, scratch, dots.b_stride});
+      for (int64_t j = 0; j < q.n && q.b.column_stride != 1; ++j) {
+        for (int64_t i = 0; i < dots.k; ++i) scratch[j * dots.b_stride + i] = *q.b.At(done + i, j);
+      }
+      dots.b = scratch;
+    }
+    simd.multiply_dots(dots);
+  }
+  AddBiasAndActivate(p, 0, p.m, 0, p.n);
+}
+
+template <class T>
+void MultiplyBy(GemmMethod method, const FloatKernels<T>& simd, const Gemm<T>& p, T* scratch) {
+  if (method.dots) return MultiplyInDots(simd, p, method.swapped, scratch);
+  (method.swapped ? MultiplySwapped<T> : MultiplyInTiles<T>)(simd, p, method.depth, scratch);
+}
+
+}  // namespace
+
+template <class T>
+int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k) {
+  const int64_t depth = std::min(k, kGemmBlockDepth);
+  const int64_t longer = RoundedUp(std::max(m, n), kWidestPanel);
+  const int64_t panels = std::min(depth * longer, kGemmBlockDepth * (kGemmBlockColumns<T> + kWidestPanel));
+  const int64_t band = std::min(longer, kBandRows + kGemmTileRows) * (depth + 32);
+  const int64_t turned = std::min(n, 2 * kGemmBlockDepth) * std::min(m + 16, kGemmBlockColumns<T>) + 16;
+  return std::max(panels + band + turned, kMostDotColumns * (std::min(k, kDotDepth) + 32));
+}
+
+template <class T>
+void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch) {
+  MultiplyBy(ChooseMethod(simd, product), simd, product, scratch);
+}
+
+template <class T>
+absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
+  const FloatKernels<T>& simd = device.simd().of<T>();
+  const GemmMethod method = ChooseMethod(simd, whole);
+  const int64_t scratch_size = GemmScratchSize<T>(whole.m, whole.n, whole.k);
+  constexpr int64_t kOnTheStack = (32 << 10) / sizeof(T);
+  if (scratch_size <= kOnTheStack && device.TasksFor(2, whole.Cost() / 2) == 1) {
+    alignas(64) T scratch[kOnTheStack];
+    MultiplyBy(method, simd, whole, scratch);
+    return absl::OkStatus();
+  }
+
+  // Each thread reads the whole of one operand, which had better be the smaller. Dot products keep their short side.
+  const bool by_columns = method.dots ? method.swapped : whole.n > whole.m;
+  const int64_t unit = method.dots || by_columns == method.swapped ? 2 * kGemmTileRows : simd.panel_columns;
+  const int64_t extent = by_columns ? whole.n : whole.m;
+  const int64_t units = DivideUp(extent, unit);
+  const int tasks = device.TasksFor(units, (whole.Cost() + whole.k * (whole.m + whole.n)) / units);
+  const Scratch<T> scratch(device, tasks, scratch_size);
+  SPOOL_RETURN_IF_ERROR(scratch.status());
+  device.Spread(tasks, units, [&](int task, int64_t begin, int64_t end) {
+    const int64_t first = begin * unit;
+    Gemm<T> part = whole;
+    (by_columns ? part.n : part.m) = std::min(end * unit, extent) - first;
+    if (by_columns) {
+      part.b.data = whole.b.At(0, first);
+      part.c += first;
+      if (part.bias != nullptr) part.bias += first;
+    } else {
+      part.a.data = whole.a.At(first, 0);
+      part.c += first * part.c_stride;
+    }
+    MultiplyBy(method, simd, part, scratch[task]);
+  });
+  return absl::OkStatus();
+}
+
+template <class T>
+void Panels<T>::Pack(const FloatKernels<T>& simd, MatrixView<T> b, int64_t first, int64_t rows) const {
+  const int64_t width = simd.panel_columns;
+  T* const start = data + first * width;
+  if (HasAdjacentColumns(b, n)) return simd.pack_rows(b.data, b.row_stride, rows, n, start, k * width);
+  for (int64_t column = 0; column < n; column += width) {
+    const int64_t columns = std::min(width, n - column);
+    T* const panel = start + column * k;
+    if (b.row_stride == 1 || rows == 1) {
+      simd.transpose({b.At(0, column), b.column_stride, columns, rows, panel, width, /*padded=*/true});
+      continue;
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t j = 0; j < width; ++j) panel[row * width + j] = j < columns ? *b.At(row, column + j) : 0;
+    }
+  }
+}
+
+template <class T>
+void Panels<T>::Multiply(const FloatKernels<T>& simd, const PanelProduct<T>& product) const {
+  const int64_t depth = EvenPiece(k, kGemmBlockDepth);
+  PanelProduct<T> block = product;
+  block.b_stride = simd.panel_columns;
+  block.panel_stride = k * simd.panel_columns;
+  for (int64_t column = 0; column < n; column += kGemmBlockColumns<T>) {
+    block.n = std::min(kGemmBlockColumns<T>, n - column);
+    block.c = product.c + column;
+    block.bias = product.bias != nullptr ? product.bias + column : nullptr;
+    int64_t done = 0;
+    do {
+      block.k = std::min(depth, k - done);
+      block.a = product.a_steps != nullptr ? product.a : product.a + done;
+      block.a_steps = product.a_steps != nullptr ? product.a_steps + done : kAdjacentSteps.data();
+      block.b = data + column * k + done * simd.panel_columns;
+      block.accumulate = product.accumulate || done > 0;
+      simd.multiply_panels(block);
+      done += block.k;
+    } while (done < k);
+  }
+}
+
+#define SPOOL_INSTANTIATE_GEMM(T)                                     \
+  template int64_t GemmScratchSize<T>(int64_t, int64_t, int64_t);     \
+  template void Multiply(const FloatKernels<T>&, const Gemm<T>&, T*); \
+  template absl::Status Multiply(const CpuDevice&, const Gemm<T>&);   \
+  template struct Panels<T>
+SPOOL_INSTANTIATE_GEMM(float);
+SPOOL_INSTANTIATE_GEMM(double);
+
+}  // namespace spool::internal

@@ -1,0 +1,73 @@
+// The matrix product: which inner loop it uses, and how it is cut into blocks for the caches.
+#pragma once
+
+#include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/simd/kernels.h>
+
+#include <cstdint>
+
+namespace spool::internal {
+
+// A block of b is this deep and this wide: 256 KB, which stays in the second-level cache.
+inline constexpr int64_t kGemmBlockDepth = 256;
+template <class T>
+inline constexpr int64_t kGemmBlockColumns = 1024 / sizeof(T);
+
+constexpr int64_t DivideUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+constexpr int64_t RoundedUp(int64_t count, int64_t unit) { return DivideUp(count, unit) * unit; }
+
+// The size of the fewest equal pieces that are no larger than `most`. None is then too small to pay its way.
+constexpr int64_t EvenPiece(int64_t count, int64_t most) {
+  return count <= most ? count : DivideUp(count, DivideUp(count, most));
+}
+
+// In the units of CpuDevice::TasksFor.
+constexpr int64_t GemmCost(int64_t m, int64_t n, int64_t k) { return m * n * (k / 8 + 1); }
+
+// c [m, n] = a [m, k] times b [k, n], plus bias [n] or plus what c held.
+template <class T>
+struct Gemm {
+  int64_t Cost() const { return GemmCost(m, n, k); }
+
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  MatrixView<T> a = {};
+  MatrixView<T> b = {};
+  T* c = nullptr;
+  int64_t c_stride = 0;
+  const T* bias = nullptr;
+  bool accumulate = false;
+  // If set, it is applied to each finished part of c.
+  ElementwiseLoop activation = nullptr;
+};
+
+// The elements of scratch space that any product of at most these sizes needs.
+template <class T>
+int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k);
+
+// On this thread.
+template <class T>
+void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch);
+
+// On as many threads as it is worth, with the same bits.
+template <class T>
+absl::Status Multiply(const CpuDevice& device, const Gemm<T>& product);
+
+// A matrix b [k, n] in panels, for a caller that multiplies by it many times.
+template <class T>
+struct Panels {
+  static int64_t SizeFor(int64_t k, int64_t n) { return k * RoundedUp(n, kWidestPanel); }
+
+  // Fills in the rows from `first`.
+  void Pack(const FloatKernels<T>& simd, MatrixView<T> b, int64_t first, int64_t rows) const;
+
+  // Does `product`, whose b and sizes other than m are these panels'. If it has no `a_steps`, a's rows are dense.
+  void Multiply(const FloatKernels<T>& simd, const PanelProduct<T>& product) const;
+
+  T* data;
+  int64_t k;
+  int64_t n;
+};
+
+}  // namespace spool::internal

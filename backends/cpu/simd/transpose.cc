@@ -1,0 +1,140 @@
+// Transposes a matrix in small tiles. It only moves bits, so it serves any dtype of the same size.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/transpose.cc"
+#include <hwy/foreach_target.h>
+// Everything below is compiled once for each instruction set.
+#include <spool/backends/cpu/simd/dispatch.h>
+#include <spool/backends/cpu/simd/pack-inl.h>
+
+#include <cstring>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::internal::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET != HWY_SCALAR
+
+// The elements in 128 bits. Shuffles within those are cheap, and the loads do the rest of the work.
+template <class T>
+constexpr int64_t kQuad = 16 / sizeof(T);
+
+// Block i of the vector comes from row(first + i * kQuad).
+template <class Tag, class Row>
+HWY_INLINE hn::Vec<Tag> LoadBlocks(Tag tag, const Row& row, int64_t first) {
+  constexpr int64_t kLanes = hn::MaxLanes(Tag());
+  if constexpr (kLanes == kQuad<hn::TFromD<Tag>>) {
+    return hn::LoadU(tag, row(first));
+  } else {
+    return hn::Combine(tag, LoadBlocks(hn::Half<Tag>(), row, first + kLanes / 2),
+                       LoadBlocks(hn::Half<Tag>(), row, first));
+  }
+}
+
+// A vector's worth of rows, and kQuad columns. The first `lanes` of each column are stored.
+template <class T, class Row>
+HWY_INLINE void TransposeTile(const Row& row, T* to, int64_t to_stride, int64_t lanes) {
+  using V = Pack<T>;
+  const typename V::Tag tag;
+  const auto r0 = LoadBlocks(tag, row, 0);
+  const auto r1 = LoadBlocks(tag, row, 1);
+  if constexpr (kQuad<T> == 2) {
+    V(hn::InterleaveLower(tag, r0, r1)).Store(to, lanes);
+    V(hn::InterleaveUpper(tag, r0, r1)).Store(to + to_stride, lanes);
+  } else {
+    const auto r2 = LoadBlocks(tag, row, 2);
+    const auto r3 = LoadBlocks(tag, row, 3);
+    const auto even_low = hn::InterleaveLower(tag, r0, r2);
+    const auto odd_low = hn::InterleaveLower(tag, r1, r3);
+    const auto even_high = hn::InterleaveUpper(tag, r0, r2);
+    const auto odd_high = hn::InterleaveUpper(tag, r1, r3);
+    V(hn::InterleaveLower(tag, even_low, odd_low)).Store(to, lanes);
+    V(hn::InterleaveUpper(tag, even_low, odd_low)).Store(to + to_stride, lanes);
+    V(hn::InterleaveLower(tag, even_high, odd_high)).Store(to + 2 * to_stride, lanes);
+    V(hn::InterleaveUpper(tag, even_high, odd_high)).Store(to + 3 * to_stride, lanes);
+  }
+}
+
+// There are at least kQuad columns. The last tiles overlap those before them, so that all are whole.
+template <class T>
+HWY_INLINE void TransposeInTiles(const Transposition<T> t) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  if (t.rows < kLanes) {
+    const T* rows[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) rows[i] = t.from + std::min(i, t.rows - 1) * t.from_stride;
+    for (int64_t next = 0; next < t.columns; next += kQuad<T>) {
+      const int64_t column = std::min(next, t.columns - kQuad<T>);
+      TransposeTile([&](int64_t i) { return rows[i] + column; }, t.to + column * t.to_stride, t.to_stride,
+                    t.padded ? kLanes : t.rows);
+    }
+    return;
+  }
+  const auto tile = [&](int64_t next_row, int64_t next_column) HWY_ATTR {
+    const int64_t row = std::min(next_row, t.rows - kLanes);
+    const int64_t column = std::min(next_column, t.columns - kQuad<T>);
+    const T* from = t.from + row * t.from_stride + column;
+    TransposeTile([&](int64_t i) { return from + i * t.from_stride; }, t.to + column * t.to_stride + row, t.to_stride,
+                  kLanes);
+  };
+  // The side whose lines lie further apart is walked along them, a few at a time. The next few are fetched meanwhile,
+  // since they are often too short for the processor to notice.
+  constexpr int64_t kLine = 64 / sizeof(T);
+  if (t.to_stride > t.from_stride) {
+    for (int64_t column = 0; column < t.columns; column += kQuad<T>) {
+      for (int64_t row = 0; row < t.rows; row += kLanes) {
+        tile(row, column);
+        if (row % kLine != 0) continue;
+        HWY_UNROLL(4)
+        for (int64_t i = 0; i < kQuad<T>; ++i) __builtin_prefetch(t.to + (column + kQuad<T> + i) * t.to_stride + row);
+      }
+    }
+  } else {
+    for (int64_t row = 0; row < t.rows; row += kLanes) {
+      for (int64_t column = 0; column < t.columns; column += kQuad<T>) {
+        tile(row, column);
+        if (column % kLine != 0) continue;
+        HWY_UNROLL(16)
+        for (int64_t i = 0; i < kLanes; ++i) __builtin_prefetch(t.from + (row + kLanes + i) * t.from_stride + column);
+      }
+    }
+  }
+}
+
+#endif
+
+template <class T>
+HWY_FLATTEN void Transpose(const Transposition<T>& t) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  const int64_t whole = t.padded ? t.rows / kLanes * kLanes : t.rows;
+#if HWY_TARGET != HWY_SCALAR
+  if (t.columns >= kQuad<T>) {
+    if (whole > 0) TransposeInTiles<T>({t.from, t.from_stride, whole, t.columns, t.to, t.to_stride});
+    if (whole == t.rows) return;
+    return TransposeInTiles<T>(
+        {t.from + whole * t.from_stride, t.from_stride, t.rows - whole, t.columns, t.to + whole, t.to_stride, true});
+  }
+#endif
+  const auto [from, from_stride, rows, columns, first, to_stride, padded] = t;
+  for (int64_t column = 0; column < columns; ++column) {
+    T* const to = first + column * to_stride;
+    if (whole < rows) Pack<T>(0).Store(to + whole);
+    HWY_UNROLL(4)
+    for (int64_t row = 0; row < rows; ++row) std::memcpy(to + row, from + row * from_stride + column, sizeof(T));
+  }
+}
+
+void Install(SimdKernels& kernels) {
+  kernels.f32.transpose = Transpose<float>;
+  kernels.f64.transpose = Transpose<double>;
+}
+
+}  // namespace
+}  // namespace spool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::internal {
+
+SPOOL_DISPATCH(AddTranspose)
+
+}  // namespace spool::internal
+#endif
