@@ -12,6 +12,10 @@ if(TARGET spool::mpi)
   spool_warnings(spool_scaling)
 endif()
 
+add_executable(spool_control control/main.cc control/watch.cc)
+target_link_libraries(spool_control PRIVATE spool::spool)
+spool_warnings(spool_control)
+
 add_executable(spool_sweeps sweeps/main.cc)
 target_link_libraries(spool_sweeps PRIVATE spool::spool absl::str_format ${CMAKE_DL_LIBS})
 spool_warnings(spool_sweeps)

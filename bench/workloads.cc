@@ -22,7 +22,9 @@ void Train(benchmark::State& state, bool compiled, const Model& model, const Los
            const Tensor& targets) {
   nn::Adam adam(nn::Parameters(model));
   const auto step = [&](const Tensor& x, const Tensor& y) { return adam.Minimize([&] { return loss(model(x), y); }); };
+  DefaultCpu().ResetPeakMemory();
   TimeStep(state, compiled, step, inputs, targets);
+  state.counters["peak_MB"] = 1e-6 * static_cast<double>(DefaultCpu().memory().peak_bytes);
 }
 
 Tensor SquaredError(const Tensor& prediction, const Tensor& target) { return MseLoss(prediction, target); }
@@ -88,18 +90,18 @@ void Mlp(benchmark::State& state, bool compiled) {
   Train(state, compiled, net, Misclassification, x, RandomInteger(128, 0, 10, rng));
 }
 
-void Cnn(benchmark::State& state, bool compiled) {
+void Cnn(benchmark::State& state, bool compiled, int64_t batch = 64) {
   Generator rng(0);
   const nn::Sequential net = CnnNet(rng);
-  const Tensor x = RandomUniform({64, 1, 28, 28}, rng);
-  Train(state, compiled, net, Misclassification, x, RandomInteger(64, 0, 10, rng));
+  const Tensor x = RandomUniform({batch, 1, 28, 28}, rng);
+  Train(state, compiled, net, Misclassification, x, RandomInteger(batch, 0, 10, rng));
 }
 
-void Transformer(benchmark::State& state, bool compiled) {
+void Transformer(benchmark::State& state, bool compiled, int64_t batch = 16, int64_t blocks = 4) {
   Generator rng(0);
-  const Gpt net({.vocabulary = 128, .time = 64, .width = 128, .heads = 4, .blocks = 4}, rng);
-  const Tensor ids = RandomInteger({16, 64}, 0, 128, rng);
-  Train(state, compiled, net, Misclassification, ids, RandomInteger(1024, 0, 128, rng));
+  const Gpt net({.vocabulary = 128, .time = 64, .width = 128, .heads = 4, .blocks = blocks}, rng);
+  const Tensor ids = RandomInteger({batch, 64}, 0, 128, rng);
+  Train(state, compiled, net, Misclassification, ids, RandomInteger(batch * 64, 0, 128, rng));
 }
 
 void Pointwise(benchmark::State& state, bool compiled) {
@@ -123,6 +125,14 @@ SPOOL_WORKLOAD("mlp", Mlp);
 SPOOL_WORKLOAD("cnn", Cnn);
 SPOOL_WORKLOAD("gpt", Transformer);
 SPOOL_WORKLOAD("pointwise", Pointwise);
+
+void CnnOfMoreExamples(benchmark::State& state, bool compiled) { Cnn(state, compiled, 640); }
+void TransformerOfMoreExamples(benchmark::State& state, bool compiled) { Transformer(state, compiled, 160); }
+void TransformerOfMoreBlocks(benchmark::State& state, bool compiled) { Transformer(state, compiled, 16, 40); }
+
+SPOOL_WORKLOAD("cnn_10x_batch", CnnOfMoreExamples);
+SPOOL_WORKLOAD("gpt_10x_batch", TransformerOfMoreExamples);
+SPOOL_WORKLOAD("gpt_10x_depth", TransformerOfMoreBlocks);
 
 }  // namespace
 }  // namespace spool::bench

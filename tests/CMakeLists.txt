@@ -65,7 +65,7 @@ endif()
 
 # It replaces malloc, and so is a program of its own. Sanitizers replace malloc too, and turn the pools off.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  spool_test_program(allocation_test allocation_test.cc)
+  spool_test_program(allocation_test allocation_test.cc ../bench/control/watch.cc)
   target_link_libraries(allocation_test PRIVATE GTest::gtest_main)
   gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST)
 endif()

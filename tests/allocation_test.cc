@@ -1,24 +1,8 @@
-// Counts the calls to malloc and its relatives, by standing in front of the C library's.
+// What a warm loop asks of the allocator and the system.
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstddef>
-
+#include "bench/control/watch.h"
 #include "bench/models.h"
-
-static std::atomic<int64_t> mallocs = 0;
-
-extern "C" {
-void* __libc_malloc(size_t bytes);
-void* __libc_calloc(size_t count, size_t bytes);
-void* __libc_realloc(void* block, size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
-
-void* malloc(size_t bytes) { return ++mallocs, __libc_malloc(bytes); }
-void* calloc(size_t count, size_t bytes) { return ++mallocs, __libc_calloc(count, bytes); }
-void* realloc(void* block, size_t bytes) { return ++mallocs, __libc_realloc(block, bytes); }
-void* aligned_alloc(size_t alignment, size_t bytes) { return ++mallocs, __libc_memalign(alignment, bytes); }
-}
 
 namespace spool {
 namespace {
@@ -28,9 +12,9 @@ const void* Address(const Variable& variable) { return cast<StridedHandle>(varia
 template <class Step>
 int64_t MallocsWhenWarm(const Step& step) {
   for (int i = 0; i < 3; ++i) step();
-  const int64_t before = mallocs;
+  const int64_t before = bench::Mallocs();
   for (int i = 0; i < 20; ++i) step();
-  return mallocs - before;
+  return bench::Mallocs() - before;
 }
 
 TEST(AllocationTest, TheCounterSeesNewAndAlignedNew) {
@@ -65,6 +49,25 @@ void ExpectThriftyPolicyStep(bool compiled) {
 TEST(AllocationTest, AWarmPolicyStepCallsNoMallocAndCopiesNoParameter) { ExpectThriftyPolicyStep(/*compiled=*/false); }
 
 TEST(AllocationTest, AWarmCompiledStepCallsNoMallocAndCopiesNoParameter) { ExpectThriftyPolicyStep(/*compiled=*/true); }
+
+template <class Step>
+void RunWithoutSystemCalls(const Step& step) {
+  for (int i = 0; i < 3; ++i) step();
+  if (!bench::ForbidSystemCalls()) std::_Exit(2);
+  for (int i = 0; i < 1000; ++i) step();
+  std::_Exit(0);
+}
+
+TEST(AllocationDeathTest, WarmPolicyStepsMakeNoSystemCall) {
+  Generator rng(0);
+  const nn::Sequential net = bench::PolicyNet(rng);
+  nn::Adam adam(nn::Parameters(net));
+  const Tensor x = RandomNormal({32, 8}, rng);
+  const auto step = [&] { return adam.Minimize([&] { return Sum(Square(net(x))); }); };
+  EXPECT_EXIT(RunWithoutSystemCalls(getppid), testing::KilledBySignal(SIGSYS), "");
+  EXPECT_EXIT(RunWithoutSystemCalls(step), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(RunWithoutSystemCalls(Compile(step)), testing::ExitedWithCode(0), "");
+}
 
 TEST(AllocationTest, WarmCompiledControlFlowCallsNoMalloc) {
   const auto body = [](const Tensor& c, const Tensor& x) { return std::pair(Cond(x > 0, Sin, Neg, c * x), c); };
