@@ -33,8 +33,11 @@
 #include <spool/graph/graph_function.h>
 #include <spool/graph/passes.h>
 #include <spool/graph/tracing_context.h>
+#include <spool/io/block_cache.h>
+#include <spool/io/file_system.h>
 #include <spool/io/idx.h>
 #include <spool/io/metrics_log.h>
+#include <spool/io/path.h>
 #include <spool/io/tensor_file.h>
 #include <spool/nn/adam.h>
 #include <spool/nn/averaged.h>
@@ -85,6 +88,7 @@
 #include <spool/ops/softmax.h>
 #include <spool/ops/sort.h>
 #include <spool/ops/statistics.h>
+#include <spool/plugin/plugin.h>
 #include <spool/tape/grad.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>

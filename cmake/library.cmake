@@ -1,6 +1,6 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn)
+set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn plugin)
 
 find_package(absl CONFIG REQUIRED)
 find_package(dlpack CONFIG REQUIRED)
@@ -26,6 +26,18 @@ function(spool_group_by_folder target)
   endforeach()
 endfunction()
 
+# The target spool::<part>. A host project pays for it only if it links it.
+function(spool_optional_library part)
+  add_library(spool_${part} STATIC ${ARGN})
+  add_library(spool::${part} ALIAS spool_${part})
+  set_target_properties(spool_${part} PROPERTIES
+    EXPORT_NAME ${part} POSITION_INDEPENDENT_CODE ON EXCLUDE_FROM_ALL $<NOT:$<BOOL:${SPOOL_INSTALL}>>)
+  target_link_libraries(spool_${part} PUBLIC spool::spool PRIVATE Threads::Threads)
+  target_compile_options(spool_${part} PRIVATE -fexceptions -frtti)
+  spool_warnings(spool_${part})
+  spool_group_by_folder(spool_${part})
+endfunction()
+
 # Headers are included as <spool/ops/math.h>, here as they are once installed.
 set(SPOOL_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${SPOOL_INCLUDE_DIR}/spool)
@@ -35,7 +47,7 @@ endforeach()
 
 list(TRANSFORM SPOOL_FOLDERS APPEND /*.cc OUTPUT_VARIABLE source_patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_patterns})
-list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/(cuda.cc|nccl.cc|mpi/.*))$")
+list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/(cuda.cc|nccl.cc|mpi/.*)|plugin/remote/.*)$")
 add_library(spool STATIC ${sources})
 add_library(spool::spool ALIAS spool)
 
@@ -45,7 +57,7 @@ target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
   PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
   PRIVATE $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-          absl::str_format Threads::Threads ZLIB::ZLIB)
+          absl::str_format Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 # Only Highway's headers are used.
 target_include_directories(spool SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 spool_warnings(spool)

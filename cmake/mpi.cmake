@@ -8,16 +8,6 @@ if(NOT MPI_CXX_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS devices/mpi/*.cc)
-add_library(spool_mpi STATIC ${sources})
-add_library(spool::mpi ALIAS spool_mpi)
-set_target_properties(spool_mpi PROPERTIES EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON)
-target_link_libraries(spool_mpi PUBLIC spool::spool MPI::MPI_CXX PRIVATE Threads::Threads)
+spool_optional_library(mpi ${sources})
+target_link_libraries(spool_mpi PUBLIC MPI::MPI_CXX)
 target_compile_definitions(spool_mpi INTERFACE SPOOL_HAS_MPI)
-target_compile_options(spool_mpi PRIVATE -fexceptions -frtti)
-spool_warnings(spool_mpi)
-spool_group_by_folder(spool_mpi)
-
-# A host project pays for it only if it links it.
-if(NOT SPOOL_INSTALL)
-  set_target_properties(spool_mpi PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()

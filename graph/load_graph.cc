@@ -7,8 +7,6 @@
 #include <spool/graph/graph_ops.h>
 #include <spool/io/file.h>
 
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -23,8 +21,6 @@ T FromRaw(std::string_view bytes) {
   if (bytes.size() >= sizeof(value)) std::memcpy(&value, bytes.data(), sizeof(value));
   return value;
 }
-
-std::string Quoted(const std::string& name) { return '"' + absl::Utf8SafeCEscape(name) + '"'; }
 
 // After the first error, every read gives zero or nothing, so loops end and one check at the end is enough.
 class Reader {
@@ -126,8 +122,8 @@ class Reader {
         std::ranges::find_if(options_.ops, [&](const OpDef* op) { return op != nullptr && name == op->name; });
     const OpDef* op = given != options_.ops.end() ? *given : FindGraphOp(name);
     if (op == nullptr) {
-      Fail(absl::NotFoundError(
-          Text("there is no op named ", Quoted(name), "; if it is one of yours, pass it in `ops`")));
+      Fail(absl::NotFoundError(Text("there is no op named ", Quoted(name),
+                                    "; if it is one of yours, pass it in `ops`, or load its plugin")));
     }
     return op;
   }
@@ -161,7 +157,7 @@ class Reader {
 };
 
 absl::StatusOr<Graph> Load(const std::string& path, const LoadGraphOptions& options) try {
-  const absl::StatusOr<std::string> contents = ReadFile(path);
+  const absl::StatusOr<std::string> contents = ReadWhole(path);
   if (!contents.ok()) return contents.status();
   const std::string_view file = *contents;
   if (!kMagic.starts_with(file.substr(0, kMagic.size()))) return Invalid("this is not a graph file");

@@ -22,7 +22,10 @@ struct PassOptions {
   bool prune = true;
   // Your own. The graph is checked after each.
   std::vector<Pass> custom = {};
-  // Lets a matrix product or a convolution add its bias, and apply an activation, while its result is in cache.
+  // Those that plugins have added for the type of the device.
+  bool plugins = true;
+  // Lets a matrix product or a convolution add its bias, and apply an activation, while its result is in cache. In the
+  // gradient of a Relu and a MaxPool, applies the mask to the pooled values.
   bool fuse_epilogues = true;
   // Runs chains of elementwise ops, and a reduction of their result, a tile at a time.
   bool fuse_elementwise = true;
@@ -30,16 +33,28 @@ struct PassOptions {
   bool plan_memory = true;
 };
 
-// On failure, `graph` is as it was.
+// For the default device. On failure, `graph` is as it was.
 absl::Status Optimize(Graph& graph, const PassOptions& options = {});
 
 namespace internal {
 
+struct DevicePass {
+  std::string name;
+  std::string device_type;
+  Pass run;
+};
+
+// Those of plugins, in the order that they were added.
+std::vector<DevicePass> DevicePasses();
+void AddDevicePass(DevicePass pass);
+
 // Each takes a sound graph, and leaves one. After a failure of one of the user's passes, it may not be.
-absl::Status RunPasses(Graph& graph, const PassOptions& options);
+absl::Status RunPasses(Graph& graph, Device device, const PassOptions& options);
 void FoldConstants(Graph& graph);
 void MergeEqualNodes(Graph& graph);
 void Prune(Graph& graph);
+// Gives whether it changed anything.
+bool FusePooling(Graph& graph);
 void FuseEpilogues(Graph& graph);
 void FuseElementwise(Graph& graph);
 

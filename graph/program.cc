@@ -40,7 +40,7 @@ std::unique_ptr<Program> Program::Build(PublicCall& call, DeviceContext& device,
   Graph lowered =
       TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.keeps = on_cpu ? IsPrimitive : IsPrimitiveOnGpu});
   if (call.failed()) return nullptr;
-  if (const absl::Status status = RunPasses(lowered, passes); !status.ok()) {
+  if (const absl::Status status = RunPasses(lowered, device.device(), passes); !status.ok()) {
     call.Fail(status);
     return nullptr;
   }

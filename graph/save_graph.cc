@@ -112,8 +112,8 @@ absl::Status Save(const Graph& graph, const std::string& path) try {
   SPOOL_RETURN_IF_ERROR(graph.Check());
   Writer body;
   SPOOL_RETURN_IF_ERROR(body.PutGraph(graph, 0));
-  return WriteFile(path, std::string(kMagic) + Raw(kVersion) + Raw(uint64_t{body.bytes().size()}) + body.bytes() +
-                             Raw(Checksum(body.bytes())));
+  return ReplaceFile(path, std::string(kMagic) + Raw(kVersion) + Raw(uint64_t{body.bytes().size()}) + body.bytes() +
+                               Raw(Checksum(body.bytes())));
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
 }

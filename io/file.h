@@ -1,8 +1,8 @@
-// Reading and replacing files, and the errors of the file system.
+// What the formats share for reading and replacing files, and for their errors.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-#include <absl/status/statusor.h>
+#include <spool/io/file_system.h>
+#include <spool/io/quoting.h>
 
 #include <cstdint>
 #include <memory>
@@ -10,11 +10,6 @@
 #include <string_view>
 
 namespace spool::internal {
-
-// `text` in quotes, with what could act on a terminal escaped. Letters of any script stay as they are.
-std::string Quoted(std::string_view text);
-std::string Printable(std::string_view text);
-bool IsUtf8(std::string_view text);
 
 // The subject of an error about a file:  Load "model.safetensors"
 std::string NamingFile(std::string_view function, const std::string& path);
@@ -24,37 +19,28 @@ absl::Status ReportAbout(std::string_view function, const std::string& path, con
 absl::Status SystemError(int errno_value);
 absl::Status CutOff(int64_t size, int64_t needed);
 
-// Refuses a path that the system would read as another.
-absl::Status CheckPath(const std::string& path);
-
-// Several threads may read one at once. It keeps its contents if another file takes its name.
+// A file of any file system, for a reader that does not trust the sizes and offsets in it.
 class InputFile {
  public:
   static absl::StatusOr<std::shared_ptr<const InputFile>> Open(const std::string& path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
+  explicit InputFile(std::unique_ptr<RandomAccessFile> file) : file_(std::move(file)) {}
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return file_->size(); }
   // Bytes that the file does not have are an error, and no memory is taken for them.
   absl::StatusOr<std::string> Read(int64_t offset, int64_t count) const;
 
  private:
-  explicit InputFile(int descriptor) : descriptor_(descriptor) {}
-
-  int descriptor_;
-  int64_t size_ = 0;
+  std::unique_ptr<RandomAccessFile> file_;
 };
 
-absl::StatusOr<std::string> ReadFile(const std::string& path);
+absl::StatusOr<std::string> ReadWhole(const std::string& path);
 
-absl::Status WriteAll(int descriptor, std::string_view bytes);
+// Fills `bytes` from an open local file.
+absl::Status ReadDescriptor(int descriptor, int64_t offset, absl::Span<char> bytes);
 
-// Replaces the file at `path` in one step, once all that `write` has appended is on the disk. If anything fails, or the
-// process dies, an older file stays whole.
-using Append = absl::FunctionRef<absl::Status(std::string_view bytes)>;
-absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<absl::Status(Append append)> write);
-absl::Status WriteFile(const std::string& path, std::string_view contents);
+// FileSystem::Replace, on that of `path`.
+absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<absl::Status(WritableFile&)> write);
+absl::Status ReplaceFile(const std::string& path, std::string_view contents);
 
 // Integers in files are little-endian.
 inline uint64_t LittleEndian(std::string_view bytes) {

@@ -1,5 +1,4 @@
 #include <spool/abstract/message.h>
-#include <spool/io/file.h>
 #include <spool/io/gzip_reader.h>
 
 #include <zlib.h>
@@ -8,36 +7,74 @@
 #include <cerrno>
 
 namespace spool::internal {
+namespace {
+
+constexpr std::string_view kGzipMagic = "\x1F\x8B";
+constexpr int64_t kGzipChunk = 1 << 20;
+
+}  // namespace
+
+GzipReader::GzipReader() = default;
 
 GzipReader::~GzipReader() {
-  if (file_ != nullptr) gzclose(file_);
+  if (stream_ != nullptr) inflateEnd(stream_.get());
 }
 
 absl::Status GzipReader::Open(const std::string& path) {
-  SPOOL_RETURN_IF_ERROR(CheckPath(path));
-  errno = 0;
-  file_ = gzopen(path.c_str(), "rbe");
-  return file_ != nullptr ? absl::OkStatus() : SystemError(errno != 0 ? errno : ENOMEM);
+  absl::StatusOr<std::shared_ptr<const InputFile>> file = InputFile::Open(path);
+  SPOOL_RETURN_IF_ERROR(file.status());
+  file_ = *std::move(file);
+  SPOOL_RETURN_IF_ERROR(Fetch(kGzipMagic.size()));
+  if (!unread_.starts_with(kGzipMagic)) return absl::OkStatus();
+  stream_ = std::make_unique<z_stream>();
+  constexpr int kWithGzipHeader = 16;
+  return inflateInit2(stream_.get(), MAX_WBITS + kWithGzipHeader) == Z_OK ? absl::OkStatus() : SystemError(ENOMEM);
+}
+
+absl::Status GzipReader::Fetch(int64_t count) {
+  if (std::ssize(unread_) >= count) return absl::OkStatus();
+  const absl::StatusOr<std::string> more = file_->Read(fetched_, std::min(kGzipChunk, file_->size() - fetched_));
+  SPOOL_RETURN_IF_ERROR(more.status());
+  fetched_ += std::ssize(*more);
+  unread_ = chunk_ = std::string(unread_) + *more;
+  return absl::OkStatus();
+}
+
+absl::Status GzipReader::ReadSome(int64_t most, std::vector<uint8_t>& bytes) {
+  SPOOL_RETURN_IF_ERROR(Fetch(1));
+  if (stream_ == nullptr) {
+    const std::string_view part = unread_.substr(0, most);
+    bytes.insert(bytes.end(), part.begin(), part.end());
+    unread_.remove_prefix(part.size());
+    ended_ = part.empty();
+    return absl::OkStatus();
+  }
+  bytes.resize(bytes.size() + most);
+  stream_->next_in = reinterpret_cast<Bytef*>(const_cast<char*>(unread_.data()));  // zlib only reads it.
+  stream_->avail_in = static_cast<uInt>(unread_.size());
+  stream_->next_out = bytes.data() + bytes.size() - most;
+  stream_->avail_out = static_cast<uInt>(most);
+  const int result = inflate(stream_.get(), Z_NO_FLUSH);
+  bytes.resize(bytes.size() - stream_->avail_out);
+  unread_.remove_prefix(unread_.size() - stream_->avail_in);
+  switch (result) {
+    case Z_OK: return absl::OkStatus();
+    case Z_STREAM_END:
+      // As gzip does, go on to another member, and pass over anything else.
+      SPOOL_RETURN_IF_ERROR(Fetch(kGzipMagic.size()));
+      ended_ = !unread_.starts_with(kGzipMagic);
+      inflateReset(stream_.get());
+      return absl::OkStatus();
+    case Z_MEM_ERROR: return SystemError(ENOMEM);
+    case Z_BUF_ERROR: return absl::DataLossError("the file is cut off in the middle of its gzip stream");
+    default: return absl::DataLossError("the file's gzip stream is damaged");
+  }
 }
 
 absl::Status GzipReader::Read(int64_t count, std::vector<uint8_t>& bytes) {
-  constexpr int64_t kChunk = 1 << 20;
   bytes.clear();
-  while (std::ssize(bytes) < count) {
-    const int64_t done = std::ssize(bytes);
-    const int64_t wanted = std::min(kChunk, count - done);
-    bytes.resize(done + wanted);
-    const int got = gzread(file_, bytes.data() + done, static_cast<unsigned>(wanted));
-    const int system_error = errno;
-    bytes.resize(done + std::max(got, 0));
-    int error = Z_OK;
-    gzerror(file_, &error);
-    if (error == Z_ERRNO) return SystemError(system_error);
-    if (error == Z_MEM_ERROR) return SystemError(ENOMEM);
-    if (error == Z_BUF_ERROR) return absl::DataLossError("the file is cut off in the middle of its gzip stream");
-    if (error != Z_OK) return absl::DataLossError("the file's gzip stream is damaged");
-    if (got < wanted) break;
-  }
+  while (std::ssize(bytes) < count && !ended_)
+    SPOOL_RETURN_IF_ERROR(ReadSome(std::min<int64_t>(count - std::ssize(bytes), 64 << 10), bytes));
   return absl::OkStatus();
 }
 

@@ -1,21 +1,20 @@
 // Reads a file from start to end, and inflates it on the way if it is gzipped.
 #pragma once
 
-#include <absl/status/status.h>
+#include <spool/io/file.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
-struct gzFile_s;
+struct z_stream_s;
 
 namespace spool::internal {
 
 class GzipReader {
  public:
-  GzipReader() = default;
-  GzipReader(const GzipReader&) = delete;
-  GzipReader& operator=(const GzipReader&) = delete;
+  GzipReader();
   ~GzipReader();
 
   absl::Status Open(const std::string& path);
@@ -24,7 +23,18 @@ class GzipReader {
   absl::Status Read(int64_t count, std::vector<uint8_t>& bytes);
 
  private:
-  gzFile_s* file_ = nullptr;
+  // Makes at least `count` bytes ready in unread_, if the file has them.
+  absl::Status Fetch(int64_t count);
+  // Appends at most `most`. At the end of the contents, it sets ended_.
+  absl::Status ReadSome(int64_t most, std::vector<uint8_t>& bytes);
+
+  std::shared_ptr<const InputFile> file_;
+  // Null unless it is gzipped.
+  std::unique_ptr<z_stream_s> stream_;
+  int64_t fetched_ = 0;
+  std::string chunk_;
+  std::string_view unread_;
+  bool ended_ = false;
 };
 
 }  // namespace spool::internal

@@ -3,13 +3,11 @@
 #include <spool/abstract/message.h>
 #include <spool/io/file.h>
 #include <spool/io/metrics_log.h>
+#include <spool/io/path.h>
 
 #include <bit>
 #include <chrono>
-#include <fcntl.h>
-#include <filesystem>
 #include <mutex>
-#include <unistd.h>
 
 namespace spool {
 namespace {
@@ -46,28 +44,22 @@ double SecondsSince1970() {
 }  // namespace
 
 struct MetricsLog::File {
-  ~File() {
-    if (descriptor >= 0) close(descriptor);
-  }
-
   std::string path;
-  int descriptor = -1;
   std::mutex mutex;
-  int64_t size = 0;
+  std::unique_ptr<WritableFile> writer;
 };
 
 absl::StatusOr<MetricsLog> MetricsLog::Open(const std::string& folder) {
   const auto report = [&](const absl::Status& status) { return internal::ReportAbout("MetricsLog", folder, status); };
-  SPOOL_RETURN_IF_ERROR(report(internal::CheckPath(folder)));
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) return report(internal::SystemError(error.value()));
+  const absl::StatusOr<FileSystem*> files = FindFileSystem(folder);
+  SPOOL_RETURN_IF_ERROR(report(files.ok() ? (*files)->MakeDirectory(folder) : files.status()));
   const auto file = std::make_shared<File>();
-  for (int attempt = 0; file->descriptor < 0; ++attempt) {
-    file->path =
-        Text(folder, "/events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()), ".", getpid(), ".", attempt);
-    file->descriptor = open(file->path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
-    if (file->descriptor < 0 && errno != EEXIST) return report(internal::SystemError(errno));
+  for (int attempt = 0; file->writer == nullptr; ++attempt) {
+    file->path = JoinPath(folder, Text("events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()), ".", attempt));
+    absl::StatusOr<std::unique_ptr<WritableFile>> created = (*files)->Create(file->path);
+    if (absl::IsAlreadyExists(created.status())) continue;
+    SPOOL_RETURN_IF_ERROR(report(created.status()));
+    file->writer = *std::move(created);
   }
   MetricsLog log(file);
   SPOOL_RETURN_IF_ERROR(log.AddEvent(0, ProtoField(3, Wire::kSized, "brain.Event:2")));
@@ -92,13 +84,8 @@ absl::Status MetricsLog::AddEvent(int64_t step, std::string_view payload) const 
   const std::string length = LittleEndian(event.size(), 8);
   const std::string record = length + MaskedChecksum(length) + event + MaskedChecksum(event);
   std::unique_lock lock(file_->mutex);
-  absl::Status written = internal::WriteAll(file_->descriptor, record);
-  if (written.ok()) {
-    file_->size += std::ssize(record);
-  } else if (ftruncate(file_->descriptor, file_->size) != 0) {
-    // Part of a record hides all that follows it.
-    written = internal::Prefixed("the file now ends in part of a record", written);
-  }
+  absl::Status written = file_->writer->Append(record);
+  if (written.ok()) written = file_->writer->Flush();
   lock.unlock();
   return internal::ReportAbout("MetricsLog", path(), written);
 }

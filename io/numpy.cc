@@ -140,8 +140,8 @@ absl::StatusOr<std::string> NpyBytes(const Tensor& tensor) try {
 
 absl::Status WriteNpz(const TensorMap& tensors, const std::string& path, const NpzOptions& options) {
   SPOOL_RETURN_IF_ERROR(CheckSavable(tensors));
-  return ReplaceFile(path, [&](Append append) {
-    ZipWriter zip(append, options.compress);
+  return ReplaceFile(path, [&](WritableFile& file) {
+    ZipWriter zip(file, options.compress);
     for (const auto& [name, tensor] : tensors) {
       const absl::StatusOr<std::string> bytes = NpyBytes(tensor);
       SPOOL_RETURN_IF_ERROR(bytes.ok() ? zip.Add(name + ".npy", *bytes) : bytes.status());
@@ -178,7 +178,7 @@ absl::StatusOr<Catalogue> ReadNpz(const SharedFile& file) {
 
 absl::Status SaveNpy(const Tensor& tensor, const std::string& path) {
   const absl::StatusOr<std::string> bytes = internal::NpyBytes(tensor);
-  return internal::ReportAbout("Save", path, bytes.ok() ? internal::WriteFile(path, *bytes) : bytes.status());
+  return internal::ReportAbout("Save", path, bytes.ok() ? internal::ReplaceFile(path, *bytes) : bytes.status());
 }
 
 absl::Status SaveNpz(const TensorMap& tensors, const std::string& path, const NpzOptions& options) {

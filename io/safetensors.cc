@@ -3,12 +3,12 @@
 #include <spool/abstract/message.h>
 #include <spool/io/formats.h>
 #include <spool/io/json.h>
+#include <spool/io/path.h>
 #include <spool/io/tensor_file.h>
 
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 #include <vector>
 
@@ -96,19 +96,27 @@ absl::Status WriteShard(const TensorMap& tensors, const std::string& path, const
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   if (std::ssize(text) > kMostJsonBytes) return TooLongJson(text.size());
-  return ReplaceFile(path, [&](Append append) {
-    SPOOL_RETURN_IF_ERROR(append(LittleEndian(text.size(), 8) + text));
+  return ReplaceFile(path, [&](WritableFile& file) {
+    SPOOL_RETURN_IF_ERROR(file.Append(LittleEndian(text.size(), 8) + text));
     for (const auto* entry : order) {
       const absl::StatusOr<std::string> bytes = BytesOf(entry->second);
-      SPOOL_RETURN_IF_ERROR(bytes.ok() ? append(*bytes) : bytes.status());
+      SPOOL_RETURN_IF_ERROR(bytes.ok() ? file.Append(*bytes) : bytes.status());
     }
     return absl::OkStatus();
   });
 }
 
+// Whether it can only be that of a file in the same folder.
+bool IsPlainName(const std::string& name) {
+  return name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos && !name.empty() && name != "." &&
+         name != "..";
+}
+
 // The shards that an index names. Nothing, if there is no index.
-std::set<std::string> ShardsNamedBy(const std::string& path) {
-  const json index = ParseJsonObject(ReadFile(path).value_or("")).value_or(json::object());
+absl::StatusOr<std::set<std::string>> ShardsNamedBy(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadWhole(path);
+  if (!absl::IsNotFound(text.status())) SPOOL_RETURN_IF_ERROR(text.status());
+  const json index = ParseJsonObject(text.value_or("")).value_or(json::object());
   std::set<std::string> names;
   for (const json& shard : index.value("weight_map", json())) {
     if (shard.is_string()) names.insert(shard.get<std::string>());
@@ -133,26 +141,25 @@ absl::Status WriteSharded(const TensorMap& tensors, const std::string& path, con
   }
 
   // Writing over the old index's shards could leave it with a mix of both, so the new ones have other names.
-  const std::set<std::string> old = ShardsNamedBy(path);
-  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
-  const std::string stem = std::filesystem::path(path.substr(0, path.size() - kIndexSuffix.size()) + "-").filename();
+  const absl::StatusOr<std::set<std::string>> old = ShardsNamedBy(path);
+  SPOOL_RETURN_IF_ERROR(old.status());
+  const std::string stem = BaseName(path.substr(0, path.size() - kIndexSuffix.size()) + "-");
   if (!IsUtf8(stem)) return Invalid("the file's name is not UTF-8");
   const auto name_of = [&](size_t i, const char* tag) {
     return absl::StrFormat("%s%s%05d-of-%05d.safetensors", stem, tag, i + 1, shards.size());
   };
-  const char* tag = old.contains(name_of(0, "")) ? "b-" : "";
+  const char* tag = old->contains(name_of(0, "")) ? "b-" : "";
   json index = {{"metadata", {{"total_size", total}}}, {"weight_map", json::object()}};
+  std::set<std::string> unused = *old;
   for (size_t i = 0; i < shards.size(); ++i) {
-    SPOOL_RETURN_IF_ERROR(WriteShard(shards[i], folder / name_of(i, tag), options.metadata));
+    unused.erase(name_of(i, tag));
+    SPOOL_RETURN_IF_ERROR(WriteShard(shards[i], SiblingPath(path, name_of(i, tag)), options.metadata));
     for (const auto& [name, tensor] : shards[i]) index["weight_map"][name] = name_of(i, tag);
   }
-  SPOOL_RETURN_IF_ERROR(WriteFile(path, index.dump(2) + "\n"));
-  const std::set<std::string> now = ShardsNamedBy(path);
-  for (const std::string& name : old) {
-    std::error_code left_behind;
-    const bool its_own =
-        name.starts_with(stem) && name.ends_with(".safetensors") && name.find('/') == std::string::npos;
-    if (its_own && !now.contains(name)) std::filesystem::remove(folder / name, left_behind);
+  SPOOL_RETURN_IF_ERROR(ReplaceFile(path, index.dump(2) + "\n"));
+  for (const std::string& name : unused) {
+    const bool its_own = name.starts_with(stem) && name.ends_with(".safetensors") && IsPlainName(name);
+    if (its_own) (*FindFileSystem(path))->Delete(SiblingPath(path, name)).IgnoreError();
   }
   return absl::OkStatus();
 }
@@ -211,9 +218,8 @@ absl::StatusOr<Catalogue> ReadShardIndex(const InputFile& file, const std::strin
     return Invalid("this is JSON, but no index of shards: it has no \"weight_map\"");
 
   const auto open = [&](const std::string& shard) -> absl::StatusOr<Catalogue> {
-    if (shard.find_first_of("/\\") != std::string::npos || shard == "..")
-      return Invalid("it must be in the folder of the index");
-    const absl::StatusOr<SharedFile> opened = InputFile::Open(std::filesystem::path(path).parent_path() / shard);
+    if (!IsPlainName(shard)) return Invalid("it must be in the folder of the index");
+    const absl::StatusOr<SharedFile> opened = InputFile::Open(SiblingPath(path, shard));
     SPOOL_RETURN_IF_ERROR(opened.status());
     SPOOL_RETURN_IF_ERROR(CheckNotMistaken(**opened));
     if ((*opened)->Read(0, 4).value_or("") == "PK\3\4") return PickleError();

@@ -1,9 +1,9 @@
 #include <spool/abstract/message.h>
 #include <spool/io/formats.h>
+#include <spool/io/path.h>
 #include <spool/io/tensor_file.h>
 
 #include <algorithm>
-#include <filesystem>
 
 namespace spool {
 namespace internal {
@@ -47,12 +47,15 @@ absl::Status CheckNotMistaken(const InputFile& file) {
 absl::StatusOr<Catalogue> ReadCatalogue(const std::string& path) try {
   const absl::StatusOr<SharedFile> file = InputFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
+  const absl::StatusOr<std::string> read = StartOf(**file);
+  SPOOL_RETURN_IF_ERROR(read.status());
   SPOOL_RETURN_IF_ERROR(CheckNotMistaken(**file));
-  const std::string start = StartOf(**file).value_or("");
+  const std::string& start = *read;
   if (start.starts_with("\x93NUMPY")) {
     absl::StatusOr<StoredTensor> only = ReadNpy(*file);
     SPOOL_RETURN_IF_ERROR(only.status());
-    return Catalogue{{{std::filesystem::path(path).stem(), *std::move(only)}}, {}};
+    const std::string name = BaseName(path);
+    return Catalogue{{{name.substr(0, name.rfind('.')), *std::move(only)}}, {}};
   }
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return ReadNpz(*file);
   if (StartsWithSize(start)) return ReadSafetensors(*file);

@@ -179,20 +179,20 @@ absl::Status ZipWriter::Add(const std::string& name, std::string_view contents) 
                      sizes, LittleEndian(written_, 8));
   written_ += std::ssize(header) + std::ssize(stored);
   ++members_;
-  SPOOL_RETURN_IF_ERROR(append_(header));
-  return append_(stored);
+  SPOOL_RETURN_IF_ERROR(file_.Append(header));
+  return file_.Append(stored);
 }
 
 absl::Status ZipWriter::Finish() {
   // NumPy knows an empty archive only by a plain last record.
-  if (members_ == 0) return append_(Text(kEnd, std::string(18, '\0')));
+  if (members_ == 0) return file_.Append(Text(kEnd, std::string(18, '\0')));
   const std::string count = LittleEndian(members_, 8);
-  return append_(Text(directory_,  //
-                      kEnd64, LittleEndian(44, 8), LittleEndian(45, 2), LittleEndian(45, 2), LittleEndian(0, 8), count,
-                      count, LittleEndian(directory_.size(), 8), LittleEndian(written_, 8),  //
-                      kEnd64Locator, LittleEndian(0, 4), LittleEndian(written_ + directory_.size(), 8),
-                      LittleEndian(1, 4),  //
-                      kEnd, LittleEndian(0, 4), std::string(12, '\xFF'), LittleEndian(0, 2)));
+  return file_.Append(Text(directory_,  //
+                           kEnd64, LittleEndian(44, 8), LittleEndian(45, 2), LittleEndian(45, 2), LittleEndian(0, 8),
+                           count, count, LittleEndian(directory_.size(), 8), LittleEndian(written_, 8),  //
+                           kEnd64Locator, LittleEndian(0, 4), LittleEndian(written_ + directory_.size(), 8),
+                           LittleEndian(1, 4),  //
+                           kEnd, LittleEndian(0, 4), std::string(12, '\xFF'), LittleEndian(0, 2)));
 }
 
 }  // namespace spool::internal

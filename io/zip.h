@@ -27,13 +27,13 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(const InputFile& file);
 
 class ZipWriter {
  public:
-  ZipWriter(Append append, bool deflate) : append_(append), deflate_(deflate) {}
+  ZipWriter(WritableFile& file, bool deflate) : file_(file), deflate_(deflate) {}
 
   absl::Status Add(const std::string& name, std::string_view contents);
   absl::Status Finish();
 
  private:
-  Append append_;
+  WritableFile& file_;
   bool deflate_;
   int64_t written_ = 0;
   int64_t members_ = 0;

@@ -2,7 +2,19 @@
 #include <spool/abstract/variable.h>
 #include <spool/ops/op_list.h>
 
+#include <atomic>
+
 namespace spool::ops {
+namespace {
+
+struct NamedOp {
+  std::shared_ptr<const OpDef> def;
+  const NamedOp* before;
+};
+
+constinit std::atomic<const NamedOp*> last_added = nullptr;
+
+}  // namespace
 
 absl::Span<const OpDef* const> All() {
 #define SPOOL_OP_ADDRESS(Name, ...) &k##Name,
@@ -16,7 +28,15 @@ const OpDef* Find(std::string_view name) {
   for (const OpDef* def : All()) {
     if (name == def->name) return def;
   }
+  for (const NamedOp* added = last_added; added != nullptr; added = added->before) {
+    if (name == added->def->name) return added->def.get();
+  }
   return nullptr;
 }
 
 }  // namespace spool::ops
+
+void spool::internal::AddNamedOp(std::shared_ptr<const OpDef> def) {
+  auto* const added = new ops::NamedOp{std::move(def), ops::last_added};
+  while (!ops::last_added.compare_exchange_weak(added->before, added)) continue;
+}

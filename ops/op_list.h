@@ -42,12 +42,15 @@ SPOOL_PRIMITIVES(SPOOL_DECLARE_OP)
 // Every built-in op, in the order of their ids.
 absl::Span<const OpDef* const> All();
 
-// The built-in op called `name`, or null.
+// The built-in op, or the plugin's, that is called `name`, or null.
 const OpDef* Find(std::string_view name);
 
 }  // namespace spool::ops
 
 namespace spool::internal {
+
+// Lets ops::Find find `def`, for as long as the process lasts.
+void AddNamedOp(std::shared_ptr<const OpDef> def);
 
 inline bool IsBuiltInElementwise(const OpDef& def) {
   return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;

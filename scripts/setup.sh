@@ -11,32 +11,38 @@ say() { printf '%s\n' "$*" >&2; }
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    say "That needs root, and there is no sudo. As root, run: $*"
+    return 1
+  fi
+}
+
 # Installs those of the Debian packages that are missing. Without apt, it is left to the user.
 install_packages() {
   has_apt || return 0
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
 
   say "Installing with apt-get: ${missing[*]}"
-  if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-      say "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}"
-      return 1
-    fi
-    as_root=(sudo)
-  fi
   # One unreachable source need not stop the rest.
-  "${as_root[@]}" apt-get update -qq >&2 || true
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  as_root apt-get update -qq >&2 || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
 # Installs what the build needs, and configures build/.
 configure() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libdlpack-dev libeigen3-dev libhwy-dev zlib1g-dev \
     nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev libpcre2-dev libpng-dev libopenmpi-dev openmpi-bin
+  # Any of its flavours will do, and installing one would remove the others.
+  command -v curl-config >/dev/null || install_packages libcurl4-openssl-dev
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
   if [[ ! -f $build/CMakeCache.txt ]]; then
     if command -v ninja >/dev/null; then options+=(-G Ninja); fi

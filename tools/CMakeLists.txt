@@ -1,5 +1,5 @@
 add_executable(spool-inspect inspect.cc)
-target_link_libraries(spool-inspect PRIVATE spool::spool)
+target_link_libraries(spool-inspect PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool::remote>)
 spool_warnings(spool-inspect)
 if(SPOOL_INSTALL)
   install(TARGETS spool-inspect)

@@ -1,6 +1,10 @@
 // spool-inspect FILE: prints each tensor's name, its dtype and shape, and its first values, with tabs between.
-#include <spool/io/file.h>
+#include <spool/io/quoting.h>
 #include <spool/io/tensor_file.h>
+#include <spool/plugin/plugin.h>
+#ifdef SPOOL_HAS_REMOTE
+#include <spool/plugin/remote.h>
+#endif
 
 #include <charconv>
 #include <iostream>
@@ -9,7 +13,9 @@ namespace {
 
 constexpr int64_t kShownValues = 6;
 constexpr std::string_view kUsage =
-    "Usage: spool-inspect FILE\nLists the tensors of a safetensors, npy or npz file, or of an index of shards.\n";
+    "Usage: spool-inspect [--plugin=LIBRARY]... FILE\n"
+    "Lists the tensors of a safetensors, npy or npz file, or of an index of shards. FILE may be a URL.\n";
+constexpr std::string_view kPluginFlag = "--plugin=";
 
 // Each is the shortest text that reads back as the same T.
 template <class T>
@@ -23,7 +29,14 @@ std::string Joined(const spool::Tensor& values) {
   return text;
 }
 
-absl::Status Inspect(const std::string& path) {
+absl::Status Inspect(const std::vector<std::string>& plugins, const std::string& path) {
+  for (const std::string& plugin : plugins) {
+    if (const auto loaded = spool::LoadPlugin(plugin); !loaded.ok()) return loaded.status();
+  }
+#ifdef SPOOL_HAS_REMOTE
+  // A plugin may have taken its schemes.
+  spool::EnableRemoteFiles().IgnoreError();
+#endif
   const absl::StatusOr<spool::TensorFile> file = spool::TensorFile::Open(path);
   if (!file.ok()) return file.status();
   std::string lines;
@@ -41,12 +54,15 @@ absl::Status Inspect(const std::string& path) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::string argument = argc == 2 ? argv[1] : "";
-  if (argc != 2 || argument == "--help" || argument == "-h") {
-    (argc == 2 ? std::cout : std::cerr) << kUsage;
-    return argc == 2 ? 0 : 2;
+  std::vector<std::string> plugins;
+  std::vector<std::string> files;
+  for (const std::string_view argument : absl::MakeSpan(argv + 1, argc - 1)) {
+    if (argument == "--help" || argument == "-h") return std::cout << kUsage, 0;
+    const bool is_plugin = argument.starts_with(kPluginFlag);
+    (is_plugin ? plugins : files).emplace_back(argument.substr(is_plugin ? kPluginFlag.size() : 0));
   }
-  const absl::Status status = Inspect(argument);
+  if (files.size() != 1) return std::cerr << kUsage, 2;
+  const absl::Status status = Inspect(plugins, files[0]);
   if (!status.ok()) std::cerr << "spool-inspect: " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -78,7 +78,7 @@ absl::Status ProfilingContext::WriteChromeTrace(const std::string& path) const {
   }
   const nlohmann::json trace = {{"traceEvents", std::move(list)}};
   const absl::Status written =
-      internal::WriteFile(path, trace.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+      internal::ReplaceFile(path, trace.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   return internal::ReportAbout("WriteChromeTrace", path, written);
 }
 

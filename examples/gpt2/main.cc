@@ -1,5 +1,8 @@
 // Fine-tunes a published GPT-2 on a text file with LoRA, lets it write, and saves it for `transformers`.
 #include <spool/spool.h>
+#ifdef SPOOL_HAS_REMOTE
+#include <spool/plugin/remote.h>
+#endif
 
 #include <absl/flags/flag.h>
 #include <absl/strings/str_format.h>
@@ -13,7 +16,7 @@
 #include "text_file.h"
 #include "tokenizer.h"
 
-ABSL_FLAG(std::string, model, "distilgpt2", "the folder of the model's files, as Hugging Face publishes them");
+ABSL_FLAG(std::string, model, "distilgpt2", "the folder or URL of the model's files, as Hugging Face publishes them");
 ABSL_FLAG(std::string, text, "", "a text file to learn from. Without one, the model only writes");
 ABSL_FLAG(int, steps, 100, "steps of fine-tuning");
 ABSL_FLAG(int, batch, 4, "passages in a step");
@@ -29,7 +32,6 @@ ABSL_FLAG(uint64_t, seed, 0, "seeds the adapters, the order of the passages and 
 
 namespace {
 
-namespace fs = std::filesystem;
 using spool::Tensor;
 
 absl::Status Invalid(const std::string& message) { return absl::InvalidArgumentError(message); }
@@ -47,7 +49,7 @@ absl::Status FineTune(Gpt2& model, const Tokenizer& tokenizer, spool::Generator&
   RETURN_IF_ERROR(text.status());
   const absl::StatusOr<std::vector<int64_t>> tokens = tokenizer.Encode(*text);
   RETURN_IF_ERROR(tokens.status());
-  if (tokens->size() < 2) return Invalid(path + " has too little text to learn from");
+  if (tokens->size() < 2) return Invalid(spool::DisplayPath(path) + " has too little text to learn from");
   const int64_t context = std::min<int64_t>(absl::GetFlag(FLAGS_context), std::ssize(*tokens) - 1);
   if (context < 1 || context > model.most_tokens())
     return Invalid(absl::StrFormat("--context must be from 1 to %d", model.most_tokens()));
@@ -102,16 +104,21 @@ absl::Status Write(const Gpt2& model, const Tokenizer& tokenizer, std::vector<in
 }
 
 // Done before the fine-tuning, so that a bad folder costs none of that.
-absl::Status PrepareOutput(const fs::path& model, const fs::path& output) {
-  std::error_code error;
-  if (fs::equivalent(model, output, error)) return Invalid("--output must not be the folder of --model");
-  fs::create_directories(output, error);
+absl::Status PrepareOutput(const std::string& model, const std::string& output) {
+  std::error_code not_local;
+  if (std::filesystem::equivalent(model, output, not_local))
+    return Invalid("--output must not be the folder of --model");
+  const absl::StatusOr<spool::FileSystem*> files = spool::FindFileSystem(output);
+  if (const absl::Status made = files.ok() ? (*files)->MakeDirectory(output) : files.status(); !made.ok())
+    return {made.code(), absl::StrFormat("cannot write to %s: %s", spool::DisplayPath(output), made.message())};
   for (const char* name : {"config.json", "generation_config.json", "vocab.json", "merges.txt", "tokenizer.json",
                            "tokenizer_config.json"}) {
-    if (!error && fs::exists(model / name, error))
-      fs::copy_file(model / name, output / name, fs::copy_options::overwrite_existing, error);
+    const absl::StatusOr<std::string> contents = spool::ReadFile(spool::JoinPath(model, name));
+    // A store that may not be listed refuses a name that it does not have.
+    if (absl::IsNotFound(contents.status()) || absl::IsPermissionDenied(contents.status())) continue;
+    RETURN_IF_ERROR(contents.ok() ? spool::WriteFile(spool::JoinPath(output, name), *contents) : contents.status());
   }
-  return error ? absl::UnknownError("cannot write to " + output.string() + ": " + error.message()) : absl::OkStatus();
+  return absl::OkStatus();
 }
 
 absl::Status Run() {
@@ -120,6 +127,9 @@ absl::Status Run() {
   if (absl::GetFlag(FLAGS_steps) < 0 || absl::GetFlag(FLAGS_tokens) < 0 || !(absl::GetFlag(FLAGS_temperature) >= 0)) {
     return Invalid("--steps, --tokens and --temperature must not be negative");
   }
+#ifdef SPOOL_HAS_REMOTE
+  RETURN_IF_ERROR(spool::EnableRemoteFiles());
+#endif
   absl::StatusOr<Gpt2> model = Gpt2::Load(folder);
   if (absl::IsNotFound(model.status())) {
     return absl::NotFoundError(absl::StrFormat(

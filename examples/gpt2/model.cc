@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <filesystem>
-
 #include "command_line.h"
 #include "text_file.h"
 
@@ -29,7 +27,7 @@ absl::StatusOr<Gpt2> FromConfig(const std::string& path) try {
       !config.value("scale_attn_weights", true) || config.value("scale_attn_by_inverse_layer_idx", false) ||
       !config.value("tie_word_embeddings", true) || config.at("n_layer") > kMostLayers ||
       config.at("n_embd") > INT32_MAX) {
-    return absl::UnimplementedError(path + ": this is not the plain GPT-2 architecture");
+    return absl::UnimplementedError(spool::DisplayPath(path) + ": this is not the plain GPT-2 architecture");
   }
   const int64_t width = config.at("n_embd");
   const int64_t inner =
@@ -43,7 +41,7 @@ absl::StatusOr<Gpt2> FromConfig(const std::string& path) try {
     model.blocks.emplace_back(width, inner, config.at("n_head"), eps);
   return model;
 } catch (const nlohmann::json::exception& error) {
-  return absl::InvalidArgumentError(path + ": " + error.what());
+  return absl::InvalidArgumentError(spool::DisplayPath(path) + ": " + error.what());
 }
 
 }  // namespace
@@ -86,12 +84,12 @@ void Block::Visit(nn::Visitor& visit) {
 }
 
 absl::StatusOr<Gpt2> Gpt2::Load(const std::string& folder) {
-  absl::StatusOr<Gpt2> model = FromConfig(folder + "/config.json");
+  absl::StatusOr<Gpt2> model = FromConfig(spool::JoinPath(folder, "config.json"));
   RETURN_IF_ERROR(model.status());
-  const std::string weights = folder + "/model.safetensors";
-  std::error_code unknown;
+  const std::string index = spool::JoinPath(folder, "model.safetensors.index.json");
+  const bool sharded = spool::FindFileSystem(index).value()->Stat(index).ok();
   absl::StatusOr<spool::TensorMap> tensors =
-      spool::LoadTensors(std::filesystem::exists(weights + ".index.json", unknown) ? weights + ".index.json" : weights);
+      spool::LoadTensors(sharded ? index : spool::JoinPath(folder, "model.safetensors"));
   RETURN_IF_ERROR(tensors.status());
   for (auto& [name, tensor] : *tensors) tensor = InOtherLayout(name, tensor);
   const auto rename = [](const std::string& name) {
@@ -108,7 +106,7 @@ absl::Status Gpt2::Save(const std::string& folder) const {
   spool::TensorMap tensors;
   for (const auto& [name, tensor] : nn::StateDict(*this))
     tensors[std::string(kPrefix) + name] = InOtherLayout(name, tensor);
-  return SaveSafetensors(tensors, folder + "/model.safetensors");
+  return SaveSafetensors(tensors, spool::JoinPath(folder, "model.safetensors"));
 }
 
 Tensor Gpt2::operator()(const Tensor& tokens, std::vector<Past>& past) const {

@@ -1,14 +1,14 @@
 #include "text_file.h"
 
+#include <spool/io/file_system.h>
+#include <spool/io/path.h>
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <iconv.h>
 #include <memory>
-#include <system_error>
 
 namespace {
 
@@ -28,14 +28,9 @@ bool ToUtf8(std::string bytes, const char* encoding, std::string& text) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  std::string bytes;
-  for (int byte = 0; file != nullptr && (byte = std::fgetc(file.get())) != EOF;)
-    bytes.push_back(static_cast<char>(byte));
-  if (file == nullptr || std::ferror(file.get()) != 0) {
-    return absl::Status(absl::ErrnoToStatusCode(errno), path + ": " + std::generic_category().message(errno));
-  }
-
+  absl::StatusOr<std::string> file = spool::ReadFile(path);
+  if (!file.ok()) return file;
+  std::string& bytes = *file;
   const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
   std::string text;
   const bool whole = ToUtf8(std::move(bytes), utf16 ? "UTF-16" : "UTF-8", text);
@@ -43,7 +38,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   if (const size_t zero = text.find('\0'); !whole || zero != std::string::npos) {
     const auto line = 1 + std::ranges::count(text.substr(0, zero), '\n');
     return absl::InvalidArgumentError(
-        absl::StrCat(path, ", line ", line, ": this is not UTF-8 text; save the file as UTF-8"));
+        absl::StrCat(spool::DisplayPath(path), ", line ", line, ": this is not UTF-8 text; save the file as UTF-8"));
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});

@@ -1,5 +1,7 @@
 #include "tokenizer.h"
 
+#include <spool/io/path.h>
+
 #include <absl/strings/str_split.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -35,8 +37,8 @@ std::array<std::string, 256> ByteLetters() {
 }  // namespace
 
 absl::StatusOr<Tokenizer> Tokenizer::Load(const std::string& folder) {
-  const absl::StatusOr<std::string> vocabulary_text = ReadText(folder + "/vocab.json");
-  const absl::StatusOr<std::string> merges = ReadText(folder + "/merges.txt");
+  const absl::StatusOr<std::string> vocabulary_text = ReadText(spool::JoinPath(folder, "vocab.json"));
+  const absl::StatusOr<std::string> merges = ReadText(spool::JoinPath(folder, "merges.txt"));
   RETURN_IF_ERROR(vocabulary_text.status());
   RETURN_IF_ERROR(merges.status());
   const auto vocabulary = nlohmann::json::parse(*vocabulary_text, nullptr, /*allow_exceptions=*/false);
@@ -61,7 +63,8 @@ absl::StatusOr<Tokenizer> Tokenizer::Load(const std::string& folder) {
     tokenizer.bytes_[merged] = tokenizer.bytes_[pair.first] + tokenizer.bytes_[pair.second];
   }
   if (!whole)
-    return absl::InvalidArgumentError(folder + ": vocab.json and merges.txt are not those of a GPT-2 tokenizer");
+    return absl::InvalidArgumentError(spool::DisplayPath(folder) +
+                                      ": vocab.json and merges.txt are not those of a GPT-2 tokenizer");
   return tokenizer;
 }
 

@@ -12,7 +12,7 @@ namespace spool::emulator {
 struct Settings {
   bool has_driver = true;
   int gpus = 2;
-  // For all of them together.
+  // For each of them.
   int64_t memory_bytes = int64_t{4} << 30;
   // The launch that is this many from now is refused. Never, if negative.
   int launches_until_failure = -1;

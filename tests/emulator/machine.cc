@@ -30,7 +30,7 @@ DeviceMemory::DeviceMemory()
 }
 
 void* DeviceMemory::Allocate(size_t bytes, int gpu) {
-  if (std::cmp_greater(bytes, TheMachine().settings.memory_bytes - live_bytes_)) return nullptr;
+  if (std::cmp_greater(bytes, TheMachine().settings.memory_bytes - live_bytes_[gpu])) return nullptr;
   char* block = start_ + used_ + kGuardBytes;
   if (const auto spare = spare_.find(WithGuards(bytes)); spare != spare_.end()) {
     block = spare->second;
@@ -39,7 +39,7 @@ void* DeviceMemory::Allocate(size_t bytes, int gpu) {
     if (used_ + WithGuards(bytes) > kAddressBytes) return nullptr;
     used_ += WithGuards(bytes);
   }
-  live_bytes_ += static_cast<int64_t>(bytes);
+  live_bytes_[gpu] += static_cast<int64_t>(bytes);
   blocks_[block] = {bytes, gpu};
   auto* real = static_cast<char*>(Behind(block));
   std::memset(real, kGarbage, bytes);
@@ -50,7 +50,7 @@ void* DeviceMemory::Allocate(size_t bytes, int gpu) {
 bool DeviceMemory::Free(void* block) {
   const auto found = blocks_.find(static_cast<char*>(block));
   if (found == blocks_.end()) return false;
-  live_bytes_ -= static_cast<int64_t>(found->second.bytes);
+  live_bytes_[found->second.gpu] -= static_cast<int64_t>(found->second.bytes);
   spare_.emplace(WithGuards(found->second.bytes), found->first);
   blocks_.erase(found);
   return true;

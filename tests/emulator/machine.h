@@ -59,7 +59,8 @@ class DeviceMemory {
 
   char* start_;
   size_t used_ = 0;
-  int64_t live_bytes_ = 0;
+  // By GPU.
+  std::map<int, int64_t> live_bytes_;
   std::map<char*, Block, std::less<>> blocks_;
   std::multimap<size_t, char*> spare_;
 };

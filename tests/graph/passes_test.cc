@@ -51,6 +51,22 @@ TEST(PassesTest, EachRemovesItsOwnKindOfNode) {
   EXPECT_EQ(OpsLeft({}, f, x), "FusedLoop");
 }
 
+TEST(PassesTest, TheMaskOfAReluMovesPastThePoolAfterIt) {
+  const Tensor x = Sample({2, 3, 7, 6}, 0, -1, 0.3);
+  for (const int64_t stride : {1, 2}) {
+    const auto pooled = [&](const Tensor& y) { return Sum(Sin(MaxPool(y, {.kernel_size = 2, .stride = stride}) + 1)); };
+    const auto gradient = Grad([&](const Tensor& y) { return pooled(Relu(y)); });
+    EXPECT_TRUE(OpsLeft({}, gradient, x).ends_with("ScatterAdd Reshape"));
+    // The mask is of other values, or applies to more than the pool's cotangent.
+    OpsLeft({}, Grad([&](const Tensor& y) { return pooled(Where(Floor(y * 2) != 0, y, 0)); }), x);
+    OpsLeft({}, Grad([&](const Tensor& y) {
+              const Tensor z = Relu(y);
+              return pooled(z) + Sum(z);
+            }),
+            x);
+  }
+}
+
 TEST(PassesTest, AChainFusesWithItsBroadcastsAndTheReductionAfterIt) {
   const Tensor x = Sample({70, 3, 400});
   for (const Axes& axes : {Axes{0, 1, 2}, Axes{2}, Axes{0}, Axes{0, 2}}) {

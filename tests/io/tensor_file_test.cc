@@ -16,7 +16,7 @@ namespace {
 using internal::LittleEndian;
 
 std::string PythonFile(const std::string& name) { return SPOOL_SOURCE_DIR "/tests/pytorch/files/" + name; }
-std::string BytesAt(const std::string& path) { return internal::ReadFile(path).value(); }
+std::string BytesAt(const std::string& path) { return ReadFile(path).value(); }
 
 absl::StatusOr<TensorMap> FromBytes(const std::string& bytes) {
   const std::string path = TemporaryPath("made");
@@ -140,10 +140,11 @@ TEST(TensorFileTest, TakesNoMemoryOnAHeadersWord) {
 
   // A deflated member whose npy header and zip directory agree on a size that its stream does not have.
   const std::string member = Npy("{'descr':'u1','fortran_order':False,'shape':(" + petabyte + ",)}", "");
-  std::string archive;
-  const auto append = [&](std::string_view bytes) { return archive += bytes, absl::OkStatus(); };
-  internal::ZipWriter zip(append, /*deflate=*/true);
-  ASSERT_TRUE(zip.Add("a.npy", member).ok() && zip.Finish().ok());
+  ASSERT_TRUE(Succeeds(internal::ReplaceFile("mem://archive", [&](WritableFile& file) {
+    internal::ZipWriter zip(file, /*deflate=*/true);
+    return zip.Add("a.npy", member).ok() ? zip.Finish() : absl::UnknownError("");
+  })));
+  std::string archive = BytesAt("mem://archive");
   archive.replace(archive.rfind("a.npy") + 9, 8, LittleEndian(member.size() + (int64_t{1} << 50), 8));
   EXPECT_TRUE(FailsWith(FromBytes(archive).status(), "does not inflate to its size"));
 }

@@ -17,3 +17,13 @@ for flags in "-O2 -Wall -Wextra -Werror" "-fno-exceptions -fno-rtti"; do
   cmake --build "$work/build"
   for program in "$work"/host/*.cc; do "$work/build/$(basename "$program" .cc)"; done
 done
+
+# A program pays for libcurl and MPI only if it asks for them.
+if ldd "$work/build/train" | grep -E 'libcurl|libmpi'; then exit 1; fi
+for part in mpi remote; do
+  [[ -f $build_dir/libspool_$part.a ]] || continue
+  cmake -S "$work/host/parts" -B "$work/$part" -DPART=$part -DCMAKE_PREFIX_PATH="$work/moved" \
+    -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_CXX_FLAGS="$built_with"
+  cmake --build "$work/$part"
+  "$work/$part/host"
+done

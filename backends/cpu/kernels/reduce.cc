@@ -130,7 +130,8 @@ void Finish(const CpuKernelCall& call, int64_t rows, Sum* sums, int64_t width, i
     for (int64_t i = 0; i < width; ++i) sums[i] /= static_cast<Sum>(rows);
   }
   const DType dtype = call.output().dtype();
-  ConvertElements(DTypeOf<Sum>(), sums, dtype, call.out<char>() + position * SizeOf(dtype), width);
+  void* const out = call.out<char>() + position * SizeOf(dtype);
+  if (out != sums) ConvertElements(DTypeOf<Sum>(), sums, dtype, out, width);
 }
 
 // With so few results, only the rows can be shared among threads.
@@ -173,11 +174,12 @@ void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   const int64_t cost = plan.rows * std::min(plan.inner, kWidth);
   call.device().ParallelFor(plan.outer * strips, cost, [&](int64_t begin, int64_t end) {
     Folder<Sum, Open> folder(call, plan, open);
-    Sum sums[kWidth];
+    Sum wider[kWidth];
     for (int64_t job = begin; job < end; ++job) {
       const int64_t outer = job / strips;
       const int64_t column = job % strips * kWidth;
       const int64_t width = std::min(kWidth, plan.inner - column);
+      Sum* const sums = call.output().dtype() == DTypeOf<Sum>() ? call.out<Sum>() + outer * plan.inner + column : wider;
       folder.Run(outer * plan.rows * plan.inner + column, plan.rows, width, sums);
       Finish(call, plan.rows, sums, width, outer * plan.inner + column);
     }

@@ -161,8 +161,10 @@ HWY_FLATTEN void MultiplyDots(const DotProducts<T>& HWY_RESTRICT p) {
   // A column's sums must not depend on the rows beside it, since threads share the rows.
   for (int64_t row = 0; row < p.m; row += 4) {
     int64_t column = 0;
-    for (; p.n - column >= 3 && p.n - column != 4; column += 3) DotTile<T, 4, 3, 1>(p, row, column);
-    for (; p.n - column >= 2; column += 2) DotTile<T, 4, 2, 1>(p, row, column);
+    for (; p.n - column >= 3 && p.n - column != 4; column += 3)
+      p.m - row > 2 ? DotTile<T, 4, 3, 1>(p, row, column) : DotTile<T, 2, 3, 1>(p, row, column);
+    for (; p.n - column >= 2; column += 2)
+      p.m - row > 2 ? DotTile<T, 4, 2, 1>(p, row, column) : DotTile<T, 2, 2, 1>(p, row, column);
     if (column < p.n && p.m - row > 2) DotTile<T, 4, 1, 3>(p, row, column);
     for (int64_t one = row; column < p.n && p.m - row <= 2 && one < p.m; ++one) DotTile<T, 1, 1, 3>(p, one, column);
   }

@@ -1,0 +1,3 @@
+#include <spool/plugin/remote.h>
+
+int main() { return spool::EnableRemoteFiles().ok() && spool::FindFileSystem("gs://").ok() ? 0 : 1; }
