@@ -31,11 +31,15 @@ constexpr int64_t SizeOf(DType dtype) {
   return IsHalf(dtype) ? 2 : 1;
 }
 
+namespace internal {
+
 // The bits of precision of a floating dtype, counting the leading one.
 constexpr int SignificantBits(DType dtype) {
   if (IsHalf(dtype)) return dtype == DType::kF16 ? 11 : 8;
   return dtype == DType::kF32 ? 24 : 53;
 }
+
+}  // namespace internal
 
 // The dtype of a result that combines an `a` with a `b`.
 constexpr DType Promote(DType a, DType b) {

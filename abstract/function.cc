@@ -54,7 +54,7 @@ FunctionPtr MakeFunction(std::string name, int num_inputs, int num_outputs, Func
   return std::make_shared<NativeFunction>(std::move(name), num_inputs, num_outputs, std::move(body));
 }
 
-bool Draws(const OpDef& op, Attrs attrs) {
+bool internal::Draws(const OpDef& op, Attrs attrs) {
   return op.op_class == OpClass::kRandom || std::ranges::any_of(attrs, [](const Attribute& attribute) {
            const auto* function = std::get_if<FunctionPtr>(&attribute.value);
            return function != nullptr && *function != nullptr && (*function)->draws();

@@ -47,8 +47,12 @@ using FunctionBody = std::function<void(absl::Span<const Tensor> inputs, absl::S
 // A function that runs C++ code.
 FunctionPtr MakeFunction(std::string name, int num_inputs, int num_outputs, FunctionBody body);
 
+namespace internal {
+
 // Whether an op draws random numbers, itself or in a function that it holds.
 bool Draws(const OpDef& op, Attrs attrs);
+
+}  // namespace internal
 
 namespace attr {
 inline constexpr Attr<FunctionPtr> kFunction("function");

@@ -8,10 +8,9 @@ namespace spool {
 StridedHandle::StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data, const Dims& strides)
     : AbstractTensorHandle(kind, spec, device), data_(data), dense_(AreDense(spec.shape, strides)), strides_(strides) {}
 
-Dims internal::BroadcastStrides(const StridedHandle& array, const Shape& shape) {
-  const Dims own = array.strides();
-  Dims strides = Dims::Filled(shape.size() - own.size(), 0);
-  for (int axis = 0; axis < own.size(); ++axis) strides.push_back(array.shape()[axis] == 1 ? 0 : own[axis]);
+Dims internal::BroadcastStrides(const Shape& shape, const Dims& own, const Shape& larger) {
+  Dims strides = Dims::Filled(larger.size() - own.size(), 0);
+  for (int axis = 0; axis < own.size(); ++axis) strides.push_back(shape[axis] == 1 ? 0 : own[axis]);
   return strides;
 }
 

@@ -34,8 +34,11 @@ class StridedHandle : public AbstractTensorHandle {
 };
 
 namespace internal {
-// The strides with which `array` reads as a tensor of the larger `shape`.
-Dims BroadcastStrides(const StridedHandle& array, const Shape& shape);
+// The strides with which an array reads as a tensor of a larger shape.
+Dims BroadcastStrides(const Shape& shape, const Dims& own, const Shape& larger);
+inline Dims BroadcastStrides(const StridedHandle& array, const Shape& larger) {
+  return BroadcastStrides(array.shape(), array.strides(), larger);
+}
 
 // For a tensor that is known to be stored on a device, or to be an immediate.
 inline const StridedHandle& ArrayOf(const Tensor& tensor) { return *cast<StridedHandle>(tensor.handle()); }

@@ -24,8 +24,11 @@ class Tensor {
     if (handle_ != nullptr) handle_->Retain();
   }
   Tensor(Tensor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
-  Tensor& operator=(Tensor other) & noexcept {
-    std::swap(handle_, other.handle_);
+  // Were these one function that takes a value, Clang 14 would never destroy the argument of `x = {}`.
+  Tensor& operator=(const Tensor& other) & noexcept { return *this = Tensor(other); }
+  Tensor& operator=(Tensor&& other) & noexcept {
+    Tensor taken(std::move(other));
+    std::swap(handle_, taken.handle_);
     return *this;
   }
   ~Tensor() {

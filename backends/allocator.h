@@ -64,6 +64,9 @@ class Allocator {
   void ReleaseCache();
   // On the live and the cached bytes together.
   void SetLimit(int64_t bytes);
+  // For testing what follows: after this many more allocations, one fails. None does if it is negative. Gives whether
+  // such a failure was still to come.
+  bool FailAfter(int64_t count);
 
  private:
   friend class Buffer;
@@ -92,6 +95,7 @@ class Allocator {
   // Unlike the peak in the statistics, never reset.
   int64_t high_water_ = 0;
   int64_t limit_ = INT64_MAX;
+  int64_t until_failure_ = -1;
   bool released_ = false;
 };
 

@@ -12,9 +12,8 @@ namespace internal {
 class Allocator;
 class FunctionLibrary;
 class MemorySource;
-}  // namespace internal
-
 struct ElementwiseChain;
+}  // namespace internal
 
 // Runs every op on its own device, and refuses inputs from any other. Several threads may use one at once.
 class DeviceContext : public AbstractContext {
@@ -40,7 +39,7 @@ class DeviceContext : public AbstractContext {
 
   // Compile calls these two, on any device but the CPU. Each may give a faster function that does the same as its last
   // argument. That of Record uses no variables, and is always called with the same dtypes and shapes.
-  virtual FunctionPtr Fuse(const ElementwiseChain& /*chain*/, FunctionPtr op_by_op) { return op_by_op; }
+  virtual FunctionPtr Fuse(const internal::ElementwiseChain& /*chain*/, FunctionPtr op_by_op) { return op_by_op; }
   virtual FunctionPtr Record(FunctionPtr function) { return function; }
 
   Device DefaultDevice() const final { return device_; }

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-namespace spool {
+namespace spool::internal {
 
 // Its values are numbered: first the inputs, which broadcast to `shape`, and then the result of each link.
 struct ElementwiseChain {
@@ -24,4 +24,4 @@ struct ElementwiseChain {
   std::vector<int> outputs = {};
 };
 
-}  // namespace spool
+}  // namespace spool::internal

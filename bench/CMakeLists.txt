@@ -16,6 +16,10 @@ add_executable(spool_control control/main.cc control/watch.cc)
 target_link_libraries(spool_control PRIVATE spool::spool)
 spool_warnings(spool_control)
 
+add_executable(spool_soak soak/main.cc)
+target_link_libraries(spool_soak PRIVATE spool::spool)
+spool_warnings(spool_soak)
+
 add_executable(spool_sweeps sweeps/main.cc)
 target_link_libraries(spool_sweeps PRIVATE spool::spool absl::str_format ${CMAKE_DL_LIBS})
 spool_warnings(spool_sweeps)

@@ -1,11 +1,17 @@
-# Installs the headers, the static library, and a config for find_package(spool).
+# Installs the public headers, the static libraries, and files for find_package and pkg-config. CPack packs those.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
+set(pkgconfig_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(TARGETS spool EXPORT spool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(zlib_flag -lz)
+if(TARGET spool_zlib)
+  install(TARGETS spool_zlib EXPORT spool)
+  set(zlib_flag -lspool_zlib)
+endif()
 foreach(part IN ITEMS cuda mpi remote)
   if(TARGET spool_${part})
     install(TARGETS spool_${part} EXPORT spool-${part})
@@ -15,11 +21,43 @@ endforeach()
 if(TARGET spool_remote_plugin)
   install(TARGETS spool_remote_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR}/spool)
 endif()
-install(FILES spool.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
-install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
-  FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN launchers EXCLUDE PATTERN mpi EXCLUDE PATTERN remote EXCLUDE
-  PATTERN simd EXCLUDE)
+
+# The headers that users include, and those that these include. No other is installed.
+set(unread spool.h devices/cuda.h devices/eigen.h devices/mpi.h devices/nccl.h plugin/abi.h plugin/remote.h)
+set(headers "")
+while(unread)
+  list(POP_FRONT unread header)
+  if(NOT header IN_LIST headers)
+    list(APPEND headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder})
+    file(STRINGS ${header} included REGEX "^#include <spool/")
+    list(TRANSFORM included REPLACE "^#include <spool/(.*)>.*" "\\1")
+    list(APPEND unread ${included})
+  endif()
+endwhile()
 
 install(EXPORT spool NAMESPACE spool:: FILE spool-targets.cmake DESTINATION ${config_dir})
+configure_file(cmake/spool-config.cmake.in spool-config.cmake @ONLY)
 write_basic_package_version_file(spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/spool-config.cmake ${PROJECT_BINARY_DIR}/spool-config-version.cmake DESTINATION ${config_dir})
+install(FILES ${PROJECT_BINARY_DIR}/spool-config.cmake ${PROJECT_BINARY_DIR}/spool-config-version.cmake
+  DESTINATION ${config_dir})
+
+# It finds the prefix from its own place, so that an archive can be unpacked anywhere.
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/spool.pc.in spool.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/spool.pc DESTINATION ${pkgconfig_dir})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SOURCE_GENERATOR "")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_CONTACT "The Spool maintainers" CACHE STRING "The Maintainer of the Debian package")
+  set(CPACK_DEBIAN_PACKAGE_NAME libspool-dev)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, zlib1g-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libcurl4-openssl-dev | libcurl-dev, libeigen3-dev, libopenmpi-dev")
+  include(CPack)
+endif()

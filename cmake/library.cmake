@@ -2,14 +2,6 @@
 
 set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn plugin)
 
-find_package(absl CONFIG REQUIRED)
-find_package(dlpack CONFIG REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-
 # Turns on the warnings that Spool's own code is held to.
 function(spool_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
@@ -57,7 +49,7 @@ target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
   PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
   PRIVATE $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-          absl::str_format Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+          absl::str_format Threads::Threads ${SPOOL_ZLIB} ${CMAKE_DL_LIBS})
 # Only Highway's headers are used.
 target_include_directories(spool SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 spool_warnings(spool)

@@ -41,7 +41,7 @@ class AsyncOperation final : public AbstractOperation {
 
 }  // namespace
 
-AsyncContext::AsyncContext(const AsyncOptions& options, AbstractContext* parent)
+AsyncContext::AsyncContext(AbstractContext* parent, const AsyncOptions& options)
     : DecoratorContext(kKind, parent),
       queue_(std::make_unique<internal::WorkQueue>(std::max(options.max_in_flight, 1))) {}
 

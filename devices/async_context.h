@@ -30,8 +30,10 @@ class AsyncContext final : public DecoratorContext {
   static constexpr Kind kKind{"AsyncContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
-  // The ops run in `parent`, which must not be a transform: those belong to one thread. Put transforms on top.
-  explicit AsyncContext(const AsyncOptions& options = {}, AbstractContext* parent = &DefaultContext());
+  // The ops run in the default context.
+  explicit AsyncContext(const AsyncOptions& options = {}) : AsyncContext(&DefaultContext(), options) {}
+  // They run in `parent`, which must not be a transform: those belong to one thread. Put transforms on top.
+  AsyncContext(AbstractContext* parent, const AsyncOptions& options);
   // Finishes the queued ops.
   ~AsyncContext() override;
 

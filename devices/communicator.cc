@@ -7,7 +7,7 @@
 
 namespace spool {
 
-Communicator::Communicator(std::unique_ptr<Transport> transport, const CommunicatorOptions& options) {
+Communicator::Communicator(std::unique_ptr<internal::Transport> transport, const CommunicatorOptions& options) {
   if (transport != nullptr) ranks_ = std::make_shared<internal::Connection>(std::move(transport), options.timeout);
 }
 

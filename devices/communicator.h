@@ -10,11 +10,10 @@
 
 namespace spool {
 
-class Transport;
-
 namespace internal {
 
 class Ranks;
+class Transport;
 
 }  // namespace internal
 
@@ -31,7 +30,6 @@ class Communicator {
  public:
   // Rank 0 of 1, whose collectives cost nothing.
   Communicator() = default;
-  explicit Communicator(std::unique_ptr<Transport> transport, const CommunicatorOptions& options = {});
 
   int rank() const;
   int size() const;
@@ -48,7 +46,8 @@ class Communicator {
   // Returns when every rank has called it.
   absl::Status Barrier() const;
 
-  // For the library's own use. Null for a rank that is alone.
+  // For the library's own use. The ranks are null for one that is alone.
+  explicit Communicator(std::unique_ptr<internal::Transport> transport, const CommunicatorOptions& options = {});
   explicit Communicator(std::shared_ptr<internal::Ranks> ranks) : ranks_(std::move(ranks)) {}
   const std::shared_ptr<internal::Ranks>& ranks() const { return ranks_; }
 

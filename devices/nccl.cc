@@ -62,7 +62,7 @@ ncclDataType_t NcclTypeFor(DType dtype) {
 }
 
 // It has a stream of its own, so that the GPU goes on with the backward pass meanwhile.
-class NcclCarrier final : public Carrier {
+class NcclCarrier final : public internal::Carrier {
  public:
   explicit NcclCarrier(cuda::Gpu& gpu) : gpu_(gpu) {}
 
@@ -84,7 +84,7 @@ class NcclCarrier final : public Carrier {
     return SPOOL_NCCL(ncclCommInitRankConfig, &group_, size, id, rank, &config);
   }
 
-  absl::Status Start(const Exchange& exchange) override {
+  absl::Status Start(const internal::Exchange& exchange) override {
     const cuda::Gpu::Lock lock(gpu_);
     exchange_ = exchange;
     SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaEventRecord, ready_, gpu_.stream()));
@@ -94,7 +94,7 @@ class NcclCarrier final : public Carrier {
     const size_t count = std::min(exchange.input.size(), exchange.output.size());
     const ncclDataType_t type = NcclTypeFor(exchange.input.dtype());
     switch (exchange.pattern) {
-      using enum Exchange::Pattern;
+      using enum internal::Exchange::Pattern;
       case kAllReduce: return SPOOL_NCCL(ncclAllReduce, in, out, count, type, ncclSum, group_, stream_);
       case kBroadcast: return SPOOL_NCCL(ncclBroadcast, in, out, count, type, exchange.root, group_, stream_);
       case kAllGather: return SPOOL_NCCL(ncclAllGather, in, out, count, type, group_, stream_);
@@ -133,7 +133,7 @@ class NcclCarrier final : public Carrier {
   cudaStream_t stream_ = nullptr;
   cudaEvent_t ready_ = nullptr;
   ncclComm_t group_ = nullptr;
-  std::optional<Exchange> exchange_;
+  std::optional<internal::Exchange> exchange_;
 };
 
 absl::Status AttachNccl(const Communicator& ranks, Device gpu) {

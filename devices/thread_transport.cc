@@ -13,6 +13,8 @@
 namespace spool {
 namespace {
 
+using internal::Exchange;
+using internal::Peer;
 char* BytesOf(const Tensor& tensor) { return static_cast<char*>(internal::ArrayOf(tensor).data()); }
 
 void CopyElements(const Tensor& from, int64_t first, int64_t count, const Tensor& to, int64_t at) {
@@ -59,7 +61,7 @@ struct Hub {
   std::string failure;
 };
 
-class ThreadTransport final : public Transport {
+class ThreadTransport final : public internal::Transport {
  public:
   ThreadTransport(std::shared_ptr<Hub> hub, int rank) : hub_(std::move(hub)), rank_(rank) {}
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace spool {
+namespace spool::internal {
 
 // One collective, which all the ranks have agreed on.
 struct Exchange {
@@ -68,4 +68,4 @@ class Transport : public Carrier {
   virtual std::string failure() const = 0;
 };
 
-}  // namespace spool
+}  // namespace spool::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/attribute.h>
+#include <spool/abstract/message.h>
 
 #include <zlib.h>
 
@@ -16,8 +17,30 @@ inline constexpr uint32_t kVersion = 1;
 // The magic, the version and the length of the body come first, and the body's checksum last.
 inline constexpr size_t kHeaderBytes = 20;
 inline constexpr size_t kTrailerBytes = 4;
-// How deeply functions may hold functions.
-inline constexpr int kMostNesting = 64;
+
+// The writer refuses what the reader would.
+class Limits {
+ public:
+  // Of functions within functions.
+  static absl::Status CheckDepth(int depth) {
+    return depth <= kMostNesting ? absl::OkStatus()
+                                 : Invalid("its functions are nested more than ", kMostNesting, " deep");
+  }
+  // These count over the graph and all its functions.
+  absl::Status AddValues(int64_t count) { return Check(values_ += count, " values"); }
+  absl::Status AddNodes(int64_t count) { return Check(nodes_ += count, " nodes"); }
+
+ private:
+  static constexpr int kMostNesting = 64;
+  static constexpr int64_t kMostParts = 1 << 20;
+
+  static absl::Status Check(int64_t total, const char* what) {
+    return total <= kMostParts ? absl::OkStatus() : Invalid("it has more than ", kMostParts, what);
+  }
+
+  int64_t values_ = 0;
+  int64_t nodes_ = 0;
+};
 
 enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate };
 

@@ -36,7 +36,8 @@ GraphFunction::GraphFunction(std::string name, Graph graph, std::optional<PassOp
                        static_cast<int>(graph.outputs.size())),
       graph_(std::move(graph)),
       passes_(std::move(passes)) {
-  draws_ = std::ranges::any_of(graph_.nodes, [](const GraphNode& node) { return Draws(*node.op, Attrs(node.attrs)); });
+  draws_ = std::ranges::any_of(graph_.nodes,
+                               [](const GraphNode& node) { return internal::Draws(*node.op, Attrs(node.attrs)); });
   for (const GraphValue& value : graph_.values) NoteDevice(value.constant.device());
   for (const GraphNode& node : graph_.nodes) {
     const Device named = internal::NamedDevice(Attrs(node.attrs));

@@ -141,18 +141,21 @@ class Reader {
   }
 
   Graph GetGraph(int depth) {
-    if (depth > kMostNesting) Fail(Invalid("its functions are nested more than ", kMostNesting, " deep"));
+    Fail(Limits::CheckDepth(depth));
     Graph graph;
-    for (int64_t left = GetCount(); left > 0 && status_.ok(); --left) graph.values.push_back(GetValue());
+    int64_t left = GetCount();
+    for (Fail(limits_.AddValues(left)); left > 0 && status_.ok(); --left) graph.values.push_back(GetValue());
     graph.inputs = GetIds();
     graph.outputs = GetIds();
-    for (int64_t left = GetCount(); left > 0 && status_.ok(); --left) graph.nodes.push_back(GetNode(depth));
+    left = GetCount();
+    for (Fail(limits_.AddNodes(left)); left > 0 && status_.ok(); --left) graph.nodes.push_back(GetNode(depth));
     if (status_.ok()) Fail(graph.Check());
     return graph;
   }
 
   std::string_view rest_;
   const LoadGraphOptions& options_;
+  Limits limits_;
   absl::Status status_;
 };
 

@@ -3,6 +3,7 @@
 #include <spool/graph/graph.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/node_operation.h>
+#include <spool/io/quoting.h>
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
@@ -15,10 +16,12 @@ namespace {
 
 using internal::Text;
 
+std::string Escaped(const std::string& name) { return internal::Printable(absl::Utf8SafeCEscape(name)); }
+
 // "%4: f32[2,3]", with the name in quotes if there is one.
 std::string Declaration(const Graph& graph, ValueId id) {
   const GraphValue& value = graph.values[id];
-  return Text("%", id, value.name.empty() ? "" : " \"" + absl::Utf8SafeCEscape(value.name) + "\"", ": ", value.spec);
+  return Text("%", id, value.name.empty() ? "" : " \"" + Escaped(value.name) + "\"", ": ", value.spec);
 }
 
 std::string Declarations(const Graph& graph, const std::vector<ValueId>& ids) {
@@ -33,7 +36,9 @@ std::string Source(const GraphValue& value) {
   return ToString(value.constant).substr(ToString(value.spec).size() + 1);
 }
 
-std::string Attributes(const GraphNode& node) { return node.attrs.empty() ? "" : " " + ToString(Attrs(node.attrs)); }
+std::string Attributes(const GraphNode& node) {
+  return node.attrs.empty() ? "" : " " + internal::Printable(ToString(Attrs(node.attrs)));
+}
 
 void Print(const Graph& graph, const std::string& title, const std::string& indent, std::string& text) {
   text += Text(indent, title, "(", Declarations(graph, graph.inputs), ") {\n");
@@ -43,7 +48,7 @@ void Print(const Graph& graph, const std::string& title, const std::string& inde
     }
   }
   for (const GraphNode& node : graph.nodes) {
-    text += Text(indent, "  ", Declarations(graph, node.outputs), " = ", absl::Utf8SafeCEscape(node.op->name), "(",
+    text += Text(indent, "  ", Declarations(graph, node.outputs), " = ", Escaped(node.op->name), "(",
                  References(node.inputs), ")", Attributes(node), "\n");
     for (const Attribute& attribute : node.attrs) {
       if (const GraphFunction* held = internal::GraphFunctionIn(attribute.value)) {
@@ -64,7 +69,8 @@ std::string Box(const std::string& id, const char* shape, const std::string& lab
 }  // namespace
 
 std::string ToString(const Graph& graph) {
-  if (const absl::Status status = graph.Check(); !status.ok()) return Text("<unsound graph: ", status.message(), ">\n");
+  if (const absl::Status status = graph.Check(); !status.ok())
+    return Text("<unsound graph: ", internal::Printable(std::string(status.message())), ">\n");
   std::string text;
   Print(graph, "graph", "", text);
   return text;
@@ -84,7 +90,7 @@ std::string ToDot(const Graph& graph) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const GraphNode& node = graph.nodes[i];
     text += Box(Text("n", i), "box",
-                Text(absl::Utf8SafeCEscape(node.op->name), Attributes(node), "\n", Declarations(graph, node.outputs)));
+                Text(Escaped(node.op->name), Attributes(node), "\n", Declarations(graph, node.outputs)));
     for (const ValueId input : node.inputs) text += Text("  ", makers[input], " -> n", i, ";\n");
     for (const ValueId output : node.outputs) makers[output] = Text("n", i);
   }

@@ -21,7 +21,9 @@ class Writer {
   const std::string& bytes() const { return bytes_; }
 
   absl::Status PutGraph(const Graph& graph, int depth) {
-    if (depth > kMostNesting) return Invalid("its functions are nested more than ", kMostNesting, " deep");
+    SPOOL_RETURN_IF_ERROR(Limits::CheckDepth(depth));
+    SPOOL_RETURN_IF_ERROR(limits_.AddValues(std::ssize(graph.values)));
+    SPOOL_RETURN_IF_ERROR(limits_.AddNodes(std::ssize(graph.nodes)));
     Put(std::ssize(graph.values));
     for (const GraphValue& value : graph.values) SPOOL_RETURN_IF_ERROR(PutValue(value));
     PutList(graph.inputs);
@@ -105,6 +107,7 @@ class Writer {
     return PutGraph(traced->graph(), depth + 1);
   }
 
+  Limits limits_;
   std::string bytes_;
 };
 

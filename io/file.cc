@@ -4,6 +4,7 @@
 #include <spool/io/path.h>
 
 #include <system_error>
+#include <utility>
 
 namespace spool::internal {
 
@@ -12,7 +13,9 @@ std::string NamingFile(std::string_view function, const std::string& path) {
 }
 
 absl::Status ReportAbout(std::string_view function, const std::string& path, const absl::Status& status) {
-  return status.ok() ? status : ReportError(Prefixed(NamingFile(function, path), status));
+  if (status.ok()) return status;
+  // Any part of the message may have come from the file.
+  return ReportError(Prefixed(NamingFile(function, path), {status.code(), Printable(std::string(status.message()))}));
 }
 
 absl::Status SystemError(int errno_value) {
@@ -22,6 +25,11 @@ absl::Status SystemError(int errno_value) {
 absl::Status CutOff(int64_t size, int64_t needed) {
   return absl::DataLossError(
       Text("the file is cut off: it has ", size, " bytes, and needs at least ", needed, "; download or copy it again"));
+}
+
+absl::Status CheckSize(const char* what, uint64_t bytes, int64_t most) {
+  if (std::cmp_less_equal(bytes, most)) return absl::OkStatus();
+  return Invalid(what, " has ", bytes, " bytes, and the limit is ", most);
 }
 
 absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::string& path) {

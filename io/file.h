@@ -19,6 +19,14 @@ absl::Status ReportAbout(std::string_view function, const std::string& path, con
 absl::Status SystemError(int errno_value);
 absl::Status CutOff(int64_t size, int64_t needed);
 
+// For a header, an index or a directory of members.
+inline constexpr int64_t kMostHeaderBytes = 32 << 20;
+// For one array in a compressed file.
+inline constexpr int64_t kMostInflatedBytes = int64_t{16} << 30;
+
+// Refuses `what` if it has more than `most` bytes.
+absl::Status CheckSize(const char* what, uint64_t bytes, int64_t most);
+
 // A file of any file system, for a reader that does not trust the sizes and offsets in it.
 class InputFile {
  public:

@@ -19,6 +19,8 @@ class GzipReader {
 
   absl::Status Open(const std::string& path);
 
+  bool gzipped() const { return stream_ != nullptr; }
+
   // Sets `bytes` to the next `count`, or to fewer if the file ends first. It grows only as they arrive.
   absl::Status Read(int64_t count, std::vector<uint8_t>& bytes);
 

@@ -76,7 +76,10 @@ absl::StatusOr<Tensor> Parse(const std::string& path) try {
   for (size_t i = 0; i < bytes.size(); i += 4) shape.push_back(BigEndian(&bytes[i], 4));
   SPOOL_RETURN_IF_ERROR(CheckShape(shape));
 
-  SPOOL_RETURN_IF_ERROR(ReadExactly(file, shape.Product() * type->bytes, "data", bytes));
+  const int64_t size = shape.Product() * type->bytes;
+  if (file.gzipped())
+    SPOOL_RETURN_IF_ERROR(internal::CheckSize("the compressed array", size, internal::kMostInflatedBytes));
+  SPOOL_RETURN_IF_ERROR(ReadExactly(file, size, "data", bytes));
   // Reading on to the end also makes zlib verify its checksum.
   std::vector<uint8_t> rest;
   SPOOL_RETURN_IF_ERROR(file.Read(1, rest));

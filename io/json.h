@@ -4,12 +4,9 @@
 #include <absl/status/statusor.h>
 #include <nlohmann/json.hpp>
 
-#include <cstdint>
 #include <string_view>
 
 namespace spool::internal {
-
-inline constexpr int64_t kMostJsonBytes = 32 << 20;
 
 // An object, nested at most 16 deep, in which no key comes twice.
 absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text);

@@ -104,8 +104,7 @@ absl::StatusOr<StoredTensor> ReadArray(int64_t size, const ReadRange& read) {
     return absl::UnimplementedError(Text("it is of npy version ", version, ", and Spool reads 1 to 3"));
   const int64_t size_bytes = version == 1 ? 2 : 4;
   const auto header_bytes = static_cast<int64_t>(LittleEndian(start->substr(8, size_bytes)));
-  if (header_bytes > kMostNpyHeaderBytes)
-    return Invalid("its header has ", header_bytes, " bytes, and the limit is ", kMostNpyHeaderBytes);
+  SPOOL_RETURN_IF_ERROR(CheckSize("its header", header_bytes, kMostNpyHeaderBytes));
   const absl::StatusOr<std::string> header = read(8 + size_bytes, header_bytes);
   SPOOL_RETURN_IF_ERROR(header.status());
 

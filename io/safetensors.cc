@@ -21,9 +21,7 @@ using nlohmann::json;
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr std::string_view kIndexSuffix = ".safetensors.index.json";
 
-absl::Status TooLongJson(uint64_t bytes) {
-  return Invalid("its header has ", bytes, " bytes, and the limit is ", kMostJsonBytes);
-}
+absl::Status CheckHeaderSize(uint64_t bytes) { return CheckSize("its header", bytes, kMostHeaderBytes); }
 
 // False unless `list` is one of sizes.
 bool ReadSizes(const json& entry, const char* key, Dims& sizes) {
@@ -95,7 +93,7 @@ absl::Status WriteShard(const TensorMap& tensors, const std::string& path, const
   }
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
-  if (std::ssize(text) > kMostJsonBytes) return TooLongJson(text.size());
+  SPOOL_RETURN_IF_ERROR(CheckHeaderSize(text.size()));
   return ReplaceFile(path, [&](WritableFile& file) {
     SPOOL_RETURN_IF_ERROR(file.Append(LittleEndian(text.size(), 8) + text));
     for (const auto* entry : order) {
@@ -156,7 +154,9 @@ absl::Status WriteSharded(const TensorMap& tensors, const std::string& path, con
     SPOOL_RETURN_IF_ERROR(WriteShard(shards[i], SiblingPath(path, name_of(i, tag)), options.metadata));
     for (const auto& [name, tensor] : shards[i]) index["weight_map"][name] = name_of(i, tag);
   }
-  SPOOL_RETURN_IF_ERROR(ReplaceFile(path, index.dump(2) + "\n"));
+  const std::string text = index.dump(2) + "\n";
+  SPOOL_RETURN_IF_ERROR(CheckHeaderSize(text.size()));
+  SPOOL_RETURN_IF_ERROR(ReplaceFile(path, text));
   for (const std::string& name : unused) {
     const bool its_own = name.starts_with(stem) && name.ends_with(".safetensors") && IsPlainName(name);
     if (its_own) (*FindFileSystem(path))->Delete(SiblingPath(path, name)).IgnoreError();
@@ -179,7 +179,7 @@ absl::Status WriteSafetensors(const TensorMap& tensors, const std::string& path,
 absl::StatusOr<Catalogue> ReadSafetensors(const SharedFile& file) {
   const absl::StatusOr<std::string> size = file->Read(0, 8);
   SPOOL_RETURN_IF_ERROR(size.status());
-  if (LittleEndian(*size) > kMostJsonBytes) return TooLongJson(LittleEndian(*size));
+  SPOOL_RETURN_IF_ERROR(CheckHeaderSize(LittleEndian(*size)));
   const absl::StatusOr<std::string> text = file->Read(8, static_cast<int64_t>(LittleEndian(*size)));
   SPOOL_RETURN_IF_ERROR(text.status());
   const absl::StatusOr<json> header = ParseJsonObject(*text);
@@ -208,7 +208,7 @@ absl::StatusOr<Catalogue> ReadSafetensors(const SharedFile& file) {
 }
 
 absl::StatusOr<Catalogue> ReadShardIndex(const InputFile& file, const std::string& path) {
-  if (file.size() > kMostJsonBytes) return TooLongJson(file.size());
+  SPOOL_RETURN_IF_ERROR(CheckHeaderSize(file.size()));
   const absl::StatusOr<std::string> text = file.Read(0, file.size());
   SPOOL_RETURN_IF_ERROR(text.status());
   const absl::StatusOr<json> index = ParseJsonObject(*text);

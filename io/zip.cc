@@ -23,6 +23,9 @@ absl::Status DamagedZip(const char* what) {
   return absl::DataLossError(Text("the zip archive is damaged: ", what, "; download or copy it again"));
 }
 
+absl::Status CheckDirectorySize(uint64_t bytes) { return CheckSize("its directory", bytes, kMostHeaderBytes); }
+absl::Status CheckInflatedSize(uint64_t bytes) { return CheckSize("a compressed array", bytes, kMostInflatedBytes); }
+
 // 0 past the end of the record.
 int64_t Field(std::string_view record, size_t offset, size_t bytes) {
   return offset <= record.size() ? static_cast<int64_t>(LittleEndian(record.substr(offset, bytes))) : 0;
@@ -40,12 +43,16 @@ absl::StatusOr<std::string> ReadDirectory(const InputFile& file) {
   const size_t end = reach >= 22 ? tail->rfind(kEnd, reach - 22) : std::string::npos;
   if (end == std::string::npos)
     return absl::DataLossError("the file is cut off: its zip archive has no end; download or copy it again");
+  const auto read = [&](int64_t offset, int64_t size) -> absl::StatusOr<std::string> {
+    SPOOL_RETURN_IF_ERROR(CheckDirectorySize(size));
+    return file.Read(offset, size);
+  };
   if (end < 20 || tail->compare(end - 20, 4, kEnd64Locator) != 0)
-    return file.Read(Field(*tail, end + 16, 4), Field(*tail, end + 12, 4));
+    return read(Field(*tail, end + 16, 4), Field(*tail, end + 12, 4));
   const absl::StatusOr<std::string> record = file.Read(Field(*tail, end - 12, 8), 56);
   SPOOL_RETURN_IF_ERROR(record.status());
   if (!record->starts_with(kEnd64)) return DamagedZip("its zip64 record is missing");
-  return file.Read(Field(*record, 48, 8), Field(*record, 40, 8));
+  return read(Field(*record, 48, 8), Field(*record, 40, 8));
 }
 
 void ReadZip64Fields(std::string_view extra, ZipMember& member) {
@@ -151,6 +158,7 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(const InputFile& file) {
         member.stored_size > file.size() - member.start || (!member.deflated && member.size != member.stored_size)) {
       return DamagedZip("a member is not where the directory says");
     }
+    if (member.deflated) SPOOL_RETURN_IF_ERROR(CheckInflatedSize(member.size));
     used = member.start + member.stored_size;
   }
   return members;
@@ -163,6 +171,7 @@ absl::Status ZipWriter::Add(const std::string& name, std::string_view contents) 
   constexpr int kTime = 0x21 << 16;
   if (name.size() > 0xFFFF || name.find('\0') != std::string::npos)
     return Invalid("a zip archive cannot have the name ", Quoted(name));
+  if (deflate_) SPOOL_RETURN_IF_ERROR(CheckInflatedSize(contents.size()));
   const absl::StatusOr<std::string> packed = deflate_ ? Deflate(contents) : std::string();
   SPOOL_RETURN_IF_ERROR(packed.status());
   const std::string_view stored = deflate_ ? *packed : contents;
@@ -186,6 +195,7 @@ absl::Status ZipWriter::Add(const std::string& name, std::string_view contents) 
 absl::Status ZipWriter::Finish() {
   // NumPy knows an empty archive only by a plain last record.
   if (members_ == 0) return file_.Append(Text(kEnd, std::string(18, '\0')));
+  SPOOL_RETURN_IF_ERROR(CheckDirectorySize(directory_.size()));
   const std::string count = LittleEndian(members_, 8);
   return file_.Append(Text(directory_,  //
                            kEnd64, LittleEndian(44, 8), LittleEndian(45, 2), LittleEndian(45, 2), LittleEndian(0, 8),

@@ -15,7 +15,7 @@ void CheckColumns(PublicCall& call, absl::Span<const Tensor> columns, int64_t ba
   if (batch_size < 1) call.Refuse("the batch size must be positive, but it is ", batch_size);
 }
 
-BatchPlan::BatchPlan(absl::Span<const Tensor> columns, const nn::BatchOptions& options) : size_(options.size) {
+BatchPlan::BatchPlan(absl::Span<const Tensor> columns, const nn::BatchesOptions& options) : size_(options.size) {
   PublicCall call("nn::Batches");
   CheckColumns(call, columns, size_);
   const int64_t examples = columns[0].dim(0);

@@ -10,7 +10,7 @@
 namespace spool {
 namespace nn {
 
-struct BatchOptions {
+struct BatchesOptions {
   int64_t size = 1;
   // Visit the examples in an order drawn from this. In their own order, if null.
   Generator* shuffle = nullptr;
@@ -33,7 +33,7 @@ inline int64_t CountBatches(int64_t examples, int64_t size, bool drop_last) {
 // Which examples go into which batch.
 class BatchPlan {
  public:
-  BatchPlan(absl::Span<const Tensor> columns, const nn::BatchOptions& options);
+  BatchPlan(absl::Span<const Tensor> columns, const nn::BatchesOptions& options);
 
   int64_t count() const { return count_; }
   Tensor Cut(const Tensor& column, int64_t batch) const;
@@ -71,7 +71,7 @@ class Batches {
     int64_t position;
   };
 
-  Batches(const Tensor (&columns)[kColumns], const BatchOptions& options)
+  Batches(const Tensor (&columns)[kColumns], const BatchesOptions& options)
       : columns_(std::to_array(columns)), plan_(columns_, options) {}
 
   // The number of batches.

@@ -8,6 +8,16 @@
 #include <spool/ops/conv.h>
 #include <spool/ops/random.h>
 
+namespace spool::internal {
+
+template <class Layer, class Options, int kSpatialAxes>
+struct WithSpatialAxes : Layer {
+  WithSpatialAxes(int64_t in, int64_t out, const Dims& kernel_size, Generator& generator, const Options& options = {})
+      : Layer(kSpatialAxes, in, out, kernel_size, generator, options) {}
+};
+
+}  // namespace spool::internal
+
 namespace spool::nn {
 
 struct ConvOptions {
@@ -55,18 +65,12 @@ struct ConvTranspose {
   spool::ConvTransposeOptions geometry;
 };
 
-template <class Layer, class Options, int kSpatialAxes>
-struct WithSpatialAxes : Layer {
-  WithSpatialAxes(int64_t in, int64_t out, const Dims& kernel_size, Generator& generator, const Options& options = {})
-      : Layer(kSpatialAxes, in, out, kernel_size, generator, options) {}
-};
-
 //   nn::Conv2d(3, 32, /*kernel_size=*/3, rng, {.padding = 1})
-using Conv1d = WithSpatialAxes<Conv, ConvOptions, 1>;
-using Conv2d = WithSpatialAxes<Conv, ConvOptions, 2>;
-using Conv3d = WithSpatialAxes<Conv, ConvOptions, 3>;
-using ConvTranspose1d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 1>;
-using ConvTranspose2d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 2>;
-using ConvTranspose3d = WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 3>;
+using Conv1d = internal::WithSpatialAxes<Conv, ConvOptions, 1>;
+using Conv2d = internal::WithSpatialAxes<Conv, ConvOptions, 2>;
+using Conv3d = internal::WithSpatialAxes<Conv, ConvOptions, 3>;
+using ConvTranspose1d = internal::WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 1>;
+using ConvTranspose2d = internal::WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 2>;
+using ConvTranspose3d = internal::WithSpatialAxes<ConvTranspose, ConvTransposeOptions, 3>;
 
 }  // namespace spool::nn

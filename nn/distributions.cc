@@ -65,7 +65,7 @@ TanhNormal::Draw TanhNormal::RsampleWithLogProb(Generator& generator) const {
 
 Tensor TanhNormal::LogProb(const Tensor& value) const {
   const PublicCall call("nn::TanhNormal");
-  const double inside = 1 - std::ldexp(1.0, -SignificantBits(value.dtype()));
+  const double inside = 1 - std::ldexp(1.0, -internal::SignificantBits(value.dtype()));
   const Tensor x = Atanh(Where(Abs(value) == 1, value * inside, value));
   return Normal{mean, stddev}.LogProb(x) - LogTanhSlope(x);
 }

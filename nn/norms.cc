@@ -34,7 +34,7 @@ Tensor OverLastAxes(const char* layer, const Tensor& x, const Shape& shape, cons
 
 }  // namespace
 
-LayerNorm::LayerNorm(const Shape& normalized_shape, const NormOptions& options)
+LayerNorm::LayerNorm(const Shape& normalized_shape, const NormLayerOptions& options)
     : weight(Filled("nn::LayerNorm", options.affine, normalized_shape, 1, options.dtype)),
       bias(Filled("nn::LayerNorm", options.affine && options.bias, normalized_shape, 0, options.dtype)),
       shape(normalized_shape),
@@ -61,7 +61,7 @@ Tensor RmsNorm::operator()(const Tensor& x) const {
                       [&](const Tensor& rows) { return spool::RmsNorm(rows, Flat(weight), {added}); });
 }
 
-GroupNorm::GroupNorm(int64_t group_count, int64_t channels, const NormOptions& options)
+GroupNorm::GroupNorm(int64_t group_count, int64_t channels, const NormLayerOptions& options)
     : weight(Filled("nn::GroupNorm", options.affine, channels, 1, options.dtype)),
       bias(Filled("nn::GroupNorm", options.affine && options.bias, channels, 0, options.dtype)),
       groups(group_count),

@@ -8,7 +8,7 @@
 
 namespace spool::nn {
 
-struct NormOptions {
+struct NormLayerOptions {
   double eps = 1e-5;
   // Whether there is a weight, and then whether there is a bias too.
   bool affine = true;
@@ -18,7 +18,7 @@ struct NormOptions {
 
 // Normalises over the last axes, which must have `shape`.
 struct LayerNorm {
-  explicit LayerNorm(const Shape& normalized_shape, const NormOptions& options = {});
+  explicit LayerNorm(const Shape& normalized_shape, const NormLayerOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
   void Visit(Visitor& visit);
@@ -49,7 +49,7 @@ struct RmsNorm {
 
 // For [batch, channels, ...].
 struct GroupNorm {
-  GroupNorm(int64_t group_count, int64_t channels, const NormOptions& options = {});
+  GroupNorm(int64_t group_count, int64_t channels, const NormLayerOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
   void Visit(Visitor& visit);

@@ -20,10 +20,8 @@ class Layer {
       : held_(std::make_unique<Holder<F>>(std::move(f))) {}
   Layer(const Layer& other) : held_(other.held_->Copy()) {}
   Layer(Layer&&) = default;
-  Layer& operator=(Layer other) noexcept {
-    held_ = std::move(other.held_);
-    return *this;
-  }
+  Layer& operator=(const Layer& other) { return *this = Layer(other); }
+  Layer& operator=(Layer&&) = default;
 
   Tensor operator()(Tensor x) const { return held_->Call(std::move(x)); }
   void Visit(Visitor& visit) { held_->Visit(visit); }

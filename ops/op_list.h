@@ -10,6 +10,8 @@
 
 // X(name). Each is defined, and its inputs described, beside the public functions of its family.
 // clang-format off
+#define SPOOL_FACTORISATIONS(X)                                                             \
+  X(Cholesky) X(Eigh) X(Qr) X(Svd) X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)
 #define SPOOL_OTHER_OPS(X)                                                                  \
   X(Cast) X(ToDevice) X(StopGradient) X(Iota) X(CheckDivisor)                               \
   X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(Split) X(Concat)               \
@@ -17,8 +19,7 @@
   X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                        \
   X(Gather) X(Scatter) X(ScatterAdd)                                                        \
   X(MatMul) X(Linear) X(LinearGrad) X(Conv) X(ConvInputGrad) X(ConvWeightGrad)              \
-  X(Cholesky) X(Eigh) X(Qr) X(Svd)                                                          \
-  X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)                              \
+  SPOOL_FACTORISATIONS(X)                                                                   \
   X(MaxPool) X(AvgPool) X(AvgPoolGrad)                                                      \
   X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)   \
   X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)           \
@@ -51,6 +52,12 @@ namespace spool::internal {
 
 // Lets ops::Find find `def`, for as long as the process lasts.
 void AddNamedOp(std::shared_ptr<const OpDef> def);
+
+inline bool IsFactorisation(const OpDef& def) {
+#define SPOOL_IS_THIS(Name) def.id == ops::k##Name##Id ||
+  return SPOOL_FACTORISATIONS(SPOOL_IS_THIS) false;
+#undef SPOOL_IS_THIS
+}
 
 inline bool IsBuiltInElementwise(const OpDef& def) {
   return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;

@@ -54,6 +54,25 @@ configure() {
   fi
 }
 cmake_options=()
+# shellcheck disable=SC2034 # The scripts use it.
+only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMOTE}=OFF)
+
+# Configures build/NAME instead: configure_sanitized NAME COMPILER SANITIZERS
+configure_sanitized() {
+  if [[ $2 == *clang* ]]; then install_packages clang libclang-rt-dev; fi
+  build=$root/build/$1
+  # One instruction set, and a folder at a time, keep the build short. Vectors show accesses past an end best.
+  local flags="-O1 -g1 -fsanitize=$3 -fno-sanitize-recover=all -DHWY_COMPILE_ONLY_STATIC"
+  # Some tests ask for more memory than there is.
+  export ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
+  if grep -qw avx2 /proc/cpuinfo; then flags+=" -march=haswell -maes"; fi
+  cmake_options=(-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER="$2" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_UNITY_BUILD=ON
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPOOL_{BUILD_BENCHMARKS,CUDA,MPI}=OFF)
+  configure
+}
+# Sanitizers cannot cope with the widest randomisation of addresses.
+# shellcheck disable=SC2034
+without_wide_randomisation=(setarch -R)
 
 # Builds one target.
 build() {

@@ -20,7 +20,7 @@ Tensor UnitSeed(const Tensor& target) { return IsPending(target) ? Pow(StopGradi
 }  // namespace
 
 Tensor BackwardPass::Run(absl::Span<const Tensor> targets, absl::Span<const Tensor> sources,
-                         const GradientOptions& options, absl::Span<Tensor> gradients) {
+                         const ComputeGradientOptions& options, absl::Span<Tensor> gradients) {
   const PauseRecording pause(tape_);
   Tensor failure = Start(targets, sources, options.seeds, gradients.size());
   if (!failure.defined()) {
@@ -169,14 +169,14 @@ Tensor BackwardPass::Collect(absl::Span<const Tensor> sources, Unconnected uncon
 }  // namespace internal
 
 absl::Status Tape::ComputeGradient(const TapeList& targets, const TapeList& sources, absl::Span<Tensor> gradients,
-                                   const GradientOptions& options) {
+                                   const ComputeGradientOptions& options) {
   const Tensor failure =
       internal::BackwardPass("ComputeGradient", *this).Run(targets.items(), sources.items(), options, gradients);
   return failure.defined() ? failure.status() : absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> Tape::ComputeGradient(const TapeList& targets, const TapeList& sources,
-                                                          const GradientOptions& options) {
+                                                          const ComputeGradientOptions& options) {
   std::vector<Tensor> gradients(sources.items().size());
   SPOOL_RETURN_IF_ERROR(ComputeGradient(targets, sources, absl::MakeSpan(gradients), options));
   return gradients;

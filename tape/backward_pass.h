@@ -13,7 +13,7 @@ class BackwardPass {
       : function_(function), tape_(tape), observer_(observer) {}
 
   // Fills `gradients`. On failure, they all carry the error, and so does the result, which is otherwise undefined.
-  Tensor Run(absl::Span<const Tensor> targets, absl::Span<const Tensor> sources, const GradientOptions& options,
+  Tensor Run(absl::Span<const Tensor> targets, absl::Span<const Tensor> sources, const ComputeGradientOptions& options,
              absl::Span<Tensor> gradients);
 
  private:

@@ -28,7 +28,7 @@ struct TapeOptions {
 // What a source gets if no target depends on it.
 enum class Unconnected : uint8_t { kZeros, kError };
 
-struct GradientOptions {
+struct ComputeGradientOptions {
   // The cotangent of each target. Ones if there are none, or where one is undefined.
   absl::Span<const Tensor> seeds = {};
   Unconnected unconnected = Unconnected::kZeros;
@@ -77,10 +77,10 @@ class Tape {
   // watched variable, a result of Watch, or a tensor computed from those. The rules run in the current context, so
   // an outer tape records them. Unless the tape is persistent, this consumes it.
   absl::StatusOr<std::vector<Tensor>> ComputeGradient(const TapeList& targets, const TapeList& sources,
-                                                      const GradientOptions& options = {});
+                                                      const ComputeGradientOptions& options = {});
   // The same into `gradients`, which has one place for each source.
   absl::Status ComputeGradient(const TapeList& targets, const TapeList& sources, absl::Span<Tensor> gradients,
-                               const GradientOptions& options);
+                               const ComputeGradientOptions& options);
 
   // Promises that `tensor` will be neither a target nor the input of another op. If no recorded op depends on it, the
   // op that made it is forgotten, with what was saved for it, and so on back through other deleted tensors.

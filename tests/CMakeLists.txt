@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
+string(REGEX MATCH "-fsanitize=[a-z,-]+" sanitized "${CMAKE_CXX_FLAGS}")
 
 function(spool_test_settings name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -12,6 +13,20 @@ function(spool_test_program name)
   add_executable(${name} ${ARGN})
   spool_test_settings(${name})
 endfunction()
+
+# Runs the tests of a program in a few processes.
+function(spool_add_shards name program count)
+  foreach(shard RANGE 1 ${count})
+    math(EXPR index "${shard} - 1")
+    add_test(NAME ${name}_${shard} COMMAND ${program} --gtest_brief)
+    set_tests_properties(${name}_${shard} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${count};GTEST_SHARD_INDEX=${index}" COST 90)
+  endforeach()
+endfunction()
+
+# What a sanitizer run builds.
+add_custom_target(spool_sanitized_tests)
+add_dependencies(spool_sanitized_tests spool_cases spool_compatibility spool_tests spool_tests_fuzz)
 
 function(spool_test_objects name)
   add_library(${name} OBJECT ${ARGN})
@@ -33,7 +48,7 @@ target_precompile_headers(spool_rank_test_objects REUSE_FROM spool_support_objec
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX
-  "/tests/((api|backends/cuda|emulator|mpi|pytorch|reference|remote)/.*|io/conformance.cc|devices/ranks_test.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
+  "/tests/((api|backends/cuda|compatibility|emulator|fuzz|mpi|pytorch|reference|remote)/.*|io/conformance.cc|devices/ranks_test.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
 spool_test_program(spool_tests ${sources})
 spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
@@ -42,18 +57,38 @@ target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURC
 add_library(older_plugin MODULE plugin/older.c)
 add_dependencies(spool_tests older_plugin squared_relu)
 target_link_libraries(spool_tests PRIVATE spool_support_objects spool_op_test_objects spool_rank_test_objects
-  spool_conformance_objects dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
-gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+  spool_conformance_objects dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ${SPOOL_ZLIB})
+if(sanitized)
+  # Starting a process for each test would take longer than the tests.
+  spool_add_shards(tests spool_tests 6)
+else()
+  gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+endif()
 
-spool_test_objects(spool_case_objects reference/cases.cc reference/catalogue.cc)
-target_link_libraries(spool_case_objects PUBLIC absl::str_format nlohmann_json::nlohmann_json)
-spool_test_program(spool_cases reference/main.cc)
-target_link_libraries(spool_cases PRIVATE spool_case_objects $<TARGET_NAME_IF_EXISTS:spool::cuda>)
 file(GLOB case_files CONFIGURE_DEPENDS reference/*.jsonl)
 foreach(file IN LISTS case_files)
   get_filename_component(name ${file} NAME_WE)
   add_test(NAME cases/${name} COMMAND spool_cases ${file})
 endforeach()
+
+spool_test_objects(spool_fuzz_objects fuzz/arguments.cc fuzz/targets.cc)
+target_link_libraries(spool_fuzz_objects PUBLIC nlohmann_json::nlohmann_json ${SPOOL_ZLIB})
+target_compile_definitions(spool_fuzz_objects PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+spool_test_program(spool_tests_fuzz fuzz/targets_test.cc)
+target_link_libraries(spool_tests_fuzz PRIVATE spool_fuzz_objects spool_catalogue GTest::gtest_main)
+gtest_discover_tests(spool_tests_fuzz NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+spool_test_objects(spool_fuzzer_main fuzz/main.cc)
+if(sanitized MATCHES fuzzer)
+  spool_test_program(spool_fuzzer)
+  target_link_libraries(spool_fuzzer PRIVATE spool_fuzzer_main spool_fuzz_objects spool_catalogue -fsanitize=fuzzer)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS compatibility/*.cc)
+spool_test_program(spool_compatibility ${sources})
+spool_group_by_folder(spool_compatibility)
+set_target_properties(spool_compatibility PROPERTIES UNITY_BUILD ON)
+target_link_libraries(spool_compatibility PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:spool::remote>)
+add_test(NAME compatibility COMMAND spool_compatibility ${CMAKE_CURRENT_SOURCE_DIR}/compatibility/files)
 
 spool_test_program(write_files pytorch/write_files.cc)
 
@@ -65,7 +100,7 @@ if(TARGET spool::remote AND TARGET gpt2 AND TARGET spool-inspect)
   include(remote.cmake)
 endif()
 
-if(TARGET spool::mpi AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(TARGET spool::mpi AND NOT sanitized)
   spool_test_program(spool_tests_mpi mpi/main.cc)
   target_link_libraries(spool_tests_mpi PRIVATE spool_support_objects spool_op_test_objects spool_rank_test_objects spool::mpi)
   target_precompile_headers(spool_tests_mpi REUSE_FROM spool_support_objects)
@@ -76,16 +111,19 @@ if(TARGET spool::mpi AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 # It replaces malloc, and so is a program of its own. Sanitizers replace malloc too, and turn the pools off.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(NOT sanitized)
   spool_test_program(allocation_test allocation_test.cc ../bench/control/watch.cc)
   target_link_libraries(allocation_test PRIVATE GTest::gtest_main)
   gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST)
 endif()
 
-# Each script gets the source folder, the build folder and the compiler.
+# Each script gets the source folder, the build folder and the compiler. They train whole models and build packages,
+# which is not for a sanitizer.
 file(GLOB scripts CONFIGURE_DEPENDS project/*_test.sh)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
-  add_test(NAME project/${name} COMMAND ${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
-  set_tests_properties(project/${name} PROPERTIES COST 100)
+  if(NOT sanitized)
+    add_test(NAME project/${name} COMMAND ${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+    set_tests_properties(project/${name} PROPERTIES COST 100)
+  endif()
 endforeach()

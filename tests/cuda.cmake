@@ -11,7 +11,7 @@ add_test(NAME gpu/tests COMMAND spool_tests_gpu CONFIGURATIONS gpu)
 add_test(NAME gpu/cases COMMAND spool_cases --device=cuda ${case_files} CONFIGURATIONS gpu)
 
 # The emulator's fibers and protected memory would confuse a sanitizer.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(sanitized OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   return()
 endif()
 add_test(NAME project/cuda_package_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/package_test.sh
@@ -25,16 +25,10 @@ if(SPOOL_NCCL_INCLUDE_DIR)
   target_link_libraries(spool_tests_emulated PRIVATE spool_rank_test_objects)
 endif()
 # Tests that share a process share their compiled chains.
-set(shards 4)
-foreach(shard RANGE 1 ${shards})
-  math(EXPR index "${shard} - 1")
-  add_test(NAME emulated/tests_${shard} COMMAND spool_tests_emulated --gtest_brief)
-  set_tests_properties(emulated/tests_${shard} PROPERTIES
-    ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}" COST 90)
-endforeach()
+spool_add_shards(emulated/tests spool_tests_emulated 4)
 
 spool_test_program(spool_cases_emulated reference/main.cc)
-target_link_libraries(spool_cases_emulated PRIVATE spool_case_objects spool_cuda_emulated spool_cuda_host)
+target_link_libraries(spool_cases_emulated PRIVATE spool_catalogue spool_case_objects spool_cuda_emulated spool_cuda_host)
 add_test(NAME emulated/cases COMMAND spool_cases_emulated ${case_files})
 # Each tensor then has guards of its own.
 add_test(NAME emulated/cases_without_cache COMMAND spool_cases_emulated ${case_files})

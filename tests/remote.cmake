@@ -11,4 +11,5 @@ set_property(SOURCE remote/nginx_test.cc PROPERTY COMPILE_DEFINITIONS
   SPOOL_INSPECT="$<TARGET_FILE:spool-inspect>"
   SPOOL_REMOTE_PLUGIN="$<TARGET_FILE:spool_remote_plugin>")
 add_dependencies(spool_tests_remote gpt2 spool-inspect spool_remote_plugin)
+add_dependencies(spool_sanitized_tests spool_tests_remote)
 gtest_discover_tests(spool_tests_remote NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT no_proxy=* TIMEOUT 300)

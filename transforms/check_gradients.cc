@@ -65,13 +65,13 @@ std::string ElementName(int64_t position, const TensorList& tensors, const std::
 }
 
 TensorList Pushed(const Subject& subject, const TensorList& inputs, const TensorList& tangents,
-                  const CheckOptions& options) {
+                  const CheckGradientsOptions& options) {
   const auto flat = [&](absl::Span<Tensor> duals) { return subject.f({duals.begin(), duals.end()}); };
   return FlatJvp(kCheckerName, flat, inputs, tangents, {.registry = options.registry}).tangent;
 }
 
 TensorList Pulled(const Subject& subject, TensorList inputs, const TensorList& cotangents,
-                  const CheckOptions& options) {
+                  const CheckGradientsOptions& options) {
   Recording recording(kCheckerName, {.registry = options.registry});
   recording.Watch(inputs);
   return recording.PullBack(recording.Run([&] { return subject.f(inputs); }), cotangents);
@@ -80,7 +80,7 @@ TensorList Pulled(const Subject& subject, TensorList inputs, const TensorList& c
 // The first derivative of one subject, as a matrix between its joined inputs and its joined outputs.
 class Checker {
  public:
-  Checker(const Subject& subject, const CheckOptions& options, Generator& generator)
+  Checker(const Subject& subject, const CheckGradientsOptions& options, Generator& generator)
       : subject_(subject),
         options_(options),
         generator_(generator),
@@ -195,7 +195,7 @@ class Checker {
   }
 
   const Subject& subject_;
-  const CheckOptions& options_;
+  const CheckGradientsOptions& options_;
   Generator& generator_;
   TensorList outputs_;
   Tensor x_;
@@ -209,7 +209,7 @@ absl::Status Refuse(const Parts&... parts) {
 
 }  // namespace
 
-absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs, const CheckOptions& options) {
+absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs, const CheckGradientsOptions& options) {
   if (options.order < 1 || !(options.step > 0) || !(options.forward || options.reverse)) {
     return Refuse("needs an order of at least 1, a positive step, and at least one mode");
   }

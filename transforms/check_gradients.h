@@ -12,7 +12,7 @@
 
 namespace spool {
 
-struct CheckOptions {
+struct CheckGradientsOptions {
   // Check the derivatives up to this order, in every combination of the modes.
   int order = 1;
   bool forward = true;
@@ -29,7 +29,7 @@ struct CheckOptions {
 };
 
 namespace internal {
-absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs, const CheckOptions& options);
+absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs, const CheckGradientsOptions& options);
 }  // namespace internal
 
 // Checks the derivatives of `f` at `inputs` along random directions. A failure names an input, one of its elements,
@@ -38,7 +38,7 @@ absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs,
 // Floating inputs are cast to f64, and `f` must compute in it; other inputs are passed as they are. `f` is called many
 // times, and must give the same result each time.
 template <class F, class Inputs>
-absl::Status CheckGradients(const F& f, const Inputs& inputs, const CheckOptions& options = {}) {
+absl::Status CheckGradients(const F& f, const Inputs& inputs, const CheckGradientsOptions& options = {}) {
   const auto on_tree = [&](const Inputs& tree) { return internal::CallOnTree(f, tree); };
   const internal::Flattened flat(on_tree, inputs);
   return internal::FlatCheckGradients(flat, flat.inputs(), options);
@@ -46,7 +46,7 @@ absl::Status CheckGradients(const F& f, const Inputs& inputs, const CheckOptions
 
 // CheckGradients(f, {a, b}), where `f` takes that many tensors, or a vector of them.
 template <class F, size_t kCount>
-absl::Status CheckGradients(const F& f, const Tensor (&inputs)[kCount], const CheckOptions& options = {}) {
+absl::Status CheckGradients(const F& f, const Tensor (&inputs)[kCount], const CheckGradientsOptions& options = {}) {
   constexpr bool kSpreads = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::is_invocable_v<const F&, decltype(inputs[kIndex])...>;
   }

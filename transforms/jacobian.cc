@@ -43,7 +43,7 @@ class Basis {
 
 TensorList JacobianBlocks(const char* function, FlatFunction f, absl::Span<const Tensor> inputs,
                           const JacobianOptions& options) {
-  const bool forward = options.mode == Mode::kForward;
+  const bool forward = options.mode == JacobianMode::kForward;
   TensorList outputs;
   Recording recording(function, {.registry = options.registry}, {.persistent = true});
   if (!forward) {

@@ -10,13 +10,13 @@
 
 namespace spool {
 
-enum class Mode : uint8_t {
+enum class JacobianMode : uint8_t {
   kReverse,  // The work grows with the size of the result.
   kForward,  // The work grows with the size of the argument.
 };
 
 struct JacobianOptions {
-  Mode mode = Mode::kReverse;
+  JacobianMode mode = JacobianMode::kReverse;
   // The default rules, if null.
   const GradientRegistry* registry = nullptr;
 };
@@ -72,8 +72,8 @@ auto Jacobian(F f, const JacobianOptions& options = {}) {
 template <size_t... kArguments, class F>
 auto Hessian(F f, const JvpOptions& options = {}) {
   return [gradient = Grad<kArguments...>(std::move(f), {.registry = options.registry}), options](auto&&... args) {
-    return internal::TreeJacobian<internal::Chosen<kArguments...>>("Hessian", {Mode::kForward, options.registry},
-                                                                   gradient, args...);
+    return internal::TreeJacobian<internal::Chosen<kArguments...>>(
+        "Hessian", {JacobianMode::kForward, options.registry}, gradient, args...);
   };
 }
 

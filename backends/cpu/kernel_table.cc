@@ -34,10 +34,9 @@ constexpr auto kKernels = [] {
   table[ops::kMatMulId] = Strided(MatMulKernel);
   table[ops::kLinearId] = Strided(LinearKernel);
   table[ops::kLinearGradId] = Strided(LinearGradKernel);
-  for (const int id : {ops::kCholeskyId, ops::kEighId, ops::kQrId, ops::kSvdId, ops::kSolveId, ops::kSolveTriangularId,
-                       ops::kDetId, ops::kLogAbsDetId, ops::kCofactorsId}) {
-    table[id] = Dense(FactorisationKernel);
-  }
+#define SPOOL_ENTRY(Name) table[ops::k##Name##Id] = Dense(FactorisationKernel);
+  SPOOL_FACTORISATIONS(SPOOL_ENTRY)
+#undef SPOOL_ENTRY
   table[ops::kConvId] = Dense(ConvKernel);
   table[ops::kConvInputGradId] = Dense(ConvInputGradKernel);
   table[ops::kConvWeightGradId] = Dense(ConvWeightGradKernel);

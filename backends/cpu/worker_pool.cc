@@ -7,7 +7,10 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
+#include <pthread.h>
 #include <system_error>
+#include <utility>
 
 #ifdef __linux__
 #include <sched.h>
@@ -17,6 +20,9 @@ namespace spool::internal {
 namespace {
 
 constexpr int kMostThreads = 1024;
+
+// How many lie between the first process and this one.
+constinit std::atomic<int> forks = 0;
 
 // Waking a thread takes about as long as the gaps between the ops of a step, so spin that long before sleeping.
 template <class T>
@@ -38,6 +44,7 @@ int UsableCores() {
 }  // namespace
 
 WorkerPool::~WorkerPool() {
+  ForgetParentsWorkers();
   stopping_ = true;
   ++round_;
   round_.notify_all();
@@ -49,6 +56,7 @@ void WorkerPool::Run(int count, absl::FunctionRef<void(int)> task) {
     for (int i = 0; i < count; ++i) task(i);
     return;
   }
+  ForgetParentsWorkers();
   if (!started_) StartWorkers();
   task_ = &task;
   unfinished_ = count;
@@ -60,7 +68,16 @@ void WorkerPool::Run(int count, absl::FunctionRef<void(int)> task) {
   busy_ = false;
 }
 
+void WorkerPool::ForgetParentsWorkers() {
+  if (std::exchange(forks_seen_, forks.load()) == forks) return;
+  // Those threads are not in this process, so they can be neither joined nor detached.
+  for (std::thread& worker : workers_) std::construct_at(&worker);
+  workers_.clear();
+  started_ = false;
+}
+
 void WorkerPool::StartWorkers() {
+  [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   started_ = true;
   try {
     for (int i = 1; i < size_; ++i) workers_.emplace_back([this] { Work(); });

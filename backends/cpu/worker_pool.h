@@ -10,7 +10,8 @@
 
 namespace spool::internal {
 
-// Starts its threads on first use. It serves one caller at a time; the others run their tasks themselves.
+// Starts its threads on first use, and again after a fork. It serves one caller at a time; the others run their tasks
+// themselves.
 class WorkerPool final : public ThreadPool {
  public:
   explicit WorkerPool(int size) : size_(size) {}
@@ -20,6 +21,7 @@ class WorkerPool final : public ThreadPool {
   void Run(int count, absl::FunctionRef<void(int)> task) override;
 
  private:
+  void ForgetParentsWorkers();
   void StartWorkers();
   void Work();
   void RunUnclaimedTasks();
@@ -27,6 +29,7 @@ class WorkerPool final : public ThreadPool {
   const int size_;
   std::vector<std::thread> workers_;
   bool started_ = false;
+  int forks_seen_ = 0;
 
   std::atomic<bool> busy_ = false;
   // Valid for whoever has claimed a task and not yet finished it.

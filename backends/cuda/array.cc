@@ -19,8 +19,7 @@ Array::Array(const StridedHandle& handle)
 Array Array::Broadcast(const Shape& larger) const {
   Array result = *this;
   result.shape = larger;
-  result.strides = Dims::Filled(larger.size() - rank(), 0);
-  for (int axis = 0; axis < rank(); ++axis) result.strides.push_back(shape[axis] == 1 ? 0 : strides[axis]);
+  result.strides = internal::BroadcastStrides(shape, strides, larger);
   return result;
 }
 

@@ -94,7 +94,7 @@ absl::Status CudaContext::Wait() {
   return gpu_->Wait();
 }
 
-FunctionPtr CudaContext::Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) {
+FunctionPtr CudaContext::Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) {
   return fuser_->Fuse(chain, std::move(op_by_op));
 }
 

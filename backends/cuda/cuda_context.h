@@ -36,7 +36,7 @@ class CudaContext final : public DeviceContext {
   void ReleaseCachedMemory() override;
   void SetMemoryLimit(int64_t bytes) override;
   absl::Status Wait() override;
-  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) override;
+  FunctionPtr Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) override;
   FunctionPtr Record(FunctionPtr function) override;
   void Release() override {}
 

@@ -8,18 +8,13 @@
 #include <algorithm>
 
 namespace spool::cuda {
-namespace {
-
-bool IsFactorisation(const OpDef& def) { return def.id >= ops::kCholeskyId && def.id <= ops::kCofactorsId; }
-
-}  // namespace
 
 absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
   if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
   if (&def() == &ops::kToDevice) return internal::Transfer(*this, outputs);
   const Launcher launcher = FindLauncher(def());
   const bool stateful = def().op_class == OpClass::kState && def().id < ops::kNumBuiltInOps;
-  const bool native = launcher != nullptr || def().view != nullptr || stateful || IsFactorisation(def());
+  const bool native = launcher != nullptr || def().view != nullptr || stateful || internal::IsFactorisation(def());
   if (!native && def().decomposition != nullptr) return Decompose(outputs);
 
   internal::PooledVector<TensorSpec> specs(outputs.size());
@@ -28,7 +23,7 @@ absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
   if (const absl::Status here = internal::CheckInputsAreOn(gpu_.device(), *this); !here.ok()) return Blame(here);
 
   Job job(gpu_);
-  if (IsFactorisation(def()) && job.ok()) job.Note(gpu_.Wait());
+  if (internal::IsFactorisation(def()) && job.ok()) job.Note(gpu_.Wait());
   for (int i = 0; i < num_inputs(); ++i) {
     const Tensor earlier = job.DependOn(input(i));
     if (!earlier.defined()) continue;
@@ -36,7 +31,7 @@ absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
     return absl::OkStatus();
   }
   if (!job.ok()) return Blame(job.status());
-  if (IsFactorisation(def())) return RunOnHost(outputs);
+  if (internal::IsFactorisation(def())) return RunOnHost(outputs);
 
   if (stateful) {
     outputs[0] = RunStateOp(job, *this);

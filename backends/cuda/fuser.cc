@@ -32,7 +32,7 @@ const char* TypeName(DType dtype) {
 }
 
 // All of the kernel that follows its name.
-std::string SourceOf(const ElementwiseChain& chain) {
+std::string SourceOf(const internal::ElementwiseChain& chain) {
   std::string source = absl::StrCat("(const ChainParams<", chain.num_inputs, ", ", chain.outputs.size(),
                                     "> __grid_constant__ p) {\n  SPOOL_FOR_EACH_THREAD(i, p.count) {\n");
   for (int value = 0; value < std::ssize(chain.dtypes); ++value) {
@@ -42,7 +42,7 @@ std::string SourceOf(const ElementwiseChain& chain) {
       absl::StrAppend(&source, "Read<", type, ">(p.inputs[", value, "], i);\n");
       continue;
     }
-    const ElementwiseChain::Link& link = chain.links[value - chain.num_inputs];
+    const internal::ElementwiseChain::Link& link = chain.links[value - chain.num_inputs];
     absl::StrAppend(&source, "Link<", type, ", ", link.op->name, "Functor>(");
     for (size_t i = 0; i < link.operands.size(); ++i) absl::StrAppend(&source, i > 0 ? ", v" : "v", link.operands[i]);
     source += ");\n";
@@ -60,7 +60,7 @@ class Fuser::Function final : public AbstractFunction {
  public:
   static constexpr Kind kKind{"FusedChain"};
 
-  Function(Fuser& fuser, const ElementwiseChain& chain, FunctionPtr op_by_op)
+  Function(Fuser& fuser, const internal::ElementwiseChain& chain, FunctionPtr op_by_op)
       : AbstractFunction(kKind, op_by_op->name(), op_by_op->num_inputs(), op_by_op->num_outputs()),
         fuser_(fuser),
         kernel_(fuser.cache_.emplace(SourceOf(chain), nullptr).first),
@@ -113,7 +113,7 @@ class Fuser::Function final : public AbstractFunction {
   mutable bool has_run_ = false;
 };
 
-FunctionPtr Fuser::Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) {
+FunctionPtr Fuser::Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) {
   if (chain.links.size() < 2 || ParamBytes(chain.num_inputs, chain.outputs.size()) > kMostParamBytes) return op_by_op;
   const Gpu::Lock lock(gpu_);
   return std::make_shared<const Function>(*this, chain, std::move(op_by_op));

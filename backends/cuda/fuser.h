@@ -17,7 +17,7 @@ class Fuser {
  public:
   explicit Fuser(Gpu& gpu) : gpu_(gpu) {}
 
-  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op);
+  FunctionPtr Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op);
   // The first failure to compile. It needs the GPU's lock.
   const absl::Status& status() const { return status_; }
 

@@ -47,8 +47,8 @@ int Run() {
                         {"step, compiled", [&] { return compiled_step(x, y); }},
                         {"forward, eager", [&] { return net(one); }},
                         {"forward, compiled", [&] { return compiled_net(one); }}};
-  for (const Loop& loop : loops) {
-    for (int call = 0; call < 10; ++call) loop.step();
+  for (int round = 0; round < 10; ++round) {
+    for (const Loop& loop : loops) loop.step();
   }
 
   std::vector<float> times(1'000'000);

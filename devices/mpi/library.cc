@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 
-namespace spool::mpi {
+namespace spool::internal::mpi {
 namespace {
 
 constinit std::mutex library_mutex;
@@ -56,4 +56,4 @@ absl::Status Call(const char* name, absl::FunctionRef<int()> call) {
   return absl::UnavailableError(internal::Text(name, " failed: ", std::string_view(text, length)));
 }
 
-}  // namespace spool::mpi
+}  // namespace spool::internal::mpi

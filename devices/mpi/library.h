@@ -7,9 +7,9 @@
 #include <mpi.h>
 
 // Calls a function of MPI, and gives a status that names it.
-#define SPOOL_MPI(function, ...) ::spool::mpi::Call(#function, [&] { return function(__VA_ARGS__); })
+#define SPOOL_MPI(function, ...) ::spool::internal::mpi::Call(#function, [&] { return function(__VA_ARGS__); })
 
-namespace spool::mpi {
+namespace spool::internal::mpi {
 
 // Whether MPI runs, or the environment shows that a launcher started this process.
 bool IsWanted();
@@ -23,4 +23,4 @@ void SkipFinalize();
 // Makes one call at a time, and none once MPI has ended.
 absl::Status Call(const char* name, absl::FunctionRef<int()> call);
 
-}  // namespace spool::mpi
+}  // namespace spool::internal::mpi

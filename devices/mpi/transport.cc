@@ -10,7 +10,7 @@
 #include <thread>
 
 namespace spool {
-namespace mpi {
+namespace internal::mpi {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -123,15 +123,15 @@ absl::StatusOr<Communicator> Connect(MPI_Comm group, const CommunicatorOptions& 
 }
 
 }  // namespace
-}  // namespace mpi
+}  // namespace internal::mpi
 
 absl::StatusOr<Communicator> ConnectMpi(MPI_Comm group, const CommunicatorOptions& options) {
-  absl::StatusOr<Communicator> connected = mpi::Connect(group, options);
+  absl::StatusOr<Communicator> connected = internal::mpi::Connect(group, options);
   return connected.ok() ? std::move(connected) : ReportError(internal::Prefixed("ConnectMpi", connected.status()));
 }
 
 absl::StatusOr<Communicator> ConnectMpi(const CommunicatorOptions& options) {
-  return mpi::IsWanted() ? ConnectMpi(MPI_COMM_WORLD, options) : Communicator();
+  return internal::mpi::IsWanted() ? ConnectMpi(MPI_COMM_WORLD, options) : Communicator();
 }
 
 }  // namespace spool

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace spool::mpi {
+namespace spool::internal::mpi {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -119,4 +119,4 @@ void Watch::Work() {
   }
 }
 
-}  // namespace spool::mpi
+}  // namespace spool::internal::mpi

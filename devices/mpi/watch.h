@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-namespace spool::mpi {
+namespace spool::internal::mpi {
 
 // Any thread may use it.
 class Watch {
@@ -61,4 +61,4 @@ class Watch {
   std::thread thread_;
 };
 
-}  // namespace spool::mpi
+}  // namespace spool::internal::mpi

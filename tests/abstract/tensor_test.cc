@@ -78,5 +78,12 @@ TEST(TreeTest, VisitsTheTensorsOfNestedContainersInOrder) {
   EXPECT_EQ(seen, (std::vector<double>{1, 2, 3, 4}));
 }
 
+TEST(TensorTest, AssigningBracesLetsGoOfTheValue) {
+  const Tensor kept = Ones(2);
+  Tensor copy = kept;
+  copy = {};
+  EXPECT_TRUE(kept.handle()->unique());
+}
+
 }  // namespace
 }  // namespace spool

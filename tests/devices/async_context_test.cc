@@ -107,7 +107,7 @@ TEST(AsyncContextTest, SurvivesAnErrorHandlerThatThrows) {
 TEST(AsyncContextTest, RefusesATransformAsItsParent) {
   Tape tape;
   TapeContext taping(&DefaultContext(), &tape, GradientRegistry::Default());
-  AsyncContext async({}, &taping);
+  AsyncContext async(&taping, {});
   const ContextScope scope(async);
   EXPECT_TRUE(FailsWith(Zeros(1), "cannot be a TapeContext"));
 }

@@ -52,12 +52,12 @@ TEST(CommunicatorTest, CannotBeSavedInAGraph) {
 }
 
 // The only rank, whose sums of gradients do not finish until the test lets them.
-class HeldTransport final : public Transport {
+class HeldTransport final : public internal::Transport {
  public:
   explicit HeldTransport(std::atomic<int>& buckets, std::atomic<bool>& released)
       : buckets_(buckets), released_(released) {}
 
-  absl::Status Start(const Exchange& exchange) override {
+  absl::Status Start(const internal::Exchange& exchange) override {
     held_ = exchange.input.dtype() == DType::kF64;
     buckets_ += held_ ? 1 : 0;
     return absl::OkStatus();
@@ -66,7 +66,7 @@ class HeldTransport final : public Transport {
   int rank() const override { return 0; }
   int size() const override { return 1; }
   void Ping() override {}
-  std::vector<Peer> peers() const override { return {Peer()}; }
+  std::vector<internal::Peer> peers() const override { return {internal::Peer()}; }
   void Abort(const std::string&) override {}
   std::string failure() const override { return ""; }
 

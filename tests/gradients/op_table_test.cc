@@ -131,8 +131,8 @@ TEST_P(OpTableTest, MatchesFiniteDifferencesToThirdOrder) {
 
 TEST_P(OpTableTest, ForwardAndReverseModeGiveOneJacobian) {
   const Function g = OfFloating(f, inputs);
-  EXPECT_TRUE(
-      AllMatch(Jacobian(g, {.mode = Mode::kForward})(Floating(inputs)), Jacobian(g)(Floating(inputs)), kRounding));
+  EXPECT_TRUE(AllMatch(Jacobian(g, {.mode = JacobianMode::kForward})(Floating(inputs)), Jacobian(g)(Floating(inputs)),
+                       kRounding));
 }
 
 TEST_P(OpTableTest, BatchedMatchesALoop) {

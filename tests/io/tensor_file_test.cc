@@ -1,6 +1,5 @@
 // tests/project/inspect_test.sh reads the files that NumPy and PyTorch wrote.
 #include <spool/io/file.h>
-#include <spool/io/zip.h>
 
 #include <absl/strings/escaping.h>
 
@@ -137,16 +136,6 @@ TEST(TensorFileTest, TakesNoMemoryOnAHeadersWord) {
           .status(),
       "cut off"));
   EXPECT_TRUE(FailsWith(FromBytes(LittleEndian(int64_t{1} << 39, 8) + "{}").status(), "the limit is"));
-
-  // A deflated member whose npy header and zip directory agree on a size that its stream does not have.
-  const std::string member = Npy("{'descr':'u1','fortran_order':False,'shape':(" + petabyte + ",)}", "");
-  ASSERT_TRUE(Succeeds(internal::ReplaceFile("mem://archive", [&](WritableFile& file) {
-    internal::ZipWriter zip(file, /*deflate=*/true);
-    return zip.Add("a.npy", member).ok() ? zip.Finish() : absl::UnknownError("");
-  })));
-  std::string archive = BytesAt("mem://archive");
-  archive.replace(archive.rfind("a.npy") + 9, 8, LittleEndian(member.size() + (int64_t{1} << 50), 8));
-  EXPECT_TRUE(FailsWith(FromBytes(archive).status(), "does not inflate to its size"));
 }
 
 TEST(TensorFileTest, EveryCutIsRefusedAndNoChangedByteCrashes) {

@@ -1,18 +1,15 @@
 #!/usr/bin/env bash
 # Inside another project, Spool builds only its library, and leaves that project's settings and flags alone.
 set -euo pipefail
-source_dir=$1 compiler=$3
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+source_dir=$1
+export CXX=$3
+# shellcheck source=tests/project/host.sh
+source "$source_dir/tests/project/host.sh"
 
-fail() {
-  echo "$1"
-  exit 1
-}
-
+make_repository
 for way in subdirectory fetch; do
-  cmake -S "$source_dir/tests/api" -B "$work/$way" -DSPOOL_FROM=$way -DSPOOL_SOURCE="$source_dir" \
-    -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+  cmake -S "$work/host" -B "$work/$way" -DSPOOL_FROM=$way -DSPOOL_SOURCE="$work/repository" \
+    -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
   commands=$work/$way/compile_commands.json
   grep -qx 'CMAKE_BUILD_TYPE:STRING=' "$work/$way/CMakeCache.txt" || fail "the host's build type changed"
   if grep -E 'gtest|fashion_mnist|spool_bench|spool_tests' "$commands"; then fail "more than the library is built"; fi
@@ -21,6 +18,4 @@ for way in subdirectory fetch; do
 done
 
 # One instruction set, and a folder at a time, take a fifth as long. The kernels are tested elsewhere.
-cmake "$work/fetch" -DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_SCALAR -DCMAKE_UNITY_BUILD=ON
-cmake --build "$work/fetch" --target contexts --parallel 2
-"$work/fetch/contexts"
+build_and_run fetch -DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_SCALAR -DCMAKE_UNITY_BUILD=ON

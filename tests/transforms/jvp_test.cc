@@ -40,13 +40,13 @@ TEST(JvpTest, ATrackedTensorIsRefusedOnAnotherThread) {
   EXPECT_TRUE(FailsWith(Vmap(elsewhere)(Ones(2)), "Use it on the thread and in the context of its Vmap"));
 }
 
-class JacobianTest : public testing::TestWithParam<Mode> {
+class JacobianTest : public testing::TestWithParam<JacobianMode> {
  protected:
   const JacobianOptions options{.mode = GetParam()};
 };
 
-INSTANTIATE_TEST_SUITE_P(, JacobianTest, testing::Values(Mode::kForward, Mode::kReverse),
-                         [](const auto& test) { return test.param == Mode::kForward ? "Forward" : "Reverse"; });
+INSTANTIATE_TEST_SUITE_P(, JacobianTest, testing::Values(JacobianMode::kForward, JacobianMode::kReverse),
+                         [](const auto& test) { return test.param == JacobianMode::kForward ? "Forward" : "Reverse"; });
 
 TEST_P(JacobianTest, HasTheAxesOfTheResultAndThenOfTheArgument) {
   const Tensor matrix = Sample({2, 3});

@@ -23,7 +23,7 @@ const Transform kTransforms[] = {
     {"Jvp", 1,
      [](Function f) -> Function { return [=](const Tensor& x) { return Jvp(f, x, Scalar(2.0)).tangent / 2; }; }},
     {"ReverseJacobian", 1, [](Function f) -> Function { return Jacobian(f); }},
-    {"ForwardJacobian", 1, [](Function f) -> Function { return Jacobian(f, {.mode = Mode::kForward}); }},
+    {"ForwardJacobian", 1, [](Function f) -> Function { return Jacobian(f, {.mode = JacobianMode::kForward}); }},
     {"Hessian", 2, [](Function f) -> Function { return Hessian(f); }},
     {"Hvp", 2, [](Function f) -> Function { return [=](const Tensor& x) { return Hvp(f, x, Scalar(2.0)) / 2; }; }},
     {"Vmap", 0,

@@ -107,8 +107,32 @@ HWY_NOINLINE void SweepStrip(const PanelProduct<T>& HWY_RESTRICT product, int64_
   Strip<T, kRows>(product, first_row).Sweep();
 }
 
+// A product this shallow, and at most a panel wide, would spend its time on setting up strips. Here b stays in
+// registers instead.
+template <class T, int kDepth>
+HWY_NOINLINE void MultiplyShallow(const PanelProduct<T> p) {
+  using V = Pack<T>;
+  int64_t steps[kDepth];
+  std::copy_n(p.a_steps, kDepth, steps);
+  for (int64_t column = 0; column < p.n; column += V::kLanes) {
+    const int64_t lanes = p.n - column;
+    const V bias = p.bias != nullptr ? V::Load(p.bias + column, lanes, 0) : V(0);
+    V right[kDepth];
+    for (int i = 0; i < kDepth; ++i) right[i] = V::Load(p.b + i * p.b_stride + column, lanes, 0);
+    for (int64_t row = 0; row < p.m; ++row) {
+      V sum = 0;
+      for (int i = 0; i < kDepth; ++i) sum = MulAdd(V::Splat(p.a[row * p.a_stride + steps[i]]), right[i], sum);
+      (p.bias != nullptr ? sum + bias : sum).Store(p.c + row * p.c_stride + column, lanes);
+    }
+  }
+}
+
 template <class T>
 void MultiplyPanels(const PanelProduct<T>& product) {
+  if (product.k <= 2 && product.k > 0 && product.n <= kPanel<T> && !product.accumulate && product.a_rows == nullptr &&
+      product.c_rows == nullptr) {
+    return product.k == 1 ? MultiplyShallow<T, 1>(product) : MultiplyShallow<T, 2>(product);
+  }
   static_assert(kGemmTileRows == 6);
   static constexpr void (*kSweeps[])(const PanelProduct<T>&, int64_t) = {
       SweepStrip<T, 1>, SweepStrip<T, 2>, SweepStrip<T, 3>, SweepStrip<T, 4>, SweepStrip<T, 5>, SweepStrip<T, 6>};

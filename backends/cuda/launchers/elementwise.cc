@@ -42,7 +42,7 @@ void LaunchDraw(Job& job, const Call& call) {
              {.count = output.size(),
               .key = call.input(0),
               .output = output,
-              .bits = call.Is(ops::kRandomUniform) ? SignificantBits(output.dtype) : 0,
+              .bits = call.Is(ops::kRandomUniform) ? internal::SignificantBits(output.dtype) : 0,
               .low = low,
               .range = static_cast<uint64_t>(call.attr(attr::kHigh)) - low});
 }
