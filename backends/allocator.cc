@@ -27,7 +27,7 @@ Buffer Allocator::Allocate(int64_t bytes) {
   const int size_class = ClassOf(bytes);
   const int64_t rounded = BytesIn(size_class);
   const std::lock_guard lock(mutex_);
-  if (rounded > limit_ - stats_.live_bytes || (until_failure_ >= 0 && until_failure_-- == 0)) return {};
+  if (rounded > limit_ - stats_.live_bytes || --allowed_ < 0) return {};
   SizeClass& size = classes_[size_class];
   void* block = nullptr;
   if (!size.free.empty()) {
@@ -114,7 +114,7 @@ void Allocator::SetLimit(int64_t bytes) {
 
 bool Allocator::FailAfter(int64_t count) {
   const std::lock_guard lock(mutex_);
-  return std::exchange(until_failure_, count) >= 0;
+  return std::exchange(allowed_, count) < 0;
 }
 
 }  // namespace spool::internal

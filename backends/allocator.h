@@ -64,8 +64,7 @@ class Allocator {
   void ReleaseCache();
   // On the live and the cached bytes together.
   void SetLimit(int64_t bytes);
-  // For testing what follows: after this many more allocations, one fails. None does if it is negative. Gives whether
-  // such a failure was still to come.
+  // For testing what follows: all allocations fail after this many more. Gives whether any has since the last call.
   bool FailAfter(int64_t count);
 
  private:
@@ -95,7 +94,7 @@ class Allocator {
   // Unlike the peak in the statistics, never reset.
   int64_t high_water_ = 0;
   int64_t limit_ = INT64_MAX;
-  int64_t until_failure_ = -1;
+  int64_t allowed_ = INT64_MAX;
   bool released_ = false;
 };
 

@@ -55,7 +55,7 @@ configure() {
 }
 cmake_options=()
 # shellcheck disable=SC2034 # The scripts use it.
-only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMOTE}=OFF)
+only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMOTE}"=OFF")
 
 # Configures build/NAME instead: configure_sanitized NAME COMPILER SANITIZERS
 configure_sanitized() {
@@ -67,7 +67,7 @@ configure_sanitized() {
   export ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
   if grep -qw avx2 /proc/cpuinfo; then flags+=" -march=haswell -maes"; fi
   cmake_options=(-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER="$2" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_UNITY_BUILD=ON
-    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPOOL_{BUILD_BENCHMARKS,CUDA,MPI}=OFF)
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPOOL_{BUILD_BENCHMARKS,CUDA,MPI}"=OFF")
   configure
 }
 # Sanitizers cannot cope with the widest randomisation of addresses.

@@ -22,6 +22,8 @@ spool_test_program(spool_tests_emulated emulator/back_end_test.cc emulator/emula
 target_link_libraries(spool_tests_emulated PRIVATE ${on_any_gpu} spool_cuda_emulated spool_cuda_host)
 if(SPOOL_NCCL_INCLUDE_DIR)
   target_sources(spool_tests_emulated PRIVATE emulator/nccl.cc emulator/nccl_test.cc)
+  # The CUDA header that they read cannot follow the macros of emulated kernels.
+  set_source_files_properties(emulator/nccl.cc emulator/nccl_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(spool_tests_emulated PRIVATE spool_rank_test_objects)
 endif()
 # Tests that share a process share their compiled chains.

@@ -80,7 +80,8 @@ void SweepConvolutions(const TorchJobs& torch, const char* network, const std::v
         score.Add(
             absl::StrFormat("%dx%d->%d at %d, %dx%d/%d%s, %s", batch, layer.channels, layer.filters, layer.side,
                             layer.kernel, layer.kernel, layer.stride, layer.groups > 1 ? " depthwise" : "", pass_name),
-            2.0 * static_cast<double>(g.size() / layer.filters * w.size()), {job, torch.convolve(layer, batch, pass)});
+            2.0 * static_cast<double>(g.size() * w.size()) / static_cast<double>(layer.filters),
+            {job, torch.convolve(layer, batch, pass)});
       };
       add("forward", ConvPass::kForward, [&] { Conv(x, w, options); });
       add("of input", ConvPass::kOfInput, [&] { of_input.pullback(g); });

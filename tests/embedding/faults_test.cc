@@ -32,9 +32,11 @@ class FaultyRun {
     }
     const auto step = [=, this](const Tensor& x) {
       return optimizer_->Minimize([&] {
-        const Tensor logits = Flatten(block(lstm(front(x)).output), 0, 1);
+        const auto [output, state] = lstm(front(x));
+        const Tensor logits = Flatten(block(output), 0, 1);
         if (throws) throw Thrown();
-        return CrossEntropy(logits, Arange(6));
+        // An error in a value that nothing uses would rightly not fail the step.
+        return CrossEntropy(logits, Arange(6)) + Sum(state.hidden * state.cell);
       });
     };
     step_ = compiled ? std::function<Tensor(const Tensor&)>(Compile(step)) : step;
@@ -67,6 +69,8 @@ class FaultyRun {
 class FaultsTest : public testing::TestWithParam<std::tuple<bool, bool, bool>> {
  protected:
   FaultsTest() {
+    // Without any, the errors that follow from the first would be written to stderr.
+    SetErrorHandler([](const absl::Status&) {});
     if (std::get<2>(GetParam())) SetErrorHandler([](const absl::Status& error) { throw absl::Status(error); });
   }
   ~FaultsTest() override { SetErrorHandler(nullptr); }
@@ -84,7 +88,7 @@ class FaultsTest : public testing::TestWithParam<std::tuple<bool, bool, bool>> {
       } catch (const absl::Status& thrown) {
         status = thrown;
       }
-      const bool was_reached = !run.cpu.cpu().allocator().FailAfter(-1);
+      const bool was_reached = run.cpu.cpu().allocator().FailAfter(INT64_MAX);
       if (!was_reached) {
         ASSERT_TRUE(Succeeds(status));
         break;
