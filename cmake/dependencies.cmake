@@ -57,8 +57,8 @@ if(NOT TARGET absl::status)
 endif()
 
 spool_find(dlpack::dlpack dlpack CONFIG)
-spool_fetch_headers(dlpack::dlpack include dlpack d/dlpack/dlpack_0.6.orig.tar.gz
-  ce7715108623c011aa1e01afb32e218ddbdf66492494d7e718a78ac41010b77a)
+spool_fetch_headers(dlpack::dlpack include dlpack d/dlpack/dlpack_1.0.orig.tar.gz
+  f8cfdcb634ff3cf0e3d9a3426e019e1c6469780a3b0020c9bc4ecc09cf9abcb1)
 spool_find(Eigen3::Eigen Eigen3 CONFIG)
 spool_fetch_headers(Eigen3::Eigen . eigen e/eigen3/eigen3_3.4.0.orig.tar.bz2
   b4c198460eba6f28d34894e3a5710998818515104d6e74e5cc331ce31e46e626)

@@ -78,8 +78,10 @@ target_compile_definitions(spool PRIVATE
 # The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.
 list(FILTER sources INCLUDE REGEX "/backends/cpu/simd/")
 set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
-# With a sanitizer's checks in them, that would take many minutes.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+# With a sanitizer's checks in them, doing that fully would take many minutes.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+else()
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)
   # GCC leaves independent chains of instructions one after another on x86, unless it is asked to interleave them.
   set_property(SOURCE backends/cpu/simd/float_loops.cc APPEND PROPERTY COMPILE_OPTIONS

@@ -49,7 +49,7 @@ configure() {
     if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
   fi
   if ! cmake -S "$root" -B "$build" --log-level=WARNING "${options[@]}" >&2; then
-    say "Could not configure the build. README.md lists what it needs."
+    say "Could not configure the build. docs/getting-started.md lists what it needs."
     return 1
   fi
 }
@@ -57,12 +57,12 @@ cmake_options=()
 # shellcheck disable=SC2034 # The scripts use it.
 only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMOTE}"=OFF")
 
-# Configures build/NAME instead: configure_sanitized NAME COMPILER SANITIZERS
+# Configures build/NAME instead: configure_sanitized NAME COMPILER SANITIZERS OPTIMISATION
 configure_sanitized() {
   if [[ $2 == *clang* ]]; then install_packages clang libclang-rt-dev; fi
   build=$root/build/$1
   # One instruction set, and a folder at a time, keep the build short. Vectors show accesses past an end best.
-  local flags="-O1 -g1 -fsanitize=$3 -fno-sanitize-recover=all -DHWY_COMPILE_ONLY_STATIC"
+  local flags="$4 -g1 -fsanitize=$3 -fno-sanitize-recover=all -DHWY_COMPILE_ONLY_STATIC"
   # Some tests ask for more memory than there is.
   export ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
   if grep -qw avx2 /proc/cpuinfo; then flags+=" -march=haswell -maes"; fi

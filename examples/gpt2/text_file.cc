@@ -7,6 +7,8 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <iconv.h>
 #include <memory>
 
@@ -25,10 +27,18 @@ bool ToUtf8(std::string bytes, const char* encoding, std::string& text) {
   return unread == 0;
 }
 
+// A file system reads only what has a size, which a pipe has not.
+absl::StatusOr<std::string> ReadBytes(const std::string& path) {
+  std::error_code not_local;
+  if (!std::filesystem::is_fifo(path, not_local)) return spool::ReadFile(path);
+  std::ifstream pipe(path, std::ios::binary);
+  return std::string(std::istreambuf_iterator<char>(pipe), {});
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
-  absl::StatusOr<std::string> file = spool::ReadFile(path);
+  absl::StatusOr<std::string> file = ReadBytes(path);
   if (!file.ok()) return file;
   std::string& bytes = *file;
   const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");

@@ -19,7 +19,7 @@ paste -d '\n' "$work/out" "$model/expected.txt" | awk 'NR % 2 { got = $0; loss =
 [[ $(gpt2 --model="$work/tuned") == "$(tail -n 1 "$model/expected.txt")" ]] || fail "the saved model writes something else"
 
 sed 's/$/\r/' "$model/text.txt" | iconv -f UTF-8 -t UTF-16 >"$work/windows.txt"
-gpt2 --model="$model" --text="$work/windows.txt" | diff - "$work/out"
+gpt2 --model="$model" --text=<(cat "$work/windows.txt") | diff - "$work/out"
 printf 'fine\ncaf\xe9\n' >"$work/latin.txt"
 [[ $(gpt2 --model="$model" --text="$work/latin.txt" 2>&1) == *'line 2: this is not UTF-8'* ]] || fail "Latin-1 is not refused"
 
