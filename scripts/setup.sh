@@ -63,8 +63,9 @@ configure_sanitized() {
   build=$root/build/$1
   # One instruction set, and a folder at a time, keep the build short. Vectors show accesses past an end best.
   local flags="$4 -g1 -fsanitize=$3 -fno-sanitize-recover=all -DHWY_COMPILE_ONLY_STATIC"
-  # Some tests ask for more memory than there is.
-  export ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
+  # Some tests ask for more memory than there is. The search for deadlocks cannot follow more than 64 locks at once.
+  export ASAN_OPTIONS=allocator_may_return_null=1
+  export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:detect_deadlocks=0
   if grep -qw avx2 /proc/cpuinfo; then flags+=" -march=haswell -maes"; fi
   cmake_options=(-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER="$2" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_UNITY_BUILD=ON
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPOOL_{BUILD_BENCHMARKS,CUDA,MPI}"=OFF")

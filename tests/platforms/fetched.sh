@@ -8,7 +8,7 @@ source_dir=$root
 source "$root/tests/project/host.sh"
 
 build=$build/fetched
-cmake_options=(-DSPOOL_FETCH_DEPENDENCIES=ON "${only_the_library[@]}" -DCMAKE_UNITY_BUILD=OFF)
+cmake_options=(-DSPOOL_FETCH_DEPENDENCIES=ON "${only_the_library[@]}" -DCMAKE_UNITY_BUILD=ON)
 configure
 build all
 cmake --install "$build" --prefix "$work/installed" >/dev/null
