@@ -6,7 +6,7 @@ if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)
 endif()
 
-# Sets `source` to the folder of a pinned release. They come from Debian's archive of sources, which keeps each for good.
+# Sets `source` to the folder of a pinned release. It comes from Debian's sources, or from their archive of old ones.
 function(spool_fetch name file sha256)
   message(STATUS "Spool fetches ${name}")
   # Naming a folder that is not there keeps the release's own build out.

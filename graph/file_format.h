@@ -1,4 +1,4 @@
-// What the writer and the reader of graph files agree on. docs/graph-files.md describes the format.
+// What the writer and the reader of graph files agree on. docs/formats.md describes the format.
 #pragma once
 
 #include <spool/abstract/attribute.h>

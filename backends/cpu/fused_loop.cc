@@ -1,6 +1,7 @@
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/kernels/gemm.h>
 
 #include <hwy/cache_control.h>
 
@@ -23,8 +24,6 @@ constexpr int64_t kUncachedSize = 1 << 17;
 constexpr int64_t kStreamedBytes = 8 << 20;
 // In vector operations for each line of the cache.
 constexpr int64_t kShortChain = 12;
-
-int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
 }  // namespace
 
@@ -54,8 +53,8 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
 
   const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
   const int64_t longest =
-      std::clamp(RoundUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile), kShortestTile, kTile);
-  tile_ = RoundUp(std::clamp<int64_t>(size, 1, longest), std::max(kLanes, kLine / loop.element_bytes));
+      std::clamp(RoundedUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile), kShortestTile, kTile);
+  tile_ = RoundedUp(std::clamp<int64_t>(size, 1, longest), std::max(kLanes, kLine / loop.element_bytes));
   scratch_ = PoolAllocator<char>().allocate(loop.num_slots * tile_ * loop.element_bytes);
   for (int slot = 0; slot < loop.num_slots; ++slot) slots_[slot] = Register(slot);
 }
@@ -94,7 +93,7 @@ void FusedRunner::PointAtInputs(int64_t position, int64_t count) {
 
 // The spare lanes repeat the first element, so they cost no more than it does.
 void FusedRunner::RunPadded(int64_t count, void* const* destinations) {
-  const int64_t padded_count = RoundUp(count, kLanes);
+  const int64_t padded_count = RoundedUp(count, kLanes);
   for (int i = 0; i < loop_.num_inputs; ++i) {
     const int64_t bytes = SizeOf(call_.input(i).dtype());
     std::memmove(Register(i), std::exchange(slots_[i], Register(i)), count * bytes);
@@ -112,7 +111,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
   const SimdKernels& simd = call_.device().simd();
   const void* const* const slots = slots_.data();
   const auto writable = [slots](int32_t slot) { return const_cast<void*>(slots[slot]); };
-  const int64_t share = RoundUp(next_count / std::ssize(loop_.code) + 1, kLanes);
+  const int64_t share = RoundedUp(next_count / std::ssize(loop_.code) + 1, kLanes);
   int64_t fetched = 0;
   for (const FusedLoop::Instruction& step : loop_.code) {
     const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};

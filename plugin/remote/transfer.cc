@@ -23,7 +23,6 @@ class Transfer {
 
   absl::StatusOr<Reply> Run() {
     const std::string range = receiver_.Range();
-    curl_easy_reset(curl_);
     curl_easy_setopt(curl_, CURLOPT_URL, request_.url.c_str());
     curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
@@ -172,7 +171,7 @@ absl::StatusOr<Reply> Connections::Get(const Request& request, Receiver& receive
   if (curl == nullptr) curl.reset(curl_easy_init());
   if (curl == nullptr) return absl::ResourceExhaustedError("cannot start libcurl");
   absl::StatusOr<Reply> reply = Transfer(curl.get(), request, receiver).Run();
-  // Its callbacks point at the transfer.
+  // Its callbacks point at the transfer, and the next request must not inherit its token.
   curl_easy_reset(curl.get());
   const std::lock_guard lock(mutex_);
   idle_.emplace_back() = curl.release();
