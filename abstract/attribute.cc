@@ -1,6 +1,7 @@
 #include <spool/abstract/attribute.h>
 #include <spool/abstract/function.h>
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 
 #include <absl/strings/escaping.h>
 
@@ -9,7 +10,9 @@ namespace {
 
 struct ValueText {
   std::string operator()(bool value) const { return value ? "true" : "false"; }
-  std::string operator()(const std::string& value) const { return '"' + absl::Utf8SafeCEscape(value) + '"'; }
+  std::string operator()(const std::string& value) const {
+    return '"' + internal::Printable(absl::Utf8SafeCEscape(value)) + '"';
+  }
   std::string operator()(const FunctionPtr& value) const { return value != nullptr ? (*this)(value->name()) : "null"; }
   std::string operator()(const ResourcePtr& value) const { return value != nullptr ? value->Describe() : "null"; }
   std::string operator()(const auto& value) const { return internal::Text(value); }

@@ -1,6 +1,7 @@
 #include <spool/abstract/error.h>
 #include <spool/abstract/function_library.h>
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/abstract/strided_handle.h>
 #include <spool/abstract/variable_cell.h>
 #include <spool/backends/allocator.h>
@@ -8,8 +9,6 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/colocate.h>
 #include <spool/ops/op_list.h>
-
-#include <absl/strings/escaping.h>
 
 namespace spool {
 
@@ -57,7 +56,7 @@ absl::Status OutOfMemory(const TensorSpec& wanted) {
 }
 
 absl::Status NoSuchDevice(Device device) {
-  return absl::NotFoundError(Text("there is no device \"", absl::CHexEscape(std::string(device.name())), "\"",
+  return absl::NotFoundError(Text("there is no device ", Quoted(device.name()),
                                   device.name().starts_with("cuda:")  ? "; EnableCuda makes the GPUs known"
                                   : device.name().starts_with("cpu:") ? "; EnableCpus makes more known"
                                                                       : ""));

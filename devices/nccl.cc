@@ -22,6 +22,8 @@
 namespace spool {
 namespace {
 
+namespace cuda = internal::cuda;
+
 #define SPOOL_NCCL_FUNCTIONS(X) \
   X(ncclGetErrorString)         \
   X(ncclGetUniqueId)            \

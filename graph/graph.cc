@@ -1,9 +1,8 @@
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/abstract/strided_handle.h>
 #include <spool/graph/graph.h>
 #include <spool/graph/node_operation.h>
-
-#include <absl/strings/escaping.h>
 
 #include <algorithm>
 
@@ -83,7 +82,7 @@ class Checker {
 absl::Status MapInputs(const Graph& graph, const Graph& other, absl::Span<const InputMapping> mappings,
                        std::vector<ValueId>& renamed) {
   for (const InputMapping& mapping : mappings) {
-    const std::string name = '"' + absl::Utf8SafeCEscape(mapping.input) + '"';
+    const std::string name = internal::Quoted(mapping.input);
     const auto input =
         std::ranges::find(other.inputs, mapping.input, [&](ValueId id) { return other.values[id].name; });
     if (input == other.inputs.end()) return Invalid("the graph has no input named ", name);
@@ -130,7 +129,7 @@ absl::StatusOr<std::vector<ValueId>> Graph::Import(const Graph& other, std::stri
   if (status.ok()) status = MapInputs(*this, other, mappings, renamed);
   if (prefix.empty() ||
       std::ranges::any_of(values, [&](const GraphValue& value) { return value.name.starts_with(folder); })) {
-    status.Update(Invalid("the prefix \"", absl::Utf8SafeCEscape(std::string(prefix)), "\" is empty or in use"));
+    status.Update(Invalid("the prefix ", internal::Quoted(prefix), " is empty or in use"));
   }
   if (!status.ok()) return Prefixed("Import", status);
 

@@ -1,8 +1,8 @@
 #include <spool/abstract/context.h>
 #include <spool/abstract/error.h>
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/graph/passes.h>
-#include <spool/io/quoting.h>
 
 #include <mutex>
 

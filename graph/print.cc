@@ -1,9 +1,9 @@
 // Writes graphs as text and as Graphviz. Names are escaped, so that they cannot be read as anything else.
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/graph/graph.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/node_operation.h>
-#include <spool/io/quoting.h>
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>

@@ -1,8 +1,8 @@
 // What the formats share for reading and replacing files, and for their errors.
 #pragma once
 
+#include <spool/abstract/quoting.h>
 #include <spool/io/file_system.h>
-#include <spool/io/quoting.h>
 
 #include <cstdint>
 #include <memory>
@@ -43,8 +43,8 @@ class InputFile {
 
 absl::StatusOr<std::string> ReadWhole(const std::string& path);
 
-// Fills `bytes` from an open local file.
-absl::Status ReadDescriptor(int descriptor, int64_t offset, absl::Span<char> bytes);
+// Reads an open local file, through a descriptor of its own.
+absl::StatusOr<std::unique_ptr<RandomAccessFile>> ReaderOfDescriptor(int descriptor, FileInfo info);
 
 // FileSystem::Replace, on that of `path`.
 absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<absl::Status(WritableFile&)> write);

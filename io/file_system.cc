@@ -3,6 +3,8 @@
 #include <spool/io/file_system.h>
 #include <spool/io/path.h>
 
+#include <absl/cleanup/cleanup.h>
+
 #include <map>
 #include <mutex>
 #include <random>
@@ -68,12 +70,16 @@ absl::Status FileSystem::Replace(const std::string& path, absl::FunctionRef<absl
   const std::string temporary = SiblingPath(path, internal::TemporaryName());
   absl::StatusOr<std::unique_ptr<WritableFile>> file = Create(temporary);
   SPOOL_RETURN_IF_ERROR(file.status());
-  absl::Status status = write(**file);
-  if (status.ok()) status = (*file)->Sync();
+  absl::Cleanup discard = [&] {
+    file->reset();
+    Delete(temporary).IgnoreError();
+  };
+  SPOOL_RETURN_IF_ERROR(write(**file));
+  SPOOL_RETURN_IF_ERROR((*file)->Sync());
   file->reset();
-  if (status.ok()) status = Rename(temporary, path);
-  if (!status.ok()) Delete(temporary).IgnoreError();
-  return status;
+  SPOOL_RETURN_IF_ERROR(Rename(temporary, path));
+  std::move(discard).Cancel();
+  return absl::OkStatus();
 }
 
 absl::Status RegisterFileSystem(const std::string& scheme, std::shared_ptr<FileSystem> files) {

@@ -16,8 +16,8 @@ absl::StatusOr<Catalogue> ReadShardIndex(const InputFile& file, const std::strin
 absl::StatusOr<StoredTensor> ReadNpy(const SharedFile& file);
 absl::StatusOr<Catalogue> ReadNpz(const SharedFile& file);
 
-// Refuses the files that are often taken for tensor files, and says what to do.
-absl::Status CheckNotMistaken(const InputFile& file);
+// The first bytes. It refuses the files that are often taken for tensor files, and says what to do.
+absl::StatusOr<std::string> CheckedStartOf(const InputFile& file);
 absl::Status PickleError();
 
 }  // namespace spool::internal

@@ -3,11 +3,10 @@
 #include <spool/abstract/context.h>
 #include <spool/abstract/error.h>
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/io/file.h>
 #include <spool/io/gzip_reader.h>
 #include <spool/io/idx.h>
-
-#include <absl/strings/escaping.h>
 
 #include <algorithm>
 #include <bit>
@@ -67,8 +66,8 @@ absl::StatusOr<Tensor> Parse(const std::string& path) try {
   const auto* type = std::find_if(std::begin(kElementTypes), std::end(kElementTypes),
                                   [&](const ElementType& known) { return known.code == bytes[2]; });
   if (bytes[0] != 0 || bytes[1] != 0 || type == std::end(kElementTypes)) {
-    return Invalid("this is not an IDX file: it starts with \"",
-                   absl::CHexEscape(std::string(bytes.begin(), bytes.end())), "\"");
+    return Invalid("this is not an IDX file: it starts with ",
+                   internal::Quoted(std::string(bytes.begin(), bytes.end())));
   }
 
   SPOOL_RETURN_IF_ERROR(ReadExactly(file, int64_t{4} * bytes[3], "shape", bytes));

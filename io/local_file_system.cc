@@ -4,6 +4,8 @@
 #include <spool/io/file_system.h>
 #include <spool/io/path.h>
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -47,7 +49,13 @@ class LocalReader final : public RandomAccessFile {
 
  private:
   absl::Status ReadRange(int64_t offset, absl::Span<char> bytes) const override {
-    return ReadDescriptor(file_.number, offset, bytes);
+    for (int64_t done = 0; done < std::ssize(bytes);) {
+      const ssize_t got = pread(file_.number, bytes.data() + done, bytes.size() - done, offset + done);
+      if (got == 0) return CutOff(offset + done, offset + std::ssize(bytes));
+      if (got < 0 && errno != EINTR) return SystemError(errno);
+      done += std::max<ssize_t>(got, 0);
+    }
+    return absl::OkStatus();
   }
 
   Descriptor file_;
@@ -183,10 +191,9 @@ class LocalFileSystem final : public FileSystem {
     const std::filesystem::path resolved = std::filesystem::canonical(given, unresolved);
     const std::filesystem::path target = unresolved ? std::filesystem::path(given) : resolved;
     const std::string temporary = FolderOf(target) / TemporaryName();
-    absl::Status status = WriteNew(temporary, exists ? &old : nullptr, write);
-    if (status.ok()) status = Rename(temporary, target);
-    if (!status.ok()) unlink(temporary.c_str());
-    return status;
+    const absl::Cleanup discard = [&] { unlink(temporary.c_str()); };
+    SPOOL_RETURN_IF_ERROR(WriteNew(temporary, exists ? &old : nullptr, write));
+    return Rename(temporary, target);
   }
 
  private:
@@ -206,14 +213,10 @@ class LocalFileSystem final : public FileSystem {
 
 }  // namespace
 
-absl::Status ReadDescriptor(int descriptor, int64_t offset, absl::Span<char> bytes) {
-  for (int64_t done = 0; done < std::ssize(bytes);) {
-    const ssize_t got = pread(descriptor, bytes.data() + done, bytes.size() - done, offset + done);
-    if (got == 0) return CutOff(offset + done, offset + std::ssize(bytes));
-    if (got < 0 && errno != EINTR) return SystemError(errno);
-    done += std::max<ssize_t>(got, 0);
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::unique_ptr<RandomAccessFile>> ReaderOfDescriptor(int descriptor, FileInfo info) {
+  Descriptor own(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  SPOOL_RETURN_IF_ERROR(Checked(own.number));
+  return std::make_unique<LocalReader>(std::move(own), std::move(info));
 }
 
 std::shared_ptr<FileSystem> MakeLocalFileSystem() { return std::make_shared<LocalFileSystem>(); }

@@ -221,8 +221,9 @@ absl::StatusOr<Catalogue> ReadShardIndex(const InputFile& file, const std::strin
     if (!IsPlainName(shard)) return Invalid("it must be in the folder of the index");
     const absl::StatusOr<SharedFile> opened = InputFile::Open(SiblingPath(path, shard));
     SPOOL_RETURN_IF_ERROR(opened.status());
-    SPOOL_RETURN_IF_ERROR(CheckNotMistaken(**opened));
-    if ((*opened)->Read(0, 4).value_or("") == "PK\3\4") return PickleError();
+    const absl::StatusOr<std::string> start = CheckedStartOf(**opened);
+    SPOOL_RETURN_IF_ERROR(start.status());
+    if (start->starts_with("PK\3\4")) return PickleError();
     return ReadSafetensors(*opened);
   };
   Catalogue catalogue;

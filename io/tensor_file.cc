@@ -9,8 +9,6 @@ namespace spool {
 namespace internal {
 namespace {
 
-absl::StatusOr<std::string> StartOf(const InputFile& file) { return file.Read(0, std::min<int64_t>(file.size(), 64)); }
-
 // The first 8 bytes of safetensors are a size, which no text can be taken for.
 bool StartsWithSize(std::string_view start) {
   return start.size() > 8 && start[7] == 0 && start[6] == 0 && start[5] == 0;
@@ -29,11 +27,11 @@ absl::Status PickleError() {
       "safetensors.torch.save_file(torch.load(path), \"model.safetensors\")");
 }
 
-absl::Status CheckNotMistaken(const InputFile& file) {
-  const absl::StatusOr<std::string> start = StartOf(file);
+absl::StatusOr<std::string> CheckedStartOf(const InputFile& file) {
+  absl::StatusOr<std::string> start = file.Read(0, std::min<int64_t>(file.size(), 64));
   SPOOL_RETURN_IF_ERROR(start.status());
   if (start->empty()) return absl::DataLossError("the file is cut off: it is empty; download or copy it again");
-  if (StartsWithSize(*start) && (*start)[8] == '{') return absl::OkStatus();
+  if (StartsWithSize(*start) && (*start)[8] == '{') return start;
   if (start->size() > 1 && (*start)[0] == '\x80' && (*start)[1] >= 2 && (*start)[1] <= 5) return PickleError();
   if (WithoutLeadingSpace(*start).starts_with("version https://git-lfs")) {
     return Invalid("this is a Git LFS pointer, and not the file that it stands for; run `git lfs pull`");
@@ -41,15 +39,14 @@ absl::Status CheckNotMistaken(const InputFile& file) {
   if (WithoutLeadingSpace(*start).starts_with("<"))
     return Invalid("this is a web page; download the file itself, by its direct link");
   if (start->starts_with("\x1F\x8B")) return Invalid("the file is gzipped; unpack it first");
-  return absl::OkStatus();
+  return start;
 }
 
 absl::StatusOr<Catalogue> ReadCatalogue(const std::string& path) try {
   const absl::StatusOr<SharedFile> file = InputFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
-  const absl::StatusOr<std::string> read = StartOf(**file);
+  const absl::StatusOr<std::string> read = CheckedStartOf(**file);
   SPOOL_RETURN_IF_ERROR(read.status());
-  SPOOL_RETURN_IF_ERROR(CheckNotMistaken(**file));
   const std::string& start = *read;
   if (start.starts_with("\x93NUMPY")) {
     absl::StatusOr<StoredTensor> only = ReadNpy(*file);

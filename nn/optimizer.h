@@ -179,6 +179,7 @@ class Optimizer {
 
   Variable learning_rate_;
   Variable steps_;
+  // Never read. Writing the result of a pending update here ties the writes of the counts to its success.
   Variable updated_;
   Variable skipped_steps_;
   Variable loss_scale_;

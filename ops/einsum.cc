@@ -1,4 +1,5 @@
 #include <spool/abstract/public_call.h>
+#include <spool/abstract/quoting.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/einsum.h>
 #include <spool/ops/layout.h>
@@ -8,7 +9,6 @@
 #include <spool/ops/reduce.h>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 
 #include <algorithm>
 #include <array>
@@ -211,7 +211,7 @@ Tensor Einsum(std::string_view equation, absl::Span<const Tensor> operands) {
   if (call.failed()) return call.error();
   Contraction contraction;
   if (const absl::Status status = contraction.Parse(equation, operands); !status.ok()) {
-    return call.Refuse("cannot use \"", absl::CHexEscape(std::string(equation)), "\": ", status.message());
+    return call.Refuse("cannot use ", internal::Quoted(equation), ": ", status.message());
   }
   return contraction.Run();
 }

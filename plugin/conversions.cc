@@ -1,5 +1,5 @@
 #include <spool/abstract/message.h>
-#include <spool/io/quoting.h>
+#include <spool/abstract/quoting.h>
 #include <spool/plugin/conversions.h>
 
 namespace spool::internal {

@@ -1,9 +1,9 @@
 // A plugin's op as an OpDef.
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/public_call.h>
+#include <spool/abstract/quoting.h>
 #include <spool/backends/cpu/kernel.h>
 #include <spool/gradients/rule.h>
-#include <spool/io/quoting.h>
 #include <spool/ops/elementwise.h>
 #include <spool/plugin/adapters.h>
 #include <spool/plugin/builder.h>

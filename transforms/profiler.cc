@@ -1,9 +1,9 @@
 #include <spool/abstract/error.h>
 #include <spool/abstract/message.h>
+#include <spool/abstract/quoting.h>
 #include <spool/io/file.h>
 #include <spool/transforms/profiler.h>
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
@@ -104,7 +104,7 @@ std::string ToString(const ProfilingContext& profile) {
   std::string text = absl::StrFormat("%-20s %8s %12s %7s %14s\n", "op", "calls", "time (us)", "share", "bytes");
   for (const auto& [op, total] : rows) {
     const double share = all.microseconds > 0 ? 100 * total.microseconds / all.microseconds : 0;
-    absl::StrAppendFormat(&text, "%-20s %8d %12.1f %6.1f%% %14d\n", absl::Utf8SafeCEscape(op), total.calls,
+    absl::StrAppendFormat(&text, "%-20s %8d %12.1f %6.1f%% %14d\n", internal::Printable(op), total.calls,
                           total.microseconds, share, total.bytes);
   }
   return text;

@@ -91,15 +91,6 @@ Tensor CpuOperation::AdaptInput(const CpuKernel& kernel, const Tensor& input, co
   return source.dtype() == dtype ? device_.Dense(source) : device_.Copy(ArrayOf(source), dtype);
 }
 
-Tensor CpuOperation::ReuseOrAllocate(const TensorSpec& spec) {
-  for (int i = 0; i < num_inputs() && IsBuiltInElementwise(def()); ++i) {
-    if (!input_arg(i).expiring()) continue;
-    const auto* array = dyn_cast<CpuHandle>(input(i).handle());
-    if (array != nullptr && array->writable() && array->spec() == spec) return input_arg(i).Take();
-  }
-  return device_.Allocate(spec);
-}
-
 absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const TensorSpec> specs,
                                      absl::Span<Tensor> outputs) {
   Few<Tensor> adapted;
@@ -122,8 +113,8 @@ absl::Status CpuOperation::RunKernel(const CpuKernel& kernel, absl::Span<const T
   bool any_elements = false;
   for (const TensorSpec& spec : specs) {
     const bool widen = IsHalf(spec.dtype) && !kernel.takes_halves;
-    const Tensor& result =
-        results.emplace_back(widen ? device_.Allocate({DType::kF32, spec.shape}) : ReuseOrAllocate(spec));
+    Tensor& result = results.emplace_back(widen ? Tensor() : TakeExpiringInput(*this, spec));
+    if (!result.defined()) result = device_.Allocate(widen ? TensorSpec{DType::kF32, spec.shape} : spec);
     if (!result.defined()) return OutOfMemory(spec);
     out.emplace_back(&ArrayOf(result));
     any_elements |= result.size() > 0;

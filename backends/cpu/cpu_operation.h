@@ -23,7 +23,6 @@ class CpuOperation final : public AbstractOperation {
   absl::Status RunView(const TensorSpec& spec, Tensor& output) const;
   absl::Status RunKernel(const CpuKernel& kernel, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs);
   Tensor AdaptInput(const CpuKernel& kernel, const Tensor& input, const Shape& result) const;
-  Tensor ReuseOrAllocate(const TensorSpec& spec);
 
   const CpuDevice& device_;
 };

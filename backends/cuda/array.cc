@@ -1,7 +1,7 @@
 #include <spool/abstract/convert.h>
 #include <spool/backends/cuda/array.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 static_assert(View::kMostAxes == kMaxRank);
 
@@ -9,7 +9,7 @@ Array::Array(const StridedHandle& handle)
     : data(handle.data()), dtype(handle.dtype()), shape(handle.shape()), strides(handle.strides()) {
   if (!isa<ImmediateHandle>(&handle)) return;
   const auto stored = [&]<class T>(T value) {
-    internal::ConvertElements(dtype, data, DTypeOf<T>(), &value, 1);
+    ConvertElements(dtype, data, DTypeOf<T>(), &value, 1);
     return Number(value);
   };
   number = IsFloating(dtype) ? stored(double{}) : stored(int64_t{});
@@ -19,7 +19,7 @@ Array::Array(const StridedHandle& handle)
 Array Array::Broadcast(const Shape& larger) const {
   Array result = *this;
   result.shape = larger;
-  result.strides = internal::BroadcastStrides(shape, strides, larger);
+  result.strides = BroadcastStrides(shape, strides, larger);
   return result;
 }
 
@@ -66,4 +66,4 @@ Array::operator View() const {
   return view;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // It owns nothing, and its changed copies refer to the same elements.
 struct Array {
@@ -14,7 +14,7 @@ struct Array {
       : data(first), dtype(spec.dtype), shape(spec.shape), strides(DenseStrides(spec.shape)) {}
   Array(Number value, DType as) : data(nullptr), number(value), dtype(as) {}
   explicit Array(const StridedHandle& handle);
-  explicit Array(const Tensor& tensor) : Array(internal::ArrayOf(tensor)) {}
+  explicit Array(const Tensor& tensor) : Array(ArrayOf(tensor)) {}
 
   int rank() const { return shape.size(); }
   int64_t size() const { return shape.Product(); }
@@ -42,4 +42,4 @@ struct Array {
   Dims strides;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

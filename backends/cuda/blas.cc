@@ -6,7 +6,7 @@
 #include <cublas_v2.h>
 #include <optional>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 struct Cublas {
@@ -27,10 +27,10 @@ struct Cublas {
   absl::Status StatusOf(cublasStatus_t status) const {
     if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return {status == CUBLAS_STATUS_ALLOC_FAILED ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-            internal::Text("cuBLAS failed: ", status_name(status))};
+            Text("cuBLAS failed: ", status_name(status))};
   }
 
-  SharedLibrary library{internal::Text("libcublas.so.", CUBLAS_VER_MAJOR)};
+  SharedLibrary library{Text("libcublas.so.", CUBLAS_VER_MAJOR)};
   decltype(cublasCreate)* create;
   decltype(cublasSetStream)* set_stream;
   decltype(cublasSetWorkspace)* set_workspace;
@@ -111,4 +111,4 @@ void Blas::Multiply(Job& job, const Array& a, const Array& b, const Array& c, bo
   run(1.0F, tf32_ && a.dtype == DType::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -5,7 +5,7 @@
 
 struct cublasContext;
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 class Job;
 
@@ -27,4 +27,4 @@ class Blas {
   bool tf32_ = false;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,7 +1,7 @@
 #include <spool/abstract/error.h>
 #include <spool/backends/cuda/checks.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 constexpr int64_t kFaultBytes = kMostChecks * sizeof(Fault);
@@ -63,7 +63,7 @@ absl::Status Checks::Settle(Staging& staging) {
     const Fault& fault = faults[slot];
     if (device.ok() && fault.site == 0) continue;
     const Site& site = (*sites[slot])[device.ok() ? fault.site - 1 : 0];
-    absl::Status error = internal::Prefixed(ToString(site.origin), device.ok() ? site.describe(fault.value) : device);
+    absl::Status error = Prefixed(ToString(site.origin), device.ok() ? site.describe(fault.value) : device);
     round->errors.emplace_back(slot, MakeTensor<ErrorHandle>(std::move(error), /*seen=*/true));
   }
   // The handler may throw, so it sees the errors only when all are in place.
@@ -73,4 +73,4 @@ absl::Status Checks::Settle(Staging& staging) {
   return device;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

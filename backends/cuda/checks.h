@@ -14,7 +14,7 @@
 #include <memory>
 #include <vector>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // What an error will say.
 struct Site {
@@ -70,4 +70,4 @@ class Checks {
   std::shared_ptr<CheckRound> round_ = std::make_shared<CheckRound>();
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -11,6 +11,8 @@
 
 namespace spool {
 
+namespace cuda = internal::cuda;
+
 absl::StatusOr<int> CudaContext::Count() {
   // A failure leaves it unwritten.
   int count = 0;

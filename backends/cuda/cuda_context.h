@@ -6,10 +6,10 @@
 #include <memory>
 
 namespace spool {
-namespace cuda {
+namespace internal::cuda {
 class Fuser;
 class Gpu;
-}  // namespace cuda
+}  // namespace internal::cuda
 
 // An op is queued on the context's stream, and returns before it has run. Reading a value waits for it.
 class CudaContext final : public DeviceContext {
@@ -28,7 +28,7 @@ class CudaContext final : public DeviceContext {
   absl::Status fusion_status() const;
 
   // For NCCL, which queues work of its own.
-  cuda::Gpu& gpu() const { return *gpu_; }
+  internal::cuda::Gpu& gpu() const { return *gpu_; }
 
   OperationPtr CreateOperation() override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
@@ -41,11 +41,11 @@ class CudaContext final : public DeviceContext {
   void Release() override {}
 
  private:
-  explicit CudaContext(std::unique_ptr<cuda::Gpu> gpu);
+  explicit CudaContext(std::unique_ptr<internal::cuda::Gpu> gpu);
   ~CudaContext() override;
 
-  std::unique_ptr<cuda::Gpu> gpu_;
-  std::unique_ptr<cuda::Fuser> fuser_;
+  std::unique_ptr<internal::cuda::Gpu> gpu_;
+  std::unique_ptr<internal::cuda::Fuser> fuser_;
 };
 
 }  // namespace spool

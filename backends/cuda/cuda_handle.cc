@@ -1,14 +1,7 @@
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/job.h>
 
-namespace spool::cuda {
-
-CudaHandle::CudaHandle(Gpu& gpu, const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides)
-    : StridedHandle(kKind, spec, gpu.device(), data, strides), gpu_(gpu) {
-  // Views never chain, so freeing one does not recurse.
-  const Tensor& further = cast<CudaHandle>(owner.handle())->owner_;
-  owner_ = further.defined() ? further : owner;
-}
+namespace spool::internal::cuda {
 
 absl::Status CudaHandle::status() const {
   if (!doubts_) return absl::OkStatus();
@@ -36,4 +29,4 @@ absl::Status CudaHandle::CopyToHost(void* destination) const {
   return gpu_.Download(destination, elements.data, elements.bytes());
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,23 +1,20 @@
 // The handle of a tensor in a GPU's memory.
 #pragma once
 
-#include <spool/abstract/strided_handle.h>
 #include <spool/backends/cuda/gpu.h>
+#include <spool/backends/stored_handle.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
-class CudaHandle final : public StridedHandle {
+class CudaHandle final : public StoredHandle {
  public:
-  static constexpr Kind kKind{"CudaHandle", &StridedHandle::kKind};
+  static constexpr Kind kKind{"CudaHandle", &StoredHandle::kKind};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  CudaHandle(Gpu& gpu, const TensorSpec& spec, internal::Buffer&& buffer)
-      : StridedHandle(kKind, spec, gpu.device(), buffer.data()), gpu_(gpu), buffer_(std::move(buffer)) {}
-  // A view of memory that `owner` keeps alive.
-  CudaHandle(Gpu& gpu, const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides);
-
-  // Whether the holder of the only reference to this handle may write over its elements.
-  bool writable() const { return dense() && (!owner_.defined() || owner_.handle()->unique()); }
+  CudaHandle(Gpu& gpu, const TensorSpec& spec, Buffer&& buffer)
+      : StoredHandle(kKind, spec, gpu.device(), std::move(buffer)), gpu_(gpu) {}
+  CudaHandle(Gpu& gpu, const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides)
+      : StoredHandle(kKind, spec, gpu.device(), owner, data, strides), gpu_(gpu) {}
 
   // Both need the GPU's lock. Only the op that makes a value sets them.
   const Doubts& doubts() const { return doubts_; }
@@ -29,9 +26,7 @@ class CudaHandle final : public StridedHandle {
 
  private:
   Gpu& gpu_;
-  internal::Buffer buffer_;
-  Tensor owner_;
   mutable Doubts doubts_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -7,23 +7,23 @@
 
 #include <algorithm>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
   if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
-  if (&def() == &ops::kToDevice) return internal::Transfer(*this, outputs);
+  if (&def() == &ops::kToDevice) return Transfer(*this, outputs);
   const Launcher launcher = FindLauncher(def());
   const bool stateful = def().op_class == OpClass::kState && def().id < ops::kNumBuiltInOps;
-  const bool native = launcher != nullptr || def().view != nullptr || stateful || internal::IsFactorisation(def());
+  const bool native = launcher != nullptr || def().view != nullptr || stateful || IsFactorisation(def());
   if (!native && def().decomposition != nullptr) return Decompose(outputs);
 
-  internal::PooledVector<TensorSpec> specs(outputs.size());
+  PooledVector<TensorSpec> specs(outputs.size());
   SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
   if (!native) return Blame(absl::UnimplementedError("the op has no CUDA kernel, and no decomposition"));
-  if (const absl::Status here = internal::CheckInputsAreOn(gpu_.device(), *this); !here.ok()) return Blame(here);
+  if (const absl::Status here = CheckInputsAreOn(gpu_.device(), *this); !here.ok()) return Blame(here);
 
   Job job(gpu_);
-  if (internal::IsFactorisation(def()) && job.ok()) job.Note(gpu_.Wait());
+  if (IsFactorisation(def()) && job.ok()) job.Note(gpu_.Wait());
   for (int i = 0; i < num_inputs(); ++i) {
     const Tensor earlier = job.DependOn(input(i));
     if (!earlier.defined()) continue;
@@ -31,7 +31,7 @@ absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
     return absl::OkStatus();
   }
   if (!job.ok()) return Blame(job.status());
-  if (internal::IsFactorisation(def())) return RunOnHost(outputs);
+  if (IsFactorisation(def())) return RunOnHost(outputs);
 
   if (stateful) {
     outputs[0] = RunStateOp(job, *this);
@@ -61,21 +61,13 @@ Tensor CudaOperation::RunView(Job& job, const TensorSpec& spec) const {
   return copy;
 }
 
-Tensor CudaOperation::ReuseOrAllocate(Job& job, const TensorSpec& spec) {
-  for (int i = 0; i < num_inputs() && internal::IsBuiltInElementwise(def()); ++i) {
-    const auto* handle = dyn_cast<CudaHandle>(input(i).handle());
-    if (handle != nullptr && input_arg(i).expiring() && handle->writable() && handle->spec() == spec) {
-      return input_arg(i).Take();
-    }
-  }
-  return job.Allocate(spec);
-}
-
 void CudaOperation::RunLauncher(Job& job, Launcher launcher, absl::Span<const TensorSpec> specs,
                                 absl::Span<Tensor> outputs) {
   // An output may be where one of the inputs was borrowed from.
-  internal::TensorList results;
-  for (const TensorSpec& spec : specs) results.push_back(ReuseOrAllocate(job, spec));
+  TensorList results;
+  for (const TensorSpec& spec : specs) {
+    if (!results.emplace_back(TakeExpiringInput(*this, spec)).defined()) results.back() = job.Allocate(spec);
+  }
   if (!job.ok()) return;
   if (std::ranges::any_of(results, [](const Tensor& result) { return result.size() > 0; })) {
     launcher(job, Call(*this, results));
@@ -101,4 +93,4 @@ absl::Status CudaOperation::RunOnHost(absl::Span<Tensor> outputs) const {
   return absl::OkStatus();
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,7 +4,7 @@
 #include <spool/abstract/operation.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 class CudaOperation final : public AbstractOperation {
  public:
@@ -18,10 +18,9 @@ class CudaOperation final : public AbstractOperation {
  private:
   Tensor RunView(Job& job, const TensorSpec& spec) const;
   void RunLauncher(Job& job, Launcher launcher, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs);
-  Tensor ReuseOrAllocate(Job& job, const TensorSpec& spec);
   absl::Status RunOnHost(absl::Span<Tensor> outputs) const;
 
   Gpu& gpu_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

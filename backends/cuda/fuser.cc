@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 // What a kernel can take is 32,764 bytes.
@@ -32,7 +32,7 @@ const char* TypeName(DType dtype) {
 }
 
 // All of the kernel that follows its name.
-std::string SourceOf(const internal::ElementwiseChain& chain) {
+std::string SourceOf(const ElementwiseChain& chain) {
   std::string source = absl::StrCat("(const ChainParams<", chain.num_inputs, ", ", chain.outputs.size(),
                                     "> __grid_constant__ p) {\n  SPOOL_FOR_EACH_THREAD(i, p.count) {\n");
   for (int value = 0; value < std::ssize(chain.dtypes); ++value) {
@@ -42,7 +42,7 @@ std::string SourceOf(const internal::ElementwiseChain& chain) {
       absl::StrAppend(&source, "Read<", type, ">(p.inputs[", value, "], i);\n");
       continue;
     }
-    const internal::ElementwiseChain::Link& link = chain.links[value - chain.num_inputs];
+    const ElementwiseChain::Link& link = chain.links[value - chain.num_inputs];
     absl::StrAppend(&source, "Link<", type, ", ", link.op->name, "Functor>(");
     for (size_t i = 0; i < link.operands.size(); ++i) absl::StrAppend(&source, i > 0 ? ", v" : "v", link.operands[i]);
     source += ");\n";
@@ -60,7 +60,7 @@ class Fuser::Function final : public AbstractFunction {
  public:
   static constexpr Kind kKind{"FusedChain"};
 
-  Function(Fuser& fuser, const internal::ElementwiseChain& chain, FunctionPtr op_by_op)
+  Function(Fuser& fuser, const ElementwiseChain& chain, FunctionPtr op_by_op)
       : AbstractFunction(kKind, op_by_op->name(), op_by_op->num_inputs(), op_by_op->num_outputs()),
         fuser_(fuser),
         kernel_(fuser.cache_.emplace(SourceOf(chain), nullptr).first),
@@ -78,7 +78,7 @@ class Fuser::Function final : public AbstractFunction {
     }
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = job.Allocate(specs_[i]);
     if (job.ok()) Launch(job, inputs, outputs);
-    if (!job.ok()) std::ranges::fill(outputs, ErrorTensor(internal::Prefixed("Compile", job.status())));
+    if (!job.ok()) std::ranges::fill(outputs, ErrorTensor(Prefixed("Compile", job.status())));
   }
 
   bool Ready() const {
@@ -93,7 +93,7 @@ class Fuser::Function final : public AbstractFunction {
   }
 
   void Launch(Job& job, absl::Span<const Tensor> inputs, absl::Span<const Tensor> outputs) const {
-    internal::PooledVector<char> params(ParamBytes(inputs.size(), outputs.size()));
+    PooledVector<char> params(ParamBytes(inputs.size(), outputs.size()));
     auto add = [next = params.data()](const auto& field) mutable {
       next = std::copy_n(reinterpret_cast<const char*>(&field), sizeof(field), next);
     };
@@ -113,7 +113,7 @@ class Fuser::Function final : public AbstractFunction {
   mutable bool has_run_ = false;
 };
 
-FunctionPtr Fuser::Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) {
+FunctionPtr Fuser::Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op) {
   if (chain.links.size() < 2 || ParamBytes(chain.num_inputs, chain.outputs.size()) > kMostParamBytes) return op_by_op;
   const Gpu::Lock lock(gpu_);
   return std::make_shared<const Function>(*this, chain, std::move(op_by_op));
@@ -122,7 +122,7 @@ FunctionPtr Fuser::Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_
 void Fuser::CompileWaiting() {
   const std::vector<Cache::iterator> kernels = std::exchange(waiting_, {});
   if (kernels.empty()) return;
-  std::string source = "#include <spool/backends/cuda/kernels/fused.cuh>\nusing namespace spool::cuda;\n";
+  std::string source = "#include <spool/backends/cuda/kernels/fused.cuh>\nusing namespace spool::internal::cuda;\n";
   std::vector<std::string> names;
   for (const Cache::iterator kernel : kernels) {
     names.push_back(absl::StrCat("Chain", names.size()));
@@ -133,4 +133,4 @@ void Fuser::CompileWaiting() {
   for (size_t i = 0; i < kernels.size() && entries.ok(); ++i) kernels[i]->second = (*entries)[i];
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // A chain runs op by op the first time. The second time, it is compiled together with all the others that have run
 // once, so a step costs one compilation, and a function that is called only once costs none.
@@ -17,7 +17,7 @@ class Fuser {
  public:
   explicit Fuser(Gpu& gpu) : gpu_(gpu) {}
 
-  FunctionPtr Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op);
+  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op);
   // The first failure to compile. It needs the GPU's lock.
   const absl::Status& status() const { return status_; }
 
@@ -35,4 +35,4 @@ class Fuser {
   absl::Status status_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 Gpu::Lock::Lock(Gpu& gpu) : gpu_(gpu), held_(gpu.mutex_), outer_(gpu.ordinal_) {
   cudaGetDevice(&outer_);
@@ -16,7 +16,7 @@ Gpu::Lock::~Lock() {
   if (gpu_.stream_ != nullptr && outer_ != gpu_.ordinal_) cudaSetDevice(outer_);
 }
 
-class Gpu::Memory final : public internal::MemorySource {
+class Gpu::Memory final : public MemorySource {
  public:
   explicit Memory(Gpu& gpu) : gpu_(gpu) {}
 
@@ -42,7 +42,7 @@ class Gpu::Memory final : public internal::MemorySource {
   Gpu& gpu_;
 };
 
-std::unique_ptr<internal::MemorySource> Gpu::NewMemorySource() { return std::make_unique<Memory>(*this); }
+std::unique_ptr<MemorySource> Gpu::NewMemorySource() { return std::make_unique<Memory>(*this); }
 
 void Gpu::FreeRetired() {
   if (capture_ != nullptr) return;
@@ -84,4 +84,4 @@ absl::Status Gpu::Wait() {
   return started_ ? checks_.Settle(staging_) : absl::OkStatus();
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

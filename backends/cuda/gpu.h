@@ -12,12 +12,12 @@
 #include <mutex>
 #include <vector>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // While there is one, work goes into a CUDA graph, and does not run.
 struct Capture {
   // For blocks that stay the graph's own.
-  internal::Allocator* pool;
+  Allocator* pool;
   // All the graph's kernels report here.
   Fault* fault;
   std::vector<Site> sites = {};
@@ -40,18 +40,18 @@ class Gpu {
     int outer_;
   };
 
-  explicit Gpu(int ordinal) : ordinal_(ordinal), device_(internal::Text("cuda:", ordinal)) {}
+  explicit Gpu(int ordinal) : ordinal_(ordinal), device_(Text("cuda:", ordinal)) {}
 
   int ordinal() const { return ordinal_; }
   Device device() const { return device_; }
-  std::unique_ptr<internal::MemorySource> NewMemorySource();
-  void set_allocator(internal::Allocator& allocator) { allocator_ = &allocator; }
+  std::unique_ptr<MemorySource> NewMemorySource();
+  void set_allocator(Allocator& allocator) { allocator_ = &allocator; }
 
   // Creates what the first op needs. After a failure it can be tried again.
   absl::Status Start();
 
   cudaStream_t stream() const { return stream_; }
-  internal::Allocator& allocator() const { return *allocator_; }
+  Allocator& allocator() const { return *allocator_; }
   Blas& blas() { return blas_; }
   Checks& checks() { return checks_; }
 
@@ -79,7 +79,7 @@ class Gpu {
   std::recursive_mutex mutex_;
   cudaStream_t stream_ = nullptr;
   bool started_ = false;
-  internal::Allocator* allocator_ = nullptr;
+  Allocator* allocator_ = nullptr;
   Blas blas_;
   Checks checks_;
   Staging staging_;
@@ -91,4 +91,4 @@ class Gpu {
   std::vector<void*> retired_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 Job::Job(Gpu& gpu) : gpu_(gpu), lock_(gpu), status_(gpu.Start()) {
   // Settling later would mix two rounds in the job's doubts.
@@ -37,17 +37,17 @@ Tensor Job::InDoubt(const Tensor& tensor) const {
   return view;
 }
 
-internal::Buffer Job::NewBuffer(const TensorSpec& spec) {
+Buffer Job::NewBuffer(const TensorSpec& spec) {
   Note(CheckShape(spec.shape));
   if (!ok()) return {};
-  internal::Allocator& allocator = gpu_.capture() != nullptr ? *gpu_.capture()->pool : gpu_.allocator();
-  internal::Buffer buffer = allocator.Allocate(spec.shape.Product() * SizeOf(spec.dtype));
-  if (buffer.data() == nullptr) Note(internal::OutOfMemory(spec));
+  Allocator& allocator = gpu_.capture() != nullptr ? *gpu_.capture()->pool : gpu_.allocator();
+  Buffer buffer = allocator.Allocate(spec.shape.Product() * SizeOf(spec.dtype));
+  if (buffer.data() == nullptr) Note(OutOfMemory(spec));
   return buffer;
 }
 
 Tensor Job::Allocate(const TensorSpec& spec) {
-  internal::Buffer buffer = NewBuffer(spec);
+  Buffer buffer = NewBuffer(spec);
   return ok() ? MakeTensor<CudaHandle>(gpu_, spec, std::move(buffer)) : Tensor();
 }
 
@@ -99,4 +99,4 @@ Tensor Job::Clone(const Array& array) {
   return clone;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -9,7 +9,7 @@
 
 #include <initializer_list>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // Holds the GPU's lock, and keeps the first error. After one it queues nothing, so its user checks only at the end.
 class Job {
@@ -62,13 +62,13 @@ class Job {
   Tensor Clone(const Array& array);
 
  private:
-  internal::Buffer NewBuffer(const TensorSpec& spec);
+  Buffer NewBuffer(const TensorSpec& spec);
 
   Gpu& gpu_;
   Gpu::Lock lock_;
   absl::Status status_;
   Doubts doubts_;
-  internal::PooledVector<internal::Buffer> scratch_;
+  PooledVector<Buffer> scratch_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

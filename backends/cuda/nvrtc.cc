@@ -5,7 +5,7 @@
 #include <memory>
 #include <nvrtc.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 struct Nvrtc {
@@ -31,7 +31,7 @@ struct Nvrtc {
     nvrtcProgram program = nullptr;
     nvrtcResult result =
         create(&program, source.c_str(), "chains.cu", static_cast<int>(names.size()), texts.data(), names.data());
-    if (result != NVRTC_SUCCESS) return absl::InternalError(internal::Text("NVRTC failed: ", error_string(result)));
+    if (result != NVRTC_SUCCESS) return absl::InternalError(Text("NVRTC failed: ", error_string(result)));
     const std::unique_ptr<nvrtcProgram, decltype(destroy)> owned(&program, destroy);
 
     // As for the other kernels, multiply-adds are fused only where written.
@@ -43,11 +43,10 @@ struct Nvrtc {
       return !bytes.empty() && get(program, bytes.data()) == NVRTC_SUCCESS ? bytes : std::string();
     };
     if (result == NVRTC_SUCCESS) return fetch(cubin_size, cubin);
-    return absl::InternalError(
-        internal::Text("NVRTC failed: ", error_string(result), "\n", fetch(log_size, log).c_str()));
+    return absl::InternalError(Text("NVRTC failed: ", error_string(result), "\n", fetch(log_size, log).c_str()));
   }
 
-  SharedLibrary library{internal::Text("libnvrtc.so.", CUDART_VERSION / 1000)};
+  SharedLibrary library{Text("libnvrtc.so.", CUDART_VERSION / 1000)};
   decltype(nvrtcCreateProgram)* create;
   decltype(nvrtcDestroyProgram)* destroy;
   decltype(nvrtcCompileProgram)* compile;
@@ -67,8 +66,7 @@ absl::StatusOr<std::vector<const void*>> CompileKernels(int ordinal, const std::
   int minor = 0;
   SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, ordinal));
   SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, ordinal));
-  const absl::StatusOr<std::string> cubin =
-      nvrtc->Cubin(source, internal::Text("--gpu-architecture=sm_", major, minor));
+  const absl::StatusOr<std::string> cubin = nvrtc->Cubin(source, Text("--gpu-architecture=sm_", major, minor));
   SPOOL_RETURN_IF_ERROR(cubin.status());
 
   cudaLibrary_t library = nullptr;
@@ -83,4 +81,4 @@ absl::StatusOr<std::vector<const void*>> CompileKernels(int ordinal, const std::
   return entries;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

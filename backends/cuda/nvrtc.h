@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // A header that such a source can include. The build generates the list.
 struct EmbeddedHeader {
@@ -20,4 +20,4 @@ absl::Span<const EmbeddedHeader> EmbeddedHeaders();
 absl::StatusOr<std::vector<const void*>> CompileKernels(int ordinal, const std::string& source,
                                                         absl::Span<const std::string> names);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

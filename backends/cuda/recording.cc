@@ -8,22 +8,20 @@
 #include <algorithm>
 #include <optional>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
-using internal::TensorList;
-
 // Takes blocks from the GPU's allocator, and keeps them for as long as a graph may use them.
-class KeptMemory final : public internal::MemorySource {
+class KeptMemory final : public MemorySource {
  public:
-  explicit KeptMemory(internal::Allocator& allocator) : allocator_(allocator) {}
+  explicit KeptMemory(Allocator& allocator) : allocator_(allocator) {}
 
   void* Obtain(int64_t bytes) override { return blocks_.emplace_back(allocator_.Allocate(bytes)).data(); }
   void Return(void*) override {}
 
  private:
-  internal::Allocator& allocator_;
-  std::vector<internal::Buffer> blocks_;
+  Allocator& allocator_;
+  std::vector<Buffer> blocks_;
 };
 
 // Copies many dense arrays in few launches.
@@ -47,8 +45,7 @@ const void* AddressOf(const Tensor& input) {
 // Any other is copied in before each run, and the results are copied out, so that those of earlier runs stay valid.
 class Recording {
  public:
-  explicit Recording(Gpu& gpu)
-      : gpu_(gpu), pool_(internal::Allocator::Create(std::make_unique<KeptMemory>(gpu.allocator()))) {}
+  explicit Recording(Gpu& gpu) : gpu_(gpu), pool_(Allocator::Create(std::make_unique<KeptMemory>(gpu.allocator()))) {}
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   // The driver lets a queued run finish, and the blocks are reused in the stream's order.
@@ -82,8 +79,8 @@ class Recording {
   }
 
   void Replay(Job& job, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
-    internal::PooledVector<MoveParams::Entry> in;
-    internal::PooledVector<MoveParams::Entry> out;
+    PooledVector<MoveParams::Entry> in;
+    PooledVector<MoveParams::Entry> out;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!staged_[i].defined()) continue;
       const Array input(inputs[i]);
@@ -123,8 +120,8 @@ class Recording {
   }
 
   Gpu& gpu_;
-  std::unique_ptr<internal::Allocator, Releaser> pool_;
-  std::optional<internal::Buffer> fault_;
+  std::unique_ptr<Allocator, Releaser> pool_;
+  std::optional<Buffer> fault_;
   Sites sites_;
   // Undefined for an input that is read where it lies.
   std::vector<Tensor> staged_;
@@ -166,7 +163,7 @@ class RecordedFunction final : public AbstractFunction {
       if (!error.defined()) error = CarriesError(tensor) ? tensor : job.DependOn(tensor);
     }
     if (replays && !error.defined()) recording_->Replay(job, inputs, outputs);
-    if (!job.ok() && !error.defined()) error = ErrorTensor(internal::Prefixed(name(), job.status()));
+    if (!job.ok() && !error.defined()) error = ErrorTensor(Prefixed(name(), job.status()));
     for (Tensor& output : outputs) output = error.defined() ? error : job.InDoubt(output);
   }
 
@@ -185,7 +182,7 @@ class RecordedFunction final : public AbstractFunction {
   void Record(absl::Span<const Tensor> inputs) const {
     // A recording cannot depend on checks that are still open.
     if (!gpu_.Wait().ok()) return;
-    if (std::ranges::any_of(inputs, internal::IsPending)) return;
+    if (std::ranges::any_of(inputs, IsPending)) return;
     auto recording = std::make_unique<Recording>(gpu_);
     recordable_ = recording->Record(*function_, inputs, moves_);
     if (recordable_) recording_ = std::move(recording);
@@ -207,4 +204,4 @@ FunctionPtr Recorded(Gpu& gpu, FunctionPtr function) {
   return std::make_shared<const RecordedFunction>(gpu, std::move(function));
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,10 +4,10 @@
 #include <spool/abstract/function.h>
 #include <spool/backends/cuda/gpu.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // The first two calls run `function` as it is, which compiles its chains and shows which of its inputs move. If neither
 // used the host, the third records it. Either way, a failed check fails all the outputs.
 FunctionPtr Recorded(Gpu& gpu, FunctionPtr function);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

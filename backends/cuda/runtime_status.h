@@ -6,16 +6,16 @@
 #include <cuda_runtime_api.h>
 
 // Calls a function of the runtime, and gives a status that names it.
-#define SPOOL_CUDA(function, ...) ::spool::cuda::StatusOf(#function, function(__VA_ARGS__))
+#define SPOOL_CUDA(function, ...) ::spool::internal::cuda::StatusOf(#function, function(__VA_ARGS__))
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 inline absl::Status StatusOf(const char* function, cudaError_t error) {
   if (error == cudaSuccess) return absl::OkStatus();
   // The host program's own CUDA code must not find it there.
   cudaGetLastError();
   return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          internal::Text(function, " failed: ", cudaGetErrorString(error))};
+          Text(function, " failed: ", cudaGetErrorString(error))};
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

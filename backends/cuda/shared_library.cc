@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 void* SharedLibrary::Address(const char* name) {
   if (void* own = handle_ == nullptr ? dlsym(RTLD_DEFAULT, name) : nullptr) return own;
@@ -11,12 +11,12 @@ void* SharedLibrary::Address(const char* name) {
     if (handle_ == nullptr && status_.ok()) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   }
   if (handle_ == nullptr) {
-    status_.Update(absl::UnavailableError(internal::Text("cannot load ", file_, "; is it on LD_LIBRARY_PATH?")));
+    status_.Update(absl::UnavailableError(Text("cannot load ", file_, "; is it on LD_LIBRARY_PATH?")));
     return nullptr;
   }
   void* address = dlsym(handle_, name);
-  if (address == nullptr) status_.Update(absl::UnavailableError(internal::Text(file_, " has no ", name)));
+  if (address == nullptr) status_.Update(absl::UnavailableError(Text(file_, " has no ", name)));
   return address;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -9,7 +9,7 @@
 #define SPOOL_FIND(library, pointer, function) (library).Find(pointer, SPOOL_QUOTED(function))
 #define SPOOL_QUOTED(name) #name
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 class SharedLibrary {
  public:
@@ -33,4 +33,4 @@ class SharedLibrary {
   absl::Status status_;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

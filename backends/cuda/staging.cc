@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 absl::Status Staging::Start(cudaStream_t stream) {
   stream_ = stream;
@@ -50,4 +50,4 @@ absl::Status Staging::Download(void* to, const void* from, int64_t bytes) {
   return absl::OkStatus();
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

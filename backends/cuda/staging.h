@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // One half fills while the GPU empties the other, so an upload waits only if it is a whole half ahead.
 class Staging {
@@ -30,4 +30,4 @@ class Staging {
   int64_t used_ = 0;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,20 +1,18 @@
 #include <spool/abstract/variable_cell.h>
-#include <spool/backends/cell_locks.h>
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/kernels/elementwise.h>
 #include <spool/backends/cuda/state_ops.h>
+#include <spool/backends/in_place_update.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/update.h>
 
 #include <algorithm>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
-using internal::TensorList;
-using internal::VariableCell;
-using In = internal::AdamInputs;
+using In = AdamInputs;
 
 const VariableCell& CellAt(const AbstractOperation& op, int input) {
   return *cast<VariableCell>(op.input(input).handle());
@@ -33,7 +31,7 @@ Tensor AllClear(Job& job) {
 
 Tensor NextKey(Job& job, const VariableCell& state) {
   const std::lock_guard lock(state.mutex());
-  if (!state.locked_value().defined()) job.Note(internal::NeverAssigned());
+  if (!state.locked_value().defined()) job.Note(NeverAssigned());
   Tensor next = job.Allocate(state.spec());
   if (!job.ok()) return {};
   // The seed stays, and the count goes up by one.
@@ -63,13 +61,6 @@ Tensor Assign(Job& job, const AbstractOperation& op) {
   return clear;
 }
 
-// The tensor that is to be the variable's next value, holding its present one.
-Tensor WritableValue(Job& job, const Tensor& value) {
-  if (!job.ok()) return {};
-  const auto* handle = cast<CudaHandle>(value.handle());
-  return handle->unique() && handle->writable() ? value : job.Clone(Array(value));
-}
-
 void LaunchAdam(Job& job, AdamParams params, DType dtype, absl::Span<const AdamParams::Entry> entries) {
   for (; !entries.empty(); entries.remove_prefix(params.count)) {
     const absl::Span<const AdamParams::Entry> part = entries.subspan(0, AdamParams::kMostEntries);
@@ -83,15 +74,10 @@ void LaunchAdam(Job& job, AdamParams params, DType dtype, absl::Span<const AdamP
 }
 
 Tensor AdamUpdate(Job& job, const AbstractOperation& op) {
-  const internal::CellLocks locks(op);
-  if (!locks.distinct()) job.Note(internal::Invalid("a variable is listed twice"));
-  TensorList values(op.num_inputs());
-  for (int i = 0; i < op.num_inputs() && job.ok(); ++i) {
-    const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
-    if (cell != nullptr && !cell->locked_value().defined()) job.Note(internal::NeverAssigned());
-    values[i] = cell != nullptr ? WritableValue(job, cell->locked_value()) : op.input(i);
-  }
-  internal::PooledVector<AdamParams::Entry> entries[kNumDTypes];
+  InPlaceUpdate update(op);
+  job.Note(update.Prepare([&](const Tensor& value) { return job.Clone(Array(value)); }));
+  const TensorList& values = update.values();
+  PooledVector<AdamParams::Entry> entries[kNumDTypes];
   for (int group = In::kFirstGroup; group < op.num_inputs() && job.ok(); group += In::kGroupSize) {
     const auto member = [&](int which) { return job.Dense(Array(values[group + which])); };
     entries[static_cast<int>(values[group].dtype())].push_back(
@@ -99,7 +85,7 @@ Tensor AdamUpdate(Job& job, const AbstractOperation& op) {
          member(In::kSteps).as<int64_t>(), member(In::kGradient).data, member(In::kSettings).as<double>()});
   }
   Tensor clear = AllClear(job);
-  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMostEntries, sizeof(internal::AdamCoefficients)}});
+  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMostEntries, sizeof(AdamCoefficients)}});
   if (!job.ok()) return {};
 
   const AdamParams params{.shared = {op.attr(attr::kBeta1), op.attr(attr::kBeta2), op.attr(attr::kEps)},
@@ -108,12 +94,10 @@ Tensor AdamUpdate(Job& job, const AbstractOperation& op) {
                           .proceed = Array(values[In::kProceed]),
                           .clear = Array(clear).as<bool>(),
                           .count = 0,
-                          .coefficients = coefficients.as<internal::AdamCoefficients>(),
+                          .coefficients = coefficients.as<AdamCoefficients>(),
                           .entries = {}};
   for (int dtype = 0; dtype < kNumDTypes; ++dtype) LaunchAdam(job, params, static_cast<DType>(dtype), entries[dtype]);
-  for (int i = 0; i < op.num_inputs() && job.ok(); ++i) {
-    if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cell->locked_value() = std::move(values[i]);
-  }
+  if (job.ok()) update.Commit();
   return clear;
 }
 
@@ -127,8 +111,8 @@ Tensor RunStateOp(Job& job, const AbstractOperation& op) {
     default: break;
   }
   Tensor value = CellAt(op, 0).Load();
-  if (!value.defined()) job.Note(internal::NeverAssigned());
+  if (!value.defined()) job.Note(NeverAssigned());
   return value;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

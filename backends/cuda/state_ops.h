@@ -4,9 +4,9 @@
 #include <spool/abstract/operation.h>
 #include <spool/backends/cuda/job.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // The job has taken on the doubts of the inputs. What a variable holds is never in doubt.
 Tensor RunStateOp(Job& job, const AbstractOperation& op);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -130,18 +130,6 @@ class OpeningReceiver final : public Receiver {
   Goal goal_;
 };
 
-class DownloadedFile final : public RandomAccessFile {
- public:
-  DownloadedFile(FileInfo info, Download copy) : RandomAccessFile(std::move(info)), copy_(std::move(copy)) {}
-
- private:
-  absl::Status ReadRange(int64_t offset, absl::Span<char> bytes) const override {
-    return ReadDescriptor(fileno(copy_.get()), offset, bytes);
-  }
-
-  Download copy_;
-};
-
 class WebFile final : public RandomAccessFile {
  public:
   WebFile(FileInfo info, std::shared_ptr<WebClient> client, std::string path)
@@ -166,7 +154,7 @@ class WebFileSystem final : public FileSystem {
   absl::StatusOr<std::unique_ptr<RandomAccessFile>> Open(const std::string& path) override {
     absl::StatusOr<OpeningReceiver> found = Ask(path, Goal::kRangesOrCopy);
     SPOOL_RETURN_IF_ERROR(found.status());
-    if (found->copy != nullptr) return std::make_unique<DownloadedFile>(found->info, std::move(found->copy));
+    if (found->copy != nullptr) return ReaderOfDescriptor(fileno(found->copy.get()), found->info);
     return std::make_unique<WebFile>(found->info, client_, path);
   }
 

@@ -2,6 +2,7 @@
 #include <absl/base/config.h>
 
 #include <filesystem>
+#include <fstream>
 #include <future>
 #include <thread>
 
@@ -80,6 +81,16 @@ TEST(ThreadContractDeathTest, TensorsWorkAfterMain) {
 
 // ThreadSanitizer does not let the child of a program with threads start any.
 #ifndef ABSL_HAVE_THREAD_SANITIZER
+// AddressSanitizer's allocator stays locked in the child if a thread is inside it at the fork, as a new one may be.
+void AwaitSleepOfOtherThreads() {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (task.path().filename() == std::to_string(gettid())) continue;
+    for (std::string state;
+         std::getline(std::ifstream(task.path() / "stat"), state) && state.find(") S ") == std::string::npos;)
+      std::this_thread::yield();
+  }
+}
+
 TEST(ThreadContractDeathTest, AChildStartsItsOwnWorkersAfterFork) {
   auto used = std::make_unique<CpuContext>(CpuOptions{.threads = 3});
   auto unused = std::make_unique<CpuContext>(CpuOptions{.threads = 3});
@@ -95,6 +106,7 @@ TEST(ThreadContractDeathTest, AChildStartsItsOwnWorkersAfterFork) {
     unused.reset();
     std::_Exit(works ? 0 : 1);
   };
+  AwaitSleepOfOtherThreads();
   GTEST_FLAG_SET(death_test_style, "fast");
   EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
   EXPECT_TRUE(sums_in(*used));

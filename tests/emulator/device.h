@@ -50,7 +50,7 @@ inline int atomicCAS(int* address, int expected, int value) {
 }
 // NOLINTEND(readability-identifier-naming)
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 template <class Params>
 struct Kernel;
@@ -67,4 +67,4 @@ Kernel<Params> Entry(void (*kernel)(const Params&)) {
 
 inline void* SharedMemory() { return emulator::SharedMemory(); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -151,6 +151,8 @@ TEST_P(WritingConformanceTest, AFailedReplacementLeavesTheOldFileAndNothingElse)
     return absl::DataLossError("halfway");
   };
   EXPECT_TRUE(FailsWith(files.Replace(Path("a"), fail), "halfway"));
+  const auto abandon = [&](WritableFile& file) -> absl::Status { throw fail(file); };
+  EXPECT_THROW(files.Replace(Path("a"), abandon).IgnoreError(), absl::Status);
   EXPECT_EQ(files.List(place.folder).value(), Names{"a"});
   EXPECT_EQ(Get("a").value(), "old");
 }

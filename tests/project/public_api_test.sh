@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$1"
 
 # shellcheck disable=SC2016 # The program is awk's.
-names='/^namespace (spool::)?(internal|cuda) \{/ { hidden = 1 }
-  /^}  \/\/ namespace (spool::)?(internal|cuda)/ { hidden = 0 }
+names='/^namespace (spool::)?internal(::cuda)? \{/ { hidden = 1 }
+  /^}  \/\/ namespace (spool::)?internal/ { hidden = 0 }
   hidden || /^(\/\/|#|namespace|template|requires)/ { next }
   /^(struct|class|enum class|using|concept) / { print $1 == "enum" ? $3 : $2; options = $2 ~ /Options$/; next }
   /^};/ { options = 0 }

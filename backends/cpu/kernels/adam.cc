@@ -1,9 +1,8 @@
 // Adam's step: one pass over each parameter, in place where nothing else refers to it.
 #include <spool/abstract/message.h>
-#include <spool/abstract/variable_cell.h>
-#include <spool/backends/cell_locks.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/state_ops.h>
+#include <spool/backends/in_place_update.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/update.h>
 
@@ -13,13 +12,6 @@ namespace spool::internal {
 namespace {
 
 using In = AdamInputs;
-
-// The tensor that is to be the variable's next value, holding its present one.
-Tensor WritableValue(const CpuDevice& device, const Tensor& value) {
-  const auto* handle = dyn_cast<CpuHandle>(value.handle());
-  if (handle != nullptr && handle->unique() && handle->writable()) return value;
-  return device.Copy(ArrayOf(value), value.dtype());
-}
 
 template <class T>
 T* Elements(const Tensor& tensor) {
@@ -38,15 +30,13 @@ void Update(const CpuDevice& device, const AdamCoefficients& coefficients, const
 }  // namespace
 
 absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op) {
-  const CellLocks locks(op);
-  if (!locks.distinct()) return Invalid("a variable is listed twice");
-
   if (!*Elements<bool>(op.input(In::kProceed))) return absl::OkStatus();
-  TensorList values(op.num_inputs());
+  InPlaceUpdate update(op);
+  SPOOL_RETURN_IF_ERROR(
+      update.Prepare([&](const Tensor& value) { return device.Copy(ArrayOf(value), value.dtype()); }));
+  TensorList& values = update.values();
   for (int i = 0; i < op.num_inputs(); ++i) {
-    const auto* cell = dyn_cast<VariableCell>(op.input(i).handle());
-    if (cell != nullptr && !cell->locked_value().defined()) return NeverAssigned();
-    values[i] = cell != nullptr ? WritableValue(device, cell->locked_value()) : device.Dense(op.input(i));
+    if (!ArrayOf(values[i]).dense()) values[i] = device.Dense(values[i]);
     if (!values[i].defined()) return OutOfMemory(op.input(i).spec());
   }
 
@@ -58,9 +48,7 @@ absl::Status RunAdamUpdate(const CpuDevice& device, const AbstractOperation& op)
                           static_cast<double>(++*Elements<int64_t>(values[group + In::kSteps])));
     WithFloatType(values[group].dtype(), [&]<class T>(T) { Update<T>(device, coefficients, &values[group]); });
   }
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (const auto* cell = dyn_cast<VariableCell>(op.input(i).handle())) cell->locked_value() = std::move(values[i]);
-  }
+  update.Commit();
   return absl::OkStatus();
 }
 

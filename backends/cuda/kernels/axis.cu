@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/axis.h>
 #include <spool/backends/cuda/kernels/device.cuh>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 template <class T>
@@ -125,4 +125,4 @@ Kernel<FoldParams> FoldKernel(DType dtype) { return IsFloating(dtype) ? Entry(Fo
 Kernel<ScanParams> ScanKernel(DType dtype) { return IsFloating(dtype) ? Entry(Scan<double>) : Entry(Scan<Whole>); }
 Kernel<SortParams> SortKernel(DType dtype) { return SPOOL_ANY_ENTRY(Sort, dtype); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/kernel.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // The elements that differ only along the axis make a line. Line l has outer = l / inner.
 struct Lines {
@@ -76,4 +76,4 @@ struct SortParams {
 
 Kernel<SortParams> SortKernel(DType dtype);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

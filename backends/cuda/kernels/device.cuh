@@ -11,7 +11,7 @@
 
 #define SPOOL_KERNEL __global__ void __launch_bounds__(kBlock)
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 #ifdef __CUDACC__
 template <class Params>
@@ -130,4 +130,4 @@ SPOOL_DEVICE void Raise(const Check& check, int64_t value) {
   *check.alarm = 1;
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,11 +3,8 @@
 #include <spool/ops/elementwise_list.h>
 #include <spool/ops/philox.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
-
-using internal::Domain;
-using internal::Form;
 
 constexpr int kWidth = MapParams::kWidth;
 
@@ -118,8 +115,8 @@ SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
     Store(p.output, position, ldexp(static_cast<double>(random >> (64 - p.bits)), -p.bits));
   };
   SPOOL_FOR_EACH_THREAD(pair, (p.count + 1) / 2) {
-    const internal::PhiloxBlock block =
-        internal::Philox(Load<Whole>(p.key, 0).bits(), {static_cast<uint64_t>(pair), Load<Whole>(p.key, 1).bits()});
+    const PhiloxBlock block =
+        Philox(Load<Whole>(p.key, 0).bits(), {static_cast<uint64_t>(pair), Load<Whole>(p.key, 1).bits()});
     store(2 * pair, block.low);
     if (2 * pair + 1 < p.count) store(2 * pair + 1, block.high);
   }
@@ -131,4 +128,4 @@ Kernel<MapParams> MapKernel(DType dtype) { return SPOOL_ANY_ENTRY(Map, dtype); }
 Kernel<MoveParams> MoveKernel() { return Entry(Move); }
 Kernel<DrawParams> DrawKernel() { return Entry(Draw); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/kernel.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 struct MapParams {
   // Two ops beside those of SPOOL_ELEMENTWISE_OPS, which are numbered from 0. The first gives its input, converted.
@@ -48,4 +48,4 @@ struct DrawParams {
 
 Kernel<DrawParams> DrawKernel();
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

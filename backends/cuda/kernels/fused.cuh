@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/scalars.cuh>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 template <int kInputs, int kOutputs>
 struct ChainParams {
@@ -43,4 +43,4 @@ SPOOL_DEVICE Result Link(Operands... operands) {
   return Element<Result>::From(Functor::Apply(Element<Operands>::Value(operands)...));
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/index.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 SPOOL_DEVICE int64_t Resolved(const IndexRange& range, const View& indices, int64_t position) {
@@ -62,4 +62,4 @@ Kernel<ResolveParams> ResolveKernel() { return Entry(Resolve); }
 Kernel<ScatterParams> ScatterKernel(DType dtype) { return SPOOL_ANY_ENTRY(Scatter, dtype); }
 Kernel<DivisorParams> DivisorKernel() { return Entry(Divisor); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/axis.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // The range of good indices. A negative one counts from the end.
 struct IndexRange {
@@ -60,4 +60,4 @@ struct DivisorParams {
 
 Kernel<DivisorParams> DivisorKernel();
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,7 +4,7 @@
 #include <spool/abstract/dtype.h>
 #include <spool/backends/cuda/kernels/view.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // Every kernel takes one struct. `entry` is what cudaLaunchKernel knows it by.
 template <class Params>
@@ -31,4 +31,4 @@ struct Check {
   int* alarm;
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

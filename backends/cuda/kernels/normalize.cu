@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/normalize.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 // Every thread of the block has the same statistics.
@@ -77,4 +77,4 @@ SPOOL_KERNEL Normalize(const NormalizeParams __grid_constant__ p) {
 
 Kernel<NormalizeParams> NormalizeKernel() { return Entry(Normalize); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

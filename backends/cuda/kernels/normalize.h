@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/kernel.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // Every view is [groups, size], and so the weight and the bias are broadcast.
 struct NormalizeParams {
@@ -23,4 +23,4 @@ struct NormalizeParams {
 
 Kernel<NormalizeParams> NormalizeKernel();
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/product.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 SPOOL_KERNEL WholeProduct(const WholeProductParams __grid_constant__ p) {
@@ -18,4 +18,4 @@ SPOOL_KERNEL WholeProduct(const WholeProductParams __grid_constant__ p) {
 
 Kernel<WholeProductParams> WholeProductKernel() { return Entry(WholeProduct); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

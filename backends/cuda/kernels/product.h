@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/kernel.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // [batch, m, k] by [batch, k, n].
 struct WholeProductParams {
@@ -18,4 +18,4 @@ struct WholeProductParams {
 
 Kernel<WholeProductParams> WholeProductKernel();
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/threads.cuh>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // Any integer or bool, while it is computed with. It wraps around, which nvcc does not promise for a signed type.
 struct Whole {
@@ -101,4 +101,4 @@ SPOOL_DEVICE V MathPolygamma(V order, V x) {
 #include <spool/ops/functors.h>
 #undef SPOOL_FUNCTOR
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

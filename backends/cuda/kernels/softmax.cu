@@ -2,7 +2,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/softmax.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 template <class T>
@@ -121,4 +121,4 @@ Kernel<SoftmaxParams> SoftmaxKernel(DType dtype) { return SPOOL_FLOATING_ENTRY(S
 Kernel<ClassLossParams> ClassLossKernel(DType dtype) { return SPOOL_FLOATING_ENTRY(ClassLoss, dtype); }
 Kernel<WeighParams> WeighKernel(DType dtype) { return SPOOL_FLOATING_ENTRY(Weigh, dtype); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

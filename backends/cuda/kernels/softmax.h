@@ -3,7 +3,7 @@
 
 #include <spool/backends/cuda/kernels/kernel.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 enum class SoftmaxOp : uint8_t { kSoftmax, kLogSoftmax, kSoftmaxGrad, kLogSoftmaxGrad };
 
@@ -50,4 +50,4 @@ struct WeighParams {
 
 Kernel<WeighParams> WeighKernel(DType dtype);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

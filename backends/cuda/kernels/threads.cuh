@@ -15,7 +15,7 @@
 // The same among the threads of one block.
 #define SPOOL_FOR_EACH_IN_BLOCK(i, count) for (int64_t i = threadIdx.x; i < (count); i += blockDim.x)
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // In elements from view.data.
 SPOOL_DEVICE int64_t Offset(const View& view, int64_t position) {
@@ -29,4 +29,4 @@ SPOOL_DEVICE int64_t Offset(const View& view, int64_t position) {
   return offset + position * view.strides[view.axes - 1];
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

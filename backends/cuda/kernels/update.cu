@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/update.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 SPOOL_KERNEL Guard(const GuardParams __grid_constant__ p) {
@@ -21,7 +21,7 @@ SPOOL_KERNEL Relay(const RelayParams __grid_constant__ p) {
 
 SPOOL_KERNEL PrepareAdam(const AdamParams __grid_constant__ p) {
   SPOOL_FOR_EACH_THREAD(i, p.count) {
-    internal::AdamCoefficients own = p.shared;
+    AdamCoefficients own = p.shared;
     own.Complete(Load<double>(p.learning_rate, 0), p.entries[i].settings, p.decoupled,
                  static_cast<double>(*p.entries[i].steps + 1));
     p.coefficients[i] = own;
@@ -33,7 +33,7 @@ template <class Stored, class T>
 SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
   if ((p.clear != nullptr && !*p.clear) || Load<int64_t>(p.proceed, 0) == 0) return;
   const AdamParams::Entry& entry = p.entries[blockIdx.y];
-  const internal::AdamCoefficients s = p.coefficients[blockIdx.y];
+  const AdamCoefficients s = p.coefficients[blockIdx.y];
   SPOOL_FOR_EACH_THREAD(only, 1)* entry.steps += 1;
   SPOOL_FOR_EACH_THREAD(i, entry.count) {
     Stored& parameter = static_cast<Stored*>(entry.parameter)[i];
@@ -63,4 +63,4 @@ Kernel<AdamParams> AdamKernel(DType dtype) {
   }
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,7 +4,7 @@
 #include <spool/backends/cuda/kernels/kernel.h>
 #include <spool/ops/update.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // How many checks can be waiting for the host to look at them.
 inline constexpr int kMostChecks = 256;
@@ -30,7 +30,7 @@ Kernel<RelayParams> RelayKernel();
 struct AdamParams {
   static constexpr int kMostEntries = 48;
 
-  internal::AdamCoefficients shared;
+  AdamCoefficients shared;
   bool decoupled;
   View learning_rate;
   View proceed;
@@ -38,7 +38,7 @@ struct AdamParams {
   const bool* clear;
   int count;
   // One for each entry.
-  internal::AdamCoefficients* coefficients;
+  AdamCoefficients* coefficients;
   struct Entry {
     int64_t count;
     void* parameter;
@@ -54,4 +54,4 @@ Kernel<AdamParams> AdamCoefficientsKernel();
 // Block y of the grid works on entry y.
 Kernel<AdamParams> AdamKernel(DType dtype);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

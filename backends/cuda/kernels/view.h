@@ -7,7 +7,7 @@ using int64_t = long;
 #include <cstdint>
 #endif
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // A tensor as a row-major sequence of elements. Axes that lie one after another are merged, so a dense tensor has one.
 struct View {
@@ -25,4 +25,4 @@ struct View {
   int64_t strides[kMostAxes];
 };
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

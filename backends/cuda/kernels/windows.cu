@@ -1,11 +1,8 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/windows.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
-
-using internal::Window;
-using internal::WindowAxis;
 
 // Calls visit(window, tap) for each window that has a tap on `pixel`.
 template <class Visit>
@@ -32,7 +29,7 @@ SPOOL_DEVICE int64_t PixelUnder(const Geometry& geometry, int64_t window, int64_
   int64_t pixel = 0;
   int64_t step = 1;
 #pragma unroll
-  for (int i = internal::kMaxSpatialAxes - 1; i >= 0; --i) {
+  for (int i = kMaxSpatialAxes - 1; i >= 0; --i) {
     const WindowAxis& axis = geometry.axes[i];
     const int64_t source = axis.Source(window % axis.output, tap % axis.kernel);
     if (!axis.Inside(source)) return -1;
@@ -120,4 +117,4 @@ SPOOL_KERNEL Patch(const PatchParams __grid_constant__ p) {
 Kernel<PoolParams> PoolKernel(DType dtype) { return SPOOL_ANY_ENTRY(Pool, dtype); }
 Kernel<PatchParams> PatchKernel(DType dtype) { return SPOOL_FLOATING_ENTRY(Patch, dtype); }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

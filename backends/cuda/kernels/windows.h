@@ -4,10 +4,10 @@
 #include <spool/backends/cuda/kernels/kernel.h>
 #include <spool/ops/window_axis.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 struct Geometry {
-  internal::WindowAxes axes;
+  WindowAxes axes;
   // The elements in a plane of the image, the windows on it, and the taps in a window.
   int64_t pixels;
   int64_t windows;
@@ -42,4 +42,4 @@ struct PatchParams {
 
 Kernel<PatchParams> PatchKernel(DType dtype);
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

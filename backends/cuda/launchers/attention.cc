@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 // Each array is [groups of all the batches, rows, width]. The queries of all the heads in a group are its rows.
@@ -122,4 +122,4 @@ void LaunchAttention(Job& job, const Call& call) {
   call.Is(ops::kAttention) ? attender.Forward() : attender.Backward();
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 // How many entries one thread takes, where a line is shared.
@@ -65,7 +65,7 @@ void ScanLines(Job& job, ScanParams params, DType dtype) {
 }  // namespace
 
 Lines LinesAlong(const Shape& shape, int64_t axis) {
-  const internal::AroundAxis around(shape, axis);
+  const AroundAxis around(shape, axis);
   return {around.outer * around.inner, around.size, around.inner};
 }
 
@@ -127,4 +127,4 @@ void LaunchCumulative(Job& job, const Call& call) {
             output.dtype);
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -2,10 +2,10 @@
 #include <spool/backends/cuda/kernels/elementwise.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 void LaunchElementwise(Job& job, const Call& call) {
-  internal::SmallVector<Array, 3> inputs;
+  SmallVector<Array, 3> inputs;
   for (int i = 0; i < call.op().num_inputs(); ++i) {
     Array& input = inputs.emplace_back(call.input(i));
     const auto* immediate = dyn_cast<ImmediateHandle>(call.op().input(i).handle());
@@ -42,9 +42,9 @@ void LaunchDraw(Job& job, const Call& call) {
              {.count = output.size(),
               .key = call.input(0),
               .output = output,
-              .bits = call.Is(ops::kRandomUniform) ? internal::SignificantBits(output.dtype) : 0,
+              .bits = call.Is(ops::kRandomUniform) ? SignificantBits(output.dtype) : 0,
               .low = low,
               .range = static_cast<uint64_t>(call.attr(attr::kHigh)) - low});
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -3,7 +3,7 @@
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/ops/refusals.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 IndexRange RangeOf(Job& job, const Call& call) {
@@ -11,7 +11,7 @@ IndexRange RangeOf(Job& job, const Call& call) {
   const TensorSpec& indexed = call.op().input(0).spec();
   const int64_t size = indexed.shape[axis];
   return {call.attr(attr::kWrap) ? -size : 0, size,
-          job.NewCheck({call.op().origin(), [=](int64_t index) { return internal::BadIndex(index, axis, indexed); }})};
+          job.NewCheck({call.op().origin(), [=](int64_t index) { return BadIndex(index, axis, indexed); }})};
 }
 
 // An index that is broadcast over the inner axes, as Take's is, names a whole row, and is sorted only once.
@@ -58,9 +58,9 @@ void LaunchScatter(Job& job, const Call& call) {
 
 void LaunchCheckDivisor(Job& job, const Call& call) {
   const Array divisors = call.input(0);
-  const Check check = job.NewCheck({call.op().origin(), [](int64_t) { return internal::DivisionByZero(); }});
+  const Check check = job.NewCheck({call.op().origin(), [](int64_t) { return DivisionByZero(); }});
   job.Launch(DivisorKernel(), Job::Threads(divisors.size()), {divisors.size(), divisors, check});
   job.Copy(divisors, call.output());
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,9 +1,9 @@
 #include <spool/backends/cuda/launchers/launchers.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 Launcher FindLauncher(const OpDef& def) {
-  if (internal::IsBuiltInElementwise(def)) return LaunchElementwise;
+  if (IsBuiltInElementwise(def)) return LaunchElementwise;
   // clang-format off
   switch (def.id) {
     case ops::kCastId: return LaunchCast;
@@ -34,4 +34,4 @@ Launcher FindLauncher(const OpDef& def) {
   // clang-format on
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

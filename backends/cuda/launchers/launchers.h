@@ -7,7 +7,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/op_list.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 // The arguments of a launcher. They have passed the op's shape rule. The outputs are dense, and not all are empty.
 class Call {
@@ -68,4 +68,4 @@ inline void Multiply(Job& job, const Array& a, const Array& b, const Array& c, b
   job.gpu().blas().Multiply(job, a, b, c, accumulate);
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -2,7 +2,7 @@
 #include <spool/backends/cuda/kernels/product.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 void LaunchMatMul(Job& job, const Call& call) {
   const Array c = call.output();
@@ -26,4 +26,4 @@ void LaunchLinearGrad(Job& job, const Call& call) {
   SumInto(job, call.input(0), 0, call.output(1));
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -4,7 +4,7 @@
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/ops/refusals.h>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 
 void LaunchSoftmax(Job& job, const Call& call) {
   const SoftmaxOp op = call.Is(ops::kSoftmax)       ? SoftmaxOp::kSoftmax
@@ -22,17 +22,16 @@ void LaunchClassLoss(Job& job, const Call& call) {
   const Array logits = call.input(0);
   const Array classes = call.input(1);
   const int64_t width = logits.shape.back();
-  job.Launch(
-      ClassLossKernel(logits.dtype), Job::Blocks(classes.size(), width),
-      {.gradient = call.Is(ops::kClassLossGrad),
-       .rows = classes.size(),
-       .width = width,
-       .ignored = call.attr(attr::kIgnoreIndex),
-       .logits = logits,
-       .classes = classes,
-       .cotangent = call.input(call.op().num_inputs() - 1),
-       .output = call.output(),
-       .check = job.NewCheck({call.op().origin(), [=](int64_t bad) { return internal::BadClass(bad, width); }})});
+  job.Launch(ClassLossKernel(logits.dtype), Job::Blocks(classes.size(), width),
+             {.gradient = call.Is(ops::kClassLossGrad),
+              .rows = classes.size(),
+              .width = width,
+              .ignored = call.attr(attr::kIgnoreIndex),
+              .logits = logits,
+              .classes = classes,
+              .cotangent = call.input(call.op().num_inputs() - 1),
+              .output = call.output(),
+              .check = job.NewCheck({call.op().origin(), [=](int64_t bad) { return BadClass(bad, width); }})});
 }
 
 void LaunchNormalize(Job& job, const Call& call) {
@@ -68,4 +67,4 @@ void LaunchNormalize(Job& job, const Call& call) {
   SumInto(job, call.input(2), others, call.output(2));
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-namespace spool::cuda {
+namespace spool::internal::cuda {
 namespace {
 
 Geometry GeometryOf(const Call& call, const Shape& images, const Dims& kernel) {
-  internal::Windows windows;
+  Windows windows;
   windows.Resolve(images, kernel, call.op().attrs()).IgnoreError();  // The shape rule has checked it.
   return {windows.axes, windows.input_size(), windows.output_size(), windows.taps()};
 }
@@ -130,4 +130,4 @@ void LaunchPool(Job& job, const Call& call) {
        .places = op == PoolOp::kMax ? call.output(1).as<int64_t>() : nullptr});
 }
 
-}  // namespace spool::cuda
+}  // namespace spool::internal::cuda

@@ -1,5 +1,5 @@
 #include <spool/abstract/message.h>
-#include <spool/io/quoting.h>
+#include <spool/abstract/quoting.h>
 
 #include <absl/strings/escaping.h>
 
