@@ -7,6 +7,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
+#include <spool/backends/cpu/kernels/filter_blocks.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/ops/attributes.h>
 
@@ -58,8 +59,7 @@ class PaddedSource {
   PaddedSource(const CpuKernelCall& call, const Convolution& conv, const Chunks& chunks, int tasks)
       : conv_(conv),
         source_(call.in<T>(0)),
-        // An odd number of lines of the cache, so that the channels do not compete for the same ones.
-        channel_stride_(RoundedUp(conv.stencil.padded_size, 16) | 16),
+        channel_stride_(SpreadOverCache(conv.stencil.padded_size)),
         in_place_(!conv.stencil.pads() && conv.stencil.source_size % 128 != 0),
         size_(in_place_ ? 0
               : CheckShape({chunks.most_images(), conv.sources, channel_stride_}).ok()
@@ -209,6 +209,9 @@ template <class T>
 absl::Status Convolve(const CpuKernelCall& call, const Convolution& conv) {
   if (conv.sources == 1 && conv.results == 1 && conv.groups > 1) return ConvolveDepthwise<T>(call, conv);
   if (conv.pointwise && (conv.stencil.pixels() >= 128 || conv.images == 1)) return ConvolvePixels<T>(call, conv);
+  if (SuitsWinograd(conv)) {
+    if (const absl::StatusOr<bool> done = ConvolveWinograd<T>(call, conv); done.value_or(true)) return done.status();
+  }
   const CpuDevice& device = call.device();
   const FloatKernels<T>& simd = device.simd().of<T>();
   const Stencil& stencil = conv.stencil;
@@ -253,11 +256,7 @@ absl::Status Convolve(const CpuKernelCall& call, const Convolution& conv) {
                        chunk.first_pixel;
         simd.transpose(
             {sums[task] + image * chunk.pixels * width, width, chunk.pixels, conv.results, out, stencil.pixels()});
-        const bool whole = chunk.pixels == stencil.pixels();
-        for (int64_t channel = 0; activation != nullptr && channel < (whole ? 1 : conv.results); ++channel) {
-          const void* const input = out + channel * stencil.pixels();
-          activation(chunk.pixels * (whole ? conv.results : 1), out + channel * stencil.pixels(), &input);
-        }
+        ActivateRows(activation, out, conv.results, chunk.pixels, stencil.pixels());
       }
     }
   });
@@ -268,73 +267,48 @@ absl::Status Convolve(const CpuKernelCall& call, const Convolution& conv) {
 template <class T>
 absl::Status ConvWeightGrad(const CpuKernelCall& call, const Convolution& conv) {
   if (conv.sources == 1 && conv.results == 1 && conv.groups > 1) return DepthwiseWeightGrad<T>(call, conv);
+  if (SuitsWinograd(conv)) {
+    if (const absl::StatusOr<bool> done = WinogradWeightGrad<T>(call, conv); done.value_or(true)) return done.status();
+  }
   const CpuDevice& device = call.device();
   const FloatKernels<T>& simd = device.simd().of<T>();
   const Stencil& stencil = conv.stencil;
   const Chunks chunks(conv, kGemmBlockDepth - 16);
   const int64_t rows = conv.sources * conv.taps;
-  // Threads share the filters. If there are few, the chunks are cut into parts too, by their number alone, so that the
-  // sum does not depend on the threads.
-  const int64_t width = RoundedUp(EvenPiece(conv.results, kGemmBlockColumns<T> / 2), simd.panel_columns);
-  const int64_t blocks = conv.groups * DivideUp(conv.results, width);
-  const int64_t parts = std::clamp<int64_t>(std::min(8 / blocks, chunks.count() / 4), 1, 8);
-  const int tasks = device.TasksFor(blocks * parts, GemmCost(rows, width, conv.images * stencil.pixels() / parts));
+  const FilterBlocks blocks(conv, chunks.count(), kGemmBlockColumns<T> / 2, simd.panel_columns);
+  const int64_t width = blocks.width;
+  const int tasks =
+      device.TasksFor(blocks.jobs(), GemmCost(rows, width, conv.images * stencil.pixels() / blocks.parts));
 
   PaddedSource<T> source(call, conv, chunks, tasks);
-  const Scratch<T> sums(device, static_cast<int>(parts > 1 ? blocks * parts : tasks), rows * width);
   const Scratch<T> packed(device, tasks, chunks.most_pixels() * width);
   const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.most_pixels()));
-  for (const absl::Status& status : {source.status(), sums.status(), packed.status(), orders.status()})
-    SPOOL_RETURN_IF_ERROR(status);
+  for (const absl::Status& status : {source.status(), packed.status(), orders.status()}) SPOOL_RETURN_IF_ERROR(status);
   const PooledVector<int64_t> steps = StepsOf(conv, source.channel_stride());
 
-  const auto group_of = [&](int64_t block) { return block / (blocks / conv.groups); };
-  const auto column_of = [&](int64_t block) { return block % (blocks / conv.groups) * width; };
-  const auto filters_of = [&](int64_t block) { return std::min(width, conv.results - column_of(block)); };
-  const auto store = [&](int64_t block, const T* sum) {
-    T* const out = call.out<T>() + (group_of(block) * conv.results + column_of(block)) * rows;
-    for (int64_t row = 0; row < rows; row += 64) {
-      simd.transpose({sum + row * width, width, std::min<int64_t>(64, rows - row), filters_of(block), out + row, rows});
+  const auto add = [&](int task, const FilterBlock& block, int64_t i, T* sums) {
+    const Chunk chunk = chunks[i];
+    const Panels<T> cotangents{packed[task], chunk.images * chunk.pixels, block.filters};
+    for (int64_t image = 0; image < chunk.images; ++image) {
+      const int64_t filter = ((chunk.first_image + image) * conv.groups + block.group) * conv.results + block.first;
+      cotangents.Pack(simd, {call.in<T>(1) + filter * stencil.pixels() + chunk.first_pixel, 1, stencil.pixels()},
+                      image * chunk.pixels, chunk.pixels);
     }
+    const PixelOrder order(stencil, chunk.images, source.image_stride(), chunk.first_pixel, chunk.pixels, orders[task]);
+    cotangents.Multiply(simd, {.m = rows,
+                               .a = source.Of(task, block.group, chunk),
+                               .a_rows = steps.data(),
+                               .a_steps = order.origins(0),
+                               .c = sums,
+                               .c_stride = width,
+                               .accumulate = true});
   };
-  device.Spread(tasks, blocks * parts, [&](int task, int64_t begin, int64_t end) {
-    for (int64_t job = begin; job < end; ++job) {
-      const int64_t block = job / parts;
-      const int64_t first = chunks.count() * (job % parts) / parts;
-      T* const sum = sums[parts > 1 ? job : task];
-      for (int64_t i = first; i < chunks.count() * (job % parts + 1) / parts; ++i) {
-        const Chunk chunk = chunks[i];
-        const Panels<T> cotangents{packed[task], chunk.images * chunk.pixels, filters_of(block)};
-        for (int64_t image = 0; image < chunk.images; ++image) {
-          const int64_t filter =
-              ((chunk.first_image + image) * conv.groups + group_of(block)) * conv.results + column_of(block);
-          cotangents.Pack(simd, {call.in<T>(1) + filter * stencil.pixels() + chunk.first_pixel, 1, stencil.pixels()},
-                          image * chunk.pixels, chunk.pixels);
-        }
-        const PixelOrder order(stencil, chunk.images, source.image_stride(), chunk.first_pixel, chunk.pixels,
-                               orders[task]);
-        cotangents.Multiply(simd, {.m = rows,
-                                   .a = source.Of(task, group_of(block), chunk),
-                                   .a_rows = steps.data(),
-                                   .a_steps = order.origins(0),
-                                   .c = sum,
-                                   .c_stride = width,
-                                   .accumulate = i > first});
-      }
-      if (parts == 1) store(block, sum);
-    }
-  });
-  for (int64_t block = 0; block < blocks && parts > 1; ++block) {
-    T* const total = sums[block * parts];
-    for (int64_t part = 1; part < parts; ++part) {
-      for (int64_t row = 0; row < rows; ++row) {
-        T* const line = total + row * width;
-        std::transform(line, line + filters_of(block), sums[block * parts + part] + row * width, line, std::plus());
-      }
-    }
-    store(block, total);
-  }
-  return absl::OkStatus();
+  const auto store = [&](const FilterBlock& block, const T* sums) {
+    T* const out = call.out<T>() + (block.group * conv.results + block.first) * rows;
+    for (int64_t row = 0; row < rows; row += 64)
+      simd.transpose({sums + row * width, width, std::min<int64_t>(64, rows - row), block.filters, out + row, rows});
+  };
+  return blocks.Sum<T>(device, tasks, rows * width, add, store);
 }
 
 template <class Kernel>
@@ -347,6 +321,16 @@ absl::Status WithConvolution(const CpuKernelCall& call, const Shape& x, const Sh
       {}, x[0], groups, weight[1], weight[0] / groups, windows.taps(), windows.taps(), weight[1] * windows.taps()};
   conv.pointwise = std::ranges::all_of(
       windows.axes, [](const WindowAxis& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0; });
+  conv.three_by_three =
+      conv.taps == 9 &&
+      std::all_of(windows.axes.begin() + 1, windows.axes.end(),
+                  [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; }) &&
+      windows.axes[0].padding == 0;
+  conv.transposed = transposed;
+  std::ranges::transform(windows.axes, conv.along.begin(), [&](const WindowAxis& axis) {
+    return transposed ? Convolution::Axis{axis.output, axis.input, 2 - axis.padding}
+                      : Convolution::Axis{axis.input, axis.output, axis.padding};
+  });
   if (transposed) {
     std::swap(conv.sources, conv.results);
     std::swap(conv.source_step, conv.result_step);

@@ -21,6 +21,16 @@ struct Convolution {
   int64_t result_step;
   // Whether each pixel of the result comes from the same one of the source alone.
   bool pointwise = false;
+  // Whether the filters are 3x3, with a stride and a dilation of 1.
+  bool three_by_three = false;
+  bool transposed = false;
+  // Pixel i of such a convolution's results reads three of its sources, from i - padding.
+  struct Axis {
+    int64_t sources;
+    int64_t results;
+    int64_t padding;
+  };
+  std::array<Axis, kMaxSpatialAxes> along = {};
 };
 
 // For a convolution whose groups have one channel at each end. Both take the inputs that the ops do.
@@ -28,5 +38,12 @@ template <class T>
 absl::Status ConvolveDepthwise(const CpuKernelCall& call, const Convolution& conv);
 template <class T>
 absl::Status DepthwiseWeightGrad(const CpuKernelCall& call, const Convolution& conv);
+
+bool SuitsWinograd(const Convolution& conv);
+// These give false if a sum was not finite. Their output is then of no use, since an infinity may have become NaN.
+template <class T>
+absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall& call, const Convolution& conv);
+template <class T>
+absl::StatusOr<bool> WinogradWeightGrad(const CpuKernelCall& call, const Convolution& conv);
 
 }  // namespace spool::internal

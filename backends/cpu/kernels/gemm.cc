@@ -55,7 +55,7 @@ double TileCost(const FloatKernels<T>& simd, const Gemm<T>& p) {
                                                       : 8;
   const double fetching = NeedsTransposing(simd, p) ? 3.0 / static_cast<double>(simd.lanes) : 0;
   const double tails = (p.n & (simd.lanes - 1)) != 0 ? 4 : 0;
-  return m * k * (std::max(0.5 * vectors, 0.7) + fetching) + k * vectors * packing + m * (vectors + tails + 2);
+  return m * k * (0.5 * vectors + fetching) + k * vectors * packing + m * (vectors + tails + 2);
 }
 
 template <class T>
@@ -85,16 +85,6 @@ GemmMethod ChooseMethod(const FloatKernels<T>& simd, const Gemm<T>& p) {
   return method;
 }
 
-template <class T>
-void Activate(const Gemm<T>& p, T* c, int64_t rows, int64_t columns) {
-  if (p.activation == nullptr) return;
-  if (columns == p.c_stride) columns *= std::exchange(rows, 1);
-  for (int64_t row = 0; row < rows; ++row) {
-    const void* const input = c + row * p.c_stride;
-    p.activation(columns, c + row * p.c_stride, &input);
-  }
-}
-
 // For a part of c that was computed without them.
 template <class T>
 void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t first_column, int64_t columns) {
@@ -103,7 +93,7 @@ void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64
     std::transform(c + row * p.c_stride, c + row * p.c_stride + columns, p.bias + first_column, c + row * p.c_stride,
                    std::plus());
   }
-  Activate(p, c, rows, columns);
+  ActivateRows(p.activation, c, rows, columns, p.c_stride);
 }
 
 // `p` is at most one block deep. If it `finishes` c, the activation follows.
@@ -113,6 +103,13 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
   const bool in_place = HasAdjacentColumns(p.b, p.n) &&
                         (p.m <= 2 * kGemmTileRows || p.k * p.b.row_stride * int64_t{sizeof(T)} <= (32 << 10));
   if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
+  if (p.n <= simd.lanes || (p.k <= 2 && p.n <= simd.panel_columns)) {
+    Gemm<T> narrow = p;
+    if (!in_place) narrow.b = {scratch, simd.panel_columns, 1};
+    simd.multiply_narrow(narrow);
+    if (finishes) ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride);
+    return;
+  }
 
   const bool transposes = NeedsTransposing(simd, p);
   T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
@@ -136,13 +133,12 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
                          .bias = p.bias,
                          .accumulate = p.accumulate};
     if (transposes) {
-      // Rows that are a power of two apart would compete for the same lines of the cache.
-      part.a_stride = RoundedUp(p.k, 16) | 16;
+      part.a_stride = SpreadOverCache(p.k);
       simd.transpose({part.a, p.a.column_stride, p.k, rows, band, part.a_stride});
       part.a = band;
     }
     simd.multiply_panels(part);
-    if (finishes) Activate(p, p.c + row * p.c_stride, rows, p.n);
+    if (finishes) ActivateRows(p.activation, p.c + row * p.c_stride, rows, p.n, p.c_stride);
     row += rows;
   }
 }
@@ -215,7 +211,7 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
                         .c_column_stride = swapped ? p.c_stride : 1,
                         .accumulate = done > 0};
     if (q.b.row_stride != 1) {
-      dots.b_stride = RoundedUp(dots.k, 16) | 16;
+      dots.b_stride = SpreadOverCache(dots.k);
       if (q.b.column_stride == 1) simd.transpose({dots.b, q.b.row_stride, dots.k, q.n, scratch, dots.b_stride});
       for (int64_t j = 0; j < q.n && q.b.column_stride != 1; ++j) {
         for (int64_t i = 0; i < dots.k; ++i) scratch[j * dots.b_stride + i] = *q.b.At(done + i, j);
@@ -225,6 +221,18 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
     simd.multiply_dots(dots);
   }
   AddBiasAndActivate(p, 0, p.m, 0, p.n);
+}
+
+// Choosing a method would take longer than such a product does.
+template <class T>
+bool IsTiny(const Gemm<T>& p) {
+  return p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 && HasAdjacentColumns(p.b, p.n);
+}
+
+template <class T>
+void MultiplyTiny(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  simd.multiply_narrow(p);
+  ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride);
 }
 
 template <class T>
@@ -247,16 +255,18 @@ int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k) {
 
 template <class T>
 void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch) {
-  MultiplyBy(ChooseMethod(simd, product), simd, product, scratch);
+  IsTiny(product) ? MultiplyTiny(simd, product) : MultiplyBy(ChooseMethod(simd, product), simd, product, scratch);
 }
 
 template <class T>
 absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
   const FloatKernels<T>& simd = device.simd().of<T>();
+  if (IsTiny(whole)) return MultiplyTiny(simd, whole), absl::OkStatus();
   const GemmMethod method = ChooseMethod(simd, whole);
+  const int64_t cost = GemmCost(whole.m, whole.n, whole.k);
   const int64_t scratch_size = GemmScratchSize<T>(whole.m, whole.n, whole.k);
   constexpr int64_t kOnTheStack = (32 << 10) / sizeof(T);
-  if (scratch_size <= kOnTheStack && device.TasksFor(2, whole.Cost() / 2) == 1) {
+  if (scratch_size <= kOnTheStack && device.TasksFor(2, cost / 2) == 1) {
     alignas(64) T scratch[kOnTheStack];
     MultiplyBy(method, simd, whole, scratch);
     return absl::OkStatus();
@@ -267,7 +277,7 @@ absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
   const int64_t unit = method.dots || by_columns == method.swapped ? 2 * kGemmTileRows : simd.panel_columns;
   const int64_t extent = by_columns ? whole.n : whole.m;
   const int64_t units = DivideUp(extent, unit);
-  const int tasks = device.TasksFor(units, (whole.Cost() + whole.k * (whole.m + whole.n)) / units);
+  const int tasks = device.TasksFor(units, (cost + whole.k * (whole.m + whole.n)) / units);
   const Scratch<T> scratch(device, tasks, scratch_size);
   SPOOL_RETURN_IF_ERROR(scratch.status());
   device.Spread(tasks, units, [&](int task, int64_t begin, int64_t end) {

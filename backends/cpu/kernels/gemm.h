@@ -5,6 +5,7 @@
 #include <spool/backends/cpu/simd/kernels.h>
 
 #include <cstdint>
+#include <utility>
 
 namespace spool::internal {
 
@@ -16,6 +17,10 @@ inline constexpr int64_t kGemmBlockColumns = 1024 / sizeof(T);
 constexpr int64_t DivideUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t RoundedUp(int64_t count, int64_t unit) { return DivideUp(count, unit) * unit; }
 
+// Room for `count` elements in an odd number of lines of the cache. Rows that are a power of two apart would compete
+// for the same few.
+constexpr int64_t SpreadOverCache(int64_t count) { return RoundedUp(count, 16) | 16; }
+
 // The size of the fewest equal pieces that are no larger than `most`. None is then too small to pay its way.
 constexpr int64_t EvenPiece(int64_t count, int64_t most) {
   return count <= most ? count : DivideUp(count, DivideUp(count, most));
@@ -24,23 +29,16 @@ constexpr int64_t EvenPiece(int64_t count, int64_t most) {
 // In the units of CpuDevice::TasksFor.
 constexpr int64_t GemmCost(int64_t m, int64_t n, int64_t k) { return m * n * (k / 8 + 1); }
 
-// c [m, n] = a [m, k] times b [k, n], plus bias [n] or plus what c held.
+// In place. `activation` may be null.
 template <class T>
-struct Gemm {
-  int64_t Cost() const { return GemmCost(m, n, k); }
-
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-  MatrixView<T> a = {};
-  MatrixView<T> b = {};
-  T* c = nullptr;
-  int64_t c_stride = 0;
-  const T* bias = nullptr;
-  bool accumulate = false;
-  // If set, it is applied to each finished part of c.
-  ElementwiseLoop activation = nullptr;
-};
+void ActivateRows(ElementwiseLoop activation, T* first, int64_t rows, int64_t columns, int64_t stride) {
+  if (activation == nullptr) return;
+  if (columns == stride) columns *= std::exchange(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    const void* const input = first + row * stride;
+    activation(columns, first + row * stride, &input);
+  }
+}
 
 // The elements of scratch space that any product of at most these sizes needs.
 template <class T>

@@ -51,7 +51,7 @@ absl::Status MatMul(const CpuKernelCall& call) {
 
   const Matrices lefts(call.input(0), shape);
   const Matrices rights(call.input(1), shape);
-  const int tasks = device.TasksFor(batch, first.Cost());
+  const int tasks = device.TasksFor(batch, GemmCost(first.m, first.n, first.k));
   const Scratch<T> scratch(device, tasks, scratch_size);
   SPOOL_RETURN_IF_ERROR(scratch.status());
   device.Spread(tasks, batch, [&](int task, int64_t begin, int64_t end) {

@@ -1,4 +1,4 @@
-// The inner loops of matrix products. kernels/gemm.cc decides which to use, and on what blocks.
+// The inner loops of matrix products in panels. kernels/gemm.cc decides on the blocks.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/gemm.cc"
 #include <hwy/foreach_target.h>
@@ -107,32 +107,8 @@ HWY_NOINLINE void SweepStrip(const PanelProduct<T>& HWY_RESTRICT product, int64_
   Strip<T, kRows>(product, first_row).Sweep();
 }
 
-// A product this shallow, and at most a panel wide, would spend its time on setting up strips. Here b stays in
-// registers instead.
-template <class T, int kDepth>
-HWY_NOINLINE void MultiplyShallow(const PanelProduct<T> p) {
-  using V = Pack<T>;
-  int64_t steps[kDepth];
-  std::copy_n(p.a_steps, kDepth, steps);
-  for (int64_t column = 0; column < p.n; column += V::kLanes) {
-    const int64_t lanes = p.n - column;
-    const V bias = p.bias != nullptr ? V::Load(p.bias + column, lanes, 0) : V(0);
-    V right[kDepth];
-    for (int i = 0; i < kDepth; ++i) right[i] = V::Load(p.b + i * p.b_stride + column, lanes, 0);
-    for (int64_t row = 0; row < p.m; ++row) {
-      V sum = 0;
-      for (int i = 0; i < kDepth; ++i) sum = MulAdd(V::Splat(p.a[row * p.a_stride + steps[i]]), right[i], sum);
-      (p.bias != nullptr ? sum + bias : sum).Store(p.c + row * p.c_stride + column, lanes);
-    }
-  }
-}
-
 template <class T>
 void MultiplyPanels(const PanelProduct<T>& product) {
-  if (product.k <= 2 && product.k > 0 && product.n <= kPanel<T> && !product.accumulate && product.a_rows == nullptr &&
-      product.c_rows == nullptr) {
-    return product.k == 1 ? MultiplyShallow<T, 1>(product) : MultiplyShallow<T, 2>(product);
-  }
   static_assert(kGemmTileRows == 6);
   static constexpr void (*kSweeps[])(const PanelProduct<T>&, int64_t) = {
       SweepStrip<T, 1>, SweepStrip<T, 2>, SweepStrip<T, 3>, SweepStrip<T, 4>, SweepStrip<T, 5>, SweepStrip<T, 6>};
@@ -142,55 +118,6 @@ void MultiplyPanels(const PanelProduct<T>& product) {
     const int64_t rows = left <= kGemmTileRows ? left : left <= kGemmTileRows + 3 ? 4 : kGemmTileRows;
     kSweeps[rows - 1](product, row);
     row += rows;
-  }
-}
-
-// The dot products of kRows rows of a with kColumns of b. Each is kSums sums, which keeps enough of them in flight.
-template <class T, int kRows, int kColumns, int kSums>
-HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t first_column) {
-  using V = Pack<T>;
-  const T* a[kRows];
-  HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) a[row] = p.a + std::min(first_row + row, p.m - 1) * p.a_stride;
-  const T* const b = p.b + first_column * p.b_stride;
-  V sums[kRows][kColumns][kSums];
-  HWY_UNROLL(12)
-  for (int i = 0; i < kRows * kColumns * kSums; ++i) sums[i % kRows][i / kRows % kColumns][i / kRows / kColumns] = 0;
-  const auto add = [&](int64_t at, int sum, int64_t lanes) HWY_ATTR {
-    V right[kColumns];
-    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) right[j] = V::Load(b + j * p.b_stride + at, lanes, 0);
-    HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
-      const V left = V::Load(a[row] + at, lanes, 0);
-      HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) sums[row][j][sum] = MulAdd(left, right[j], sums[row][j][sum]);
-    }
-  };
-  int64_t at = 0;
-  for (; at + kSums * V::kLanes <= p.k; at += kSums * V::kLanes) {
-    HWY_UNROLL(8) for (int sum = 0; sum < kSums; ++sum) add(at + sum * V::kLanes, sum, V::kLanes);
-  }
-  for (; at < p.k; at += V::kLanes) add(at, 0, p.k - at);
-
-  HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
-    if (first_row + row >= p.m) break;
-    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) {
-      HWY_UNROLL(8) for (int sum = 1; sum < kSums; ++sum) sums[row][j][0] = sums[row][j][0] + sums[row][j][sum];
-      const T total = hn::GetLane(hn::SumOfLanes(typename V::Tag(), sums[row][j][0].raw));
-      T& out = p.c[(first_row + row) * p.c_row_stride + (first_column + j) * p.c_column_stride];
-      out = p.accumulate ? out + total : total;
-    }
-  }
-}
-
-template <class T>
-HWY_FLATTEN void MultiplyDots(const DotProducts<T>& HWY_RESTRICT p) {
-  // A column's sums must not depend on the rows beside it, since threads share the rows.
-  for (int64_t row = 0; row < p.m; row += 4) {
-    int64_t column = 0;
-    for (; p.n - column >= 3 && p.n - column != 4; column += 3)
-      p.m - row > 2 ? DotTile<T, 4, 3, 1>(p, row, column) : DotTile<T, 2, 3, 1>(p, row, column);
-    for (; p.n - column >= 2; column += 2)
-      p.m - row > 2 ? DotTile<T, 4, 2, 1>(p, row, column) : DotTile<T, 2, 2, 1>(p, row, column);
-    if (column < p.n && p.m - row > 2) DotTile<T, 4, 1, 3>(p, row, column);
-    for (int64_t one = row; column < p.n && p.m - row <= 2 && one < p.m; ++one) DotTile<T, 1, 1, 3>(p, one, column);
   }
 }
 
@@ -222,7 +149,6 @@ void InstallFor(FloatKernels<T>& kernels) {
   kernels.lanes = Pack<T>::kLanes;
   kernels.panel_columns = kPanel<T>;
   kernels.multiply_panels = MultiplyPanels<T>;
-  kernels.multiply_dots = MultiplyDots<T>;
   kernels.pack_rows = PackRows<T>;
 }
 

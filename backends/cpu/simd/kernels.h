@@ -10,6 +10,7 @@
 #include <absl/types/span.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -61,6 +62,22 @@ inline constexpr int64_t kGemmTileRows = 6;
 inline constexpr int64_t kWidestPanel = 64;
 
 // c [m, n] = a [m, k] times b [k, n], plus bias [n] or plus what c held.
+template <class T>
+struct Gemm {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  MatrixView<T> a = {};
+  MatrixView<T> b = {};
+  T* c = nullptr;
+  int64_t c_stride = 0;
+  const T* bias = nullptr;
+  bool accumulate = false;
+  // If set, it is applied to each finished part of c. The inner loops leave that to their caller.
+  ElementwiseLoop activation = nullptr;
+};
+
+// The same, with b in panels.
 template <class T>
 struct PanelProduct {
   int64_t m = 0;
@@ -123,6 +140,15 @@ struct LaneWindows {
   int64_t taps;
 };
 
+// A square of points, and its 16 terms in Winograd's convolution. Each holds all the channels, in whole vectors.
+template <class T>
+struct WinogradTile {
+  T* points[16];
+  T* terms;
+  int64_t stride;
+  int64_t channels;
+};
+
 // Elements that share their statistics: `runs` runs of `length`, which start `stride` apart.
 template <class T>
 struct NormGroup {
@@ -145,10 +171,15 @@ struct FloatKernels {
   int64_t lanes;
   int64_t panel_columns;
   void (*multiply_panels)(const PanelProduct<T>& product);
+  // A vector's worth of columns at a time, which must be adjacent in b.
+  void (*multiply_narrow)(const Gemm<T>& product);
   void (*multiply_dots)(const DotProducts<T>& product);
   // Copies b [depth, columns], whose rows are dense, into panels.
   void (*pack_rows)(const T* b, int64_t stride, int64_t depth, int64_t columns, T* panels, int64_t panel_stride);
   void (*transpose)(const Transposition<T>& transposition);
+  // For squares with sides of 2, 3 and 4. The way back adds a bias, if given, and says whether the sums were finite.
+  std::array<void (*)(const WinogradTile<T>& tile), 3> to_terms;
+  std::array<bool (*)(const WinogradTile<T>& tile, const T* bias), 2> from_terms;
   // sums[places[i]] = the bias, plus each tap of window i times its weight.
   void (*weigh_windows)(const LaneWindows<T>& windows, const T* weights, const T* bias, const int64_t* places, T* sums);
   // sums[tap] += that tap of each window i times factors[i].
@@ -211,6 +242,8 @@ void AddFloatLoops(InstructionSet set, SimdKernels& kernels);
 void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
 void AddFolds(InstructionSet set, SimdKernels& kernels);
 void AddGemm(InstructionSet set, SimdKernels& kernels);
+void AddThinGemm(InstructionSet set, SimdKernels& kernels);
+void AddWinograd(InstructionSet set, SimdKernels& kernels);
 void AddTranspose(InstructionSet set, SimdKernels& kernels);
 void AddPlanes(InstructionSet set, SimdKernels& kernels);
 void AddStream(InstructionSet set, SimdKernels& kernels);

@@ -61,9 +61,9 @@ HWY_INLINE void StoreFirst([[maybe_unused]] hn::Vec<Tag> vector, Tag, [[maybe_un
 #endif
 }
 
-template <class T>
+template <class T, class Width = hn::ScalableTag<T>>
 struct Pack {
-  using Tag = hn::ScalableTag<T>;
+  using Tag = Width;
   using Vector = hn::Vec<Tag>;
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
@@ -120,8 +120,8 @@ HWY_INLINE bool AllOf(PackMask<T> condition) {
 }
 
 // a * b + c, rounded once where the instruction set can.
-template <class T>
-HWY_INLINE Pack<T> MulAdd(Pack<T> a, Pack<T> b, Pack<T> c) {
+template <class T, class Tag>
+HWY_INLINE Pack<T, Tag> MulAdd(Pack<T, Tag> a, Pack<T, Tag> b, Pack<T, Tag> c) {
   return hn::MulAdd(a.raw, b.raw, c.raw);
 }
 

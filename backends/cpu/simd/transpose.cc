@@ -99,6 +99,24 @@ HWY_INLINE void TransposeInTiles(const Transposition<T> t) {
   }
 }
 
+// For two or three dense columns, and at least a vector's worth of rows.
+template <class T>
+HWY_INLINE void Deinterleave(const Transposition<T> t) {
+  using V = Pack<T>;
+  V columns[3];
+  for (int64_t next = 0; next < t.rows; next += V::kLanes) {
+    const int64_t row = std::min(next, t.rows - V::kLanes);
+    if (t.columns == 2) {
+      hn::LoadInterleaved2(typename V::Tag(), t.from + 2 * row, columns[0].raw, columns[1].raw);
+    } else {
+      hn::LoadInterleaved3(typename V::Tag(), t.from + 3 * row, columns[0].raw, columns[1].raw, columns[2].raw);
+      columns[2].Store(t.to + 2 * t.to_stride + row);
+    }
+    columns[0].Store(t.to + row);
+    columns[1].Store(t.to + t.to_stride + row);
+  }
+}
+
 #endif
 
 template <class T>
@@ -106,6 +124,8 @@ HWY_FLATTEN void Transpose(const Transposition<T>& t) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
   const int64_t whole = t.padded ? t.rows / kLanes * kLanes : t.rows;
 #if HWY_TARGET != HWY_SCALAR
+  if ((t.columns == 2 || t.columns == 3) && t.from_stride == t.columns && t.rows >= kLanes && whole == t.rows)
+    return Deinterleave(t);
   if (t.columns >= kQuad<T>) {
     if (whole > 0) TransposeInTiles<T>({t.from, t.from_stride, whole, t.columns, t.to, t.to_stride});
     if (whole == t.rows) return;
