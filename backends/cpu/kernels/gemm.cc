@@ -8,7 +8,7 @@ namespace spool::internal {
 namespace {
 
 // The rows of a that are transposed together, and that an activation follows while they are in cache.
-constexpr int64_t kBandRows = 8 * kGemmTileRows;
+constexpr int64_t kBandRows = kMostSparseRows - kGemmTileRows;
 // Dot products serve up to this many columns, which are copied this deep.
 constexpr int64_t kMostDotColumns = 12;
 constexpr int64_t kDotDepth = 2048;
@@ -96,11 +96,25 @@ void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64
   ActivateRows(p.activation, c, rows, columns, p.c_stride);
 }
 
+// Whether skipping the zeros of a is likely to pay, by a sample. It changes no result.
+template <class T>
+bool SuitsSkipping(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  if (p.m < 32 || p.k < 32 || p.n < 8 * simd.lanes) return false;
+  if (p.a.column_stride != 1 && !NeedsTransposing(simd, p)) return false;
+  int zeros = 0;
+  for (int i = 0; i < 64; ++i) {
+    zeros += *p.a.At(p.m * i / 64, p.k * (i * 27 % 64) / 64) == 0 ? 1 : 0;
+    if (i == 15 && zeros < 2) return false;
+  }
+  return zeros >= 26;
+}
+
 // `p` is at most one block deep. If it `finishes` c, the activation follows.
 template <class T>
 void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes, T* scratch) {
+  bool skips = SuitsSkipping(simd, p);
   // Packing pays only if b is reused, and is spread too widely to stay in cache as it is.
-  const bool in_place = HasAdjacentColumns(p.b, p.n) &&
+  const bool in_place = !skips && HasAdjacentColumns(p.b, p.n) &&
                         (p.m <= 2 * kGemmTileRows || p.k * p.b.row_stride * int64_t{sizeof(T)} <= (32 << 10));
   if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
   if (p.n <= simd.lanes || (p.k <= 2 && p.n <= simd.panel_columns)) {
@@ -111,6 +125,7 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
     return;
   }
 
+  skips = skips && simd.sum_is_finite(scratch, p.k * (p.n - p.n % simd.panel_columns));
   const bool transposes = NeedsTransposing(simd, p);
   T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
   int64_t steps[kGemmBlockDepth];
@@ -137,7 +152,14 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
       simd.transpose({part.a, p.a.column_stride, p.k, rows, band, part.a_stride});
       part.a = band;
     }
-    simd.multiply_panels(part);
+    if (skips) {
+      const int64_t done = simd.multiply_sparse(part);
+      part.n -= done;
+      part.b += done * p.k;
+      part.c += done;
+      if (part.bias != nullptr) part.bias += done;
+    }
+    if (part.n > 0) simd.multiply_panels(part);
     if (finishes) ActivateRows(p.activation, p.c + row * p.c_stride, rows, p.n, p.c_stride);
     row += rows;
   }

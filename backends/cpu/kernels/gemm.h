@@ -9,8 +9,7 @@
 
 namespace spool::internal {
 
-// A block of b is this deep and this wide: 256 KB, which stays in the second-level cache.
-inline constexpr int64_t kGemmBlockDepth = 256;
+// A block of b is kGemmBlockDepth deep and this wide: 256 KB, which stays in the second-level cache.
 template <class T>
 inline constexpr int64_t kGemmBlockColumns = 1024 / sizeof(T);
 

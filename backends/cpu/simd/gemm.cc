@@ -10,11 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
-// With kGemmTileRows rows, a tile takes 24 of 32 registers, or 12 of 16.
-constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
-template <class T>
-constexpr int64_t kPanel = kPanelVectors* Pack<T>::kLanes;
-
 // A few rows of a sweep across the panels of b, and each tile of c is summed in registers.
 template <class T, int kRows>
 class Strip {

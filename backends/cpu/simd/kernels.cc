@@ -26,8 +26,8 @@ InstructionSet WidestOfThisMachine() {
 SimdKernels BestSimdKernels(InstructionSet widest) {
   const InstructionSet set = std::min(widest, WidestOfThisMachine());
   SimdKernels kernels = {};
-  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddThinGemm, AddWinograd, AddTranspose,
-                         AddPlanes, AddStream, AddSoftmax, AddNormalize, AddAdam}) {
+  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddThinGemm, AddSparseGemm, AddWinograd,
+                         AddTranspose, AddPlanes, AddStream, AddSoftmax, AddNormalize, AddAdam}) {
     add(set, kernels);
   }
   return kernels;

@@ -58,6 +58,8 @@ struct MatrixView {
 };
 
 inline constexpr int64_t kGemmTileRows = 6;
+inline constexpr int64_t kGemmBlockDepth = 256;
+inline constexpr int64_t kMostSparseRows = 9 * kGemmTileRows;
 // A multiple of the width of a panel, on every instruction set.
 inline constexpr int64_t kWidestPanel = 64;
 
@@ -171,6 +173,11 @@ struct FloatKernels {
   int64_t lanes;
   int64_t panel_columns;
   void (*multiply_panels)(const PanelProduct<T>& product);
+  // Does the first few whole panels, and gives how many columns that is. It skips the zeros of a, so b must be finite.
+  // The rows of a are dense, and b is packed and at most a block deep.
+  int64_t (*multiply_sparse)(const PanelProduct<T>& product);
+  // Of whole rows of panels. If so, each of the elements is finite too.
+  bool (*sum_is_finite)(const T* elements, int64_t count);
   // A vector's worth of columns at a time, which must be adjacent in b.
   void (*multiply_narrow)(const Gemm<T>& product);
   void (*multiply_dots)(const DotProducts<T>& product);
@@ -243,6 +250,7 @@ void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
 void AddFolds(InstructionSet set, SimdKernels& kernels);
 void AddGemm(InstructionSet set, SimdKernels& kernels);
 void AddThinGemm(InstructionSet set, SimdKernels& kernels);
+void AddSparseGemm(InstructionSet set, SimdKernels& kernels);
 void AddWinograd(InstructionSet set, SimdKernels& kernels);
 void AddTranspose(InstructionSet set, SimdKernels& kernels);
 void AddPlanes(InstructionSet set, SimdKernels& kernels);

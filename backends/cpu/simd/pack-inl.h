@@ -101,6 +101,11 @@ struct Pack {
   Vector raw;
 };
 
+// The width of a panel of a matrix product. With kGemmTileRows rows, a tile takes 24 of 32 registers, or 12 of 16.
+constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
+template <class T>
+constexpr int64_t kPanel = kPanelVectors* Pack<T>::kLanes;
+
 // The first `count` elements in memory, of at most a vector's worth, and zeros.
 HWY_INLINE Pack<double> LoadWide(const double* from, int64_t count) { return Pack<double>::Load(from, count, 0); }
 HWY_INLINE Pack<double> LoadWide(const float* from, int64_t count) {

@@ -63,6 +63,24 @@ TEST_P(ProductTest, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST_P(ProductTest, ZerosOnTheLeftChangeNoOtherRowAndStillMakeNanOfInfinity) {
+  for (const auto& [m, k, n] : {std::array<int64_t, 3>{101, 70, 203}, {300, 290, 140}, {64, 32, 128}}) {
+    for (int trial = 0; trial < 4; ++trial) {
+      const DType dtype = trial < 2 ? DType::kF32 : DType::kF64;
+      const Tensor dense = Stored(trial % 2, m, k, dtype);
+      const Tensor rows = Where(Unsqueeze(Arange(m), 1) > 0 && dense < 0.4, 0, dense);
+      const Tensor a = trial % 2 == 0 ? rows : Transpose(Reshape(Flatten(Transpose(rows)), {k, m}));
+      const Tensor b = Stored(0, k, n, dtype);
+      const Tensor bias = Sample(n, 4, -1, 1, dtype);
+      const Tensor got = Linear(a, Transpose(b), bias);
+      ASSERT_TRUE(Holds(got - bias, {m, n}, EigenProduct(a, b), trial < 2 ? 2e-5 : 1e-13)) << m << ' ' << trial;
+      ASSERT_TRUE(Matches(Select(got, 0, 0), Select(Linear(dense, Transpose(b), bias), 0, 0))) << m << ' ' << trial;
+      const Tensor with_infinity = Where(Reshape(Arange(k * n), {k, n}) == 5 * n + 7, kInf, b);
+      ASSERT_TRUE(Matches(IsNan(Select(MatMul(a, with_infinity), 1, 7)), Select(a, 1, 5) == 0)) << m << ' ' << trial;
+    }
+  }
+}
+
 TEST_P(ProductTest, CopiesATransposedTensorOfAnySize) {
   for (const DType dtype : {DType::kF32, DType::kI64}) {
     for (const auto& [rows, columns] : {std::pair(4, 5), {7, 66}, {67, 9}, {130, 65}}) {
