@@ -13,6 +13,9 @@ constexpr int64_t kBandRows = kMostSparseRows - kGemmTileRows;
 constexpr int64_t kMostDotColumns = 12;
 constexpr int64_t kDotDepth = 2048;
 
+// Up to this many elements are transposed one by one.
+constexpr int64_t kMostGathered = 24;
+
 constexpr auto kAdjacentSteps = [] {
   std::array<int64_t, kGemmBlockDepth> steps = {};
   for (int64_t i = 0; i < kGemmBlockDepth; ++i) steps[i] = i;
@@ -44,18 +47,22 @@ bool NeedsTransposing(const FloatKernels<T>& simd, const Gemm<T>& p) {
          p.m > kGemmTileRows && p.n > simd.panel_columns;
 }
 
+template <class T>
+double VectorsFor(const FloatKernels<T>& simd, int64_t count) {
+  return static_cast<double>((count + simd.lanes - 1) >> std::countr_zero<uint64_t>(simd.lanes));
+}
+
 // Rough cycles for tiles.
 template <class T>
 double TileCost(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  const auto vectors = static_cast<double>((p.n + simd.lanes - 1) >> std::countr_zero<uint64_t>(simd.lanes));
+  const double vectors = VectorsFor(simd, p.n);
   const auto m = static_cast<double>(p.m);
   const auto k = static_cast<double>(p.k);
   const double packing = HasAdjacentColumns(p.b, p.n) ? (p.m > 2 * kGemmTileRows ? 1.5 : 0)
                          : p.b.row_stride == 1        ? 3
                                                       : 8;
   const double fetching = NeedsTransposing(simd, p) ? 3.0 / static_cast<double>(simd.lanes) : 0;
-  const double tails = (p.n & (simd.lanes - 1)) != 0 ? 4 : 0;
-  return m * k * (0.5 * vectors + fetching) + k * vectors * packing + m * (vectors + tails + 2);
+  return m * k * (0.5 * vectors + fetching) + k * vectors * packing + m * (vectors + 2);
 }
 
 template <class T>
@@ -74,9 +81,9 @@ GemmMethod ChooseMethod(const FloatKernels<T>& simd, const Gemm<T>& p) {
   const Gemm<T> swapped = Swapped(p);
   if (!p.accumulate && p.n <= p.m && SuitsDots(simd, p)) return {.dots = true};
   if (!p.accumulate && SuitsDots(simd, swapped)) return {.swapped = true, .dots = true};
+  if (!p.accumulate && p.n <= 4 && SuitsDots(simd, p)) return {.dots = true};
 
-  const double turning =
-      p.m == 1 || p.c_stride == 1 ? 0 : 40 + 3.0 * static_cast<double>(p.m * p.n) / static_cast<double>(simd.lanes);
+  const double turning = p.m == 1 || p.c_stride == 1 ? 0 : 40 + 3 * static_cast<double>(p.m) * VectorsFor(simd, p.n);
   GemmMethod method{.swapped = !p.accumulate && TileCost(simd, swapped) + turning < TileCost(simd, p)};
   // With so few rows, b is read where it lies and only once. Shallow blocks walk along its rows.
   const Gemm<T>& chosen = method.swapped ? swapped : p;
@@ -127,10 +134,11 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
 
   skips = skips && simd.sum_is_finite(scratch, p.k * (p.n - p.n % simd.panel_columns));
   const bool transposes = NeedsTransposing(simd, p);
-  T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
   int64_t steps[kGemmBlockDepth];
   const bool adjacent = transposes || p.a.column_stride == 1;
-  for (int64_t i = 0; i < p.k && !adjacent; ++i) steps[i] = i * p.a.column_stride;
+  if (!adjacent)
+    std::generate_n(steps, p.k,
+                    [step = -p.a.column_stride, stride = p.a.column_stride]() mutable { return step += stride; });
 
   for (int64_t row = 0; row < p.m;) {
     const int64_t rows = p.m - row < kBandRows + kGemmTileRows ? p.m - row : kBandRows;
@@ -148,6 +156,7 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
                          .bias = p.bias,
                          .accumulate = p.accumulate};
     if (transposes) {
+      T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
       part.a_stride = SpreadOverCache(p.k);
       simd.transpose({part.a, p.a.column_stride, p.k, rows, band, part.a_stride});
       part.a = band;
@@ -248,12 +257,23 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
 // Choosing a method would take longer than such a product does.
 template <class T>
 bool IsTiny(const Gemm<T>& p) {
-  return p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 && HasAdjacentColumns(p.b, p.n);
+  return p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 &&
+         (HasAdjacentColumns(p.b, p.n) || p.k * p.n <= kMostGathered);
 }
 
 template <class T>
 void MultiplyTiny(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  simd.multiply_narrow(p);
+  if (HasAdjacentColumns(p.b, p.n)) {
+    simd.multiply_narrow(p);
+  } else {
+    T rows[kMostGathered];
+    for (int64_t row = 0; row < p.k; ++row) {
+      for (int64_t column = 0; column < p.n; ++column) rows[row * p.n + column] = *p.b.At(row, column);
+    }
+    Gemm<T> gathered = p;
+    gathered.b = {rows, p.n, 1};
+    simd.multiply_narrow(gathered);
+  }
   ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride);
 }
 
@@ -261,6 +281,21 @@ template <class T>
 void MultiplyBy(GemmMethod method, const FloatKernels<T>& simd, const Gemm<T>& p, T* scratch) {
   if (method.dots) return MultiplyInDots(simd, p, method.swapped, scratch);
   (method.swapped ? MultiplySwapped<T> : MultiplyInTiles<T>)(simd, p, method.depth, scratch);
+}
+
+// For a swapped product, until it is transposed.
+template <class T>
+int64_t TurnedSize(int64_t m, int64_t n) {
+  return std::min(n, 2 * kGemmBlockDepth) * std::min(m + 16, kGemmBlockColumns<T>) + 16;
+}
+
+// Dot products, and one strip that reads b in place, need far less than others of their size.
+template <class T>
+int64_t ScratchFor(GemmMethod method, const Gemm<T>& p) {
+  if (method.dots) return (method.swapped ? p.m : p.n) * (std::min(p.k, kDotDepth) + 32);
+  const bool one_strip =
+      method.swapped ? p.n <= kGemmTileRows && p.a.row_stride == 1 : p.m <= kGemmTileRows && p.b.column_stride == 1;
+  return one_strip ? TurnedSize<T>(p.m, p.n) : GemmScratchSize<T>(p.m, p.n, p.k);
 }
 
 }  // namespace
@@ -271,8 +306,7 @@ int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k) {
   const int64_t longer = RoundedUp(std::max(m, n), kWidestPanel);
   const int64_t panels = std::min(depth * longer, kGemmBlockDepth * (kGemmBlockColumns<T> + kWidestPanel));
   const int64_t band = std::min(longer, kBandRows + kGemmTileRows) * (depth + 32);
-  const int64_t turned = std::min(n, 2 * kGemmBlockDepth) * std::min(m + 16, kGemmBlockColumns<T>) + 16;
-  return std::max(panels + band + turned, kMostDotColumns * (std::min(k, kDotDepth) + 32));
+  return std::max(panels + band + TurnedSize<T>(m, n), kMostDotColumns * (std::min(k, kDotDepth) + 32));
 }
 
 template <class T>
@@ -286,7 +320,7 @@ absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
   if (IsTiny(whole)) return MultiplyTiny(simd, whole), absl::OkStatus();
   const GemmMethod method = ChooseMethod(simd, whole);
   const int64_t cost = GemmCost(whole.m, whole.n, whole.k);
-  const int64_t scratch_size = GemmScratchSize<T>(whole.m, whole.n, whole.k);
+  const int64_t scratch_size = ScratchFor(method, whole);
   constexpr int64_t kOnTheStack = (32 << 10) / sizeof(T);
   if (scratch_size <= kOnTheStack && device.TasksFor(2, cost / 2) == 1) {
     alignas(64) T scratch[kOnTheStack];

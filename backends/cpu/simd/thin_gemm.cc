@@ -10,9 +10,10 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
-// One vector of each of `rows` rows of c, of at most kRows. Only `lanes` of it are there.
+// One vector of each of `rows` rows of c, of at most kRows. Only `lanes` of it are there, but `stored` may be written.
 template <int kRows, class T, class Tag>
-HWY_INLINE void NarrowTile(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t column, int64_t lanes) {
+HWY_INLINE void NarrowTile(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t column, int64_t lanes,
+                           int64_t stored) {
   using V = Pack<T, Tag>;
   const T* a[kRows];
   V sums[kRows];
@@ -35,21 +36,61 @@ HWY_INLINE void NarrowTile(const Gemm<T>& p, int64_t first_row, int64_t rows, in
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) sums[i] = sums[i] + bias;
   }
   HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
-    if (i < rows) sums[i].Store(c + i * p.c_stride, lanes);
+    if (i < rows) sums[i].Store(c + i * p.c_stride, stored);
   }
 }
 
 template <class T, class Tag>
 HWY_NOINLINE void NarrowColumn(const Gemm<T>& HWY_RESTRICT p, int64_t column, int64_t lanes) {
+  constexpr int64_t kLanes = Pack<T, Tag>::kLanes;
   int64_t row = 0;
-  for (; p.m - row >= 8; row += 8) NarrowTile<8, T, Tag>(p, row, 8, column, lanes);
-  if (p.m - row > 4) return NarrowTile<8, T, Tag>(p, row, p.m - row, column, lanes);
-  if (p.m - row > 2) return NarrowTile<4, T, Tag>(p, row, p.m - row, column, lanes);
-  if (p.m - row > 0) return NarrowTile<2, T, Tag>(p, row, p.m - row, column, lanes);
+  // Whole vectors are quicker to store. They may run on into rows that are still to be written.
+  if (lanes >= kLanes || (p.c_stride == lanes && !p.accumulate)) {
+    const int64_t overhang = std::max<int64_t>(kLanes - lanes, 0);
+    for (; (p.m - row - 8) * lanes >= overhang; row += 8) NarrowTile<8, T, Tag>(p, row, 8, column, lanes, kLanes);
+  }
+  for (; p.m - row > 4; row += 8) NarrowTile<8, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+  if (p.m - row > 2) return NarrowTile<4, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+  if (p.m - row > 0) NarrowTile<2, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+}
+
+// A product this shallow keeps b in registers, and only waits for its stores.
+template <class T, int kDepth, int kVectors>
+HWY_NOINLINE void ShallowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t column) {
+  using V = Pack<T>;
+  const auto lanes = [left = p.n - column](int v) { return v < kVectors - 1 ? V::kLanes : left - v * V::kLanes; };
+  V right[kVectors][kDepth];
+  V bias[kVectors];
+  HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+    const int64_t at = column + v * V::kLanes;
+    for (int i = 0; i < kDepth; ++i) right[v][i] = V::Load(p.b.data + i * p.b.row_stride + at, lanes(v), 0);
+    bias[v] = p.bias != nullptr ? V::Load(p.bias + at, lanes(v), 0) : V(0);
+  }
+  const MatrixView<T> a = p.a;
+  T* c = p.c + column;
+  for (int64_t row = 0, rows = p.m, stride = p.c_stride; row < rows; ++row, c += stride) {
+    V left[kDepth];
+    for (int i = 0; i < kDepth; ++i) left[i] = V::Splat(*a.At(row, i));
+    HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
+      V sum = left[0] * right[v][0];
+      if (kDepth == 2) sum = MulAdd(left[kDepth - 1], right[v][kDepth - 1], sum);
+      (sum + bias[v]).Store(c + v * V::kLanes, lanes(v));
+    }
+  }
+}
+
+template <class T, int kDepth>
+void MultiplyShallow(const Gemm<T>& p) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  int64_t column = 0;
+  for (; p.n - column > 3 * kLanes; column += 4 * kLanes) ShallowColumns<T, kDepth, 4>(p, column);
+  for (; p.n - column > kLanes; column += 2 * kLanes) ShallowColumns<T, kDepth, 2>(p, column);
+  if (column < p.n) ShallowColumns<T, kDepth, 1>(p, column);
 }
 
 template <class T>
 void MultiplyNarrow(const Gemm<T>& p) {
+  if (p.k > 0 && p.k <= 2 && !p.accumulate) return p.k == 1 ? MultiplyShallow<T, 1>(p) : MultiplyShallow<T, 2>(p);
   using Tag = typename Pack<T>::Tag;
   constexpr int64_t kLanes = Pack<T>::kLanes;
   for (int64_t column = 0; column < p.n; column += kLanes) {
@@ -76,22 +117,28 @@ HWY_INLINE void StoreSumOfBlocks(Tag tag, hn::Vec<Tag> vector, hn::TFromD<Tag>* 
 
 #endif
 
-// The sum of the lanes of each vector. Several share each shuffle, and `totals` has room for three more.
-template <class T, int kCount>
-HWY_INLINE void SumEach(const Pack<T> (&vectors)[kCount], T* totals) {
+// Stores the sum of the lanes of each of four vectors, which share their shuffles.
+template <class T>
+HWY_INLINE void SumEach(Pack<T> a, Pack<T> b, Pack<T> c, Pack<T> d, T* totals) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < kCount; ++i) vectors[i].Store(totals + i);
+  for (const Pack<T> vector : {a, b, c, d}) vector.Store(totals++);
 #else
   const typename Pack<T>::Tag tag;
-  const auto pair = [&](Pack<T> a, Pack<T> b) HWY_ATTR {
-    return Pack<T>(hn::InterleaveLower(tag, a.raw, b.raw)) + hn::InterleaveUpper(tag, a.raw, b.raw);
+  const auto pair = [&](Pack<T> x, Pack<T> y) HWY_ATTR {
+    return Pack<T>(hn::InterleaveLower(tag, x.raw, y.raw)) + hn::InterleaveUpper(tag, x.raw, y.raw);
   };
-  HWY_UNROLL(8) for (int first = 0; first < kCount; first += 16 / sizeof(T)) {
-    const auto at = [&](int i) HWY_ATTR { return vectors[std::min(first + i, kCount - 1)]; };
-    const Pack<T> mixed = sizeof(T) == 8 ? pair(at(0), at(1)) : pair(pair(at(0), at(2)), pair(at(1), at(3)));
-    StoreSumOfBlocks(tag, mixed.raw, totals + first);
-  }
+  StoreSumOfBlocks(tag, (sizeof(T) == 8 ? pair(a, b) : pair(pair(a, c), pair(b, d))).raw, totals);
+  if (sizeof(T) == 8) StoreSumOfBlocks(tag, pair(c, d).raw, totals + 2);
 #endif
+}
+
+// GCC would otherwise load it again for each use.
+template <class T>
+HWY_INLINE Pack<T> InRegister(Pack<T> x) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  asm("" : "+v"(x.raw.raw));
+#endif
+  return x;
 }
 
 // The dot products of kRows rows of a with kColumns of b. Each is kSums sums, which keeps enough of them in flight.
@@ -102,28 +149,30 @@ HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t firs
   const T* a[kRows];
   HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) a[row] = p.a + std::min(first_row + row, p.m - 1) * p.a_stride;
   const T* const b = p.b + first_column * p.b_stride;
-  V sums[kSums][kCount];
-  HWY_UNROLL(12) for (int i = 0; i < kSums * kCount; ++i) sums[i / kCount][i % kCount] = 0;
-  const auto add = [&](int64_t at, V(&to)[kCount], int64_t lanes) HWY_ATTR {
+  V sums[kSums * kCount];
+  HWY_UNROLL(12) for (V& sum : sums) sum = 0;
+  const auto add = [&](int64_t at, int sum, int64_t lanes) HWY_ATTR {
     V right[kColumns];
-    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) right[j] = V::Load(b + j * p.b_stride + at, lanes, 0);
+    HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) right[j] = InRegister(V::Load(b + j * p.b_stride + at, lanes, 0));
     HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
-      const V left = V::Load(a[row] + at, lanes, 0);
-      HWY_UNROLL(4)
-      for (int j = 0; j < kColumns; ++j) to[row * kColumns + j] = MulAdd(left, right[j], to[row * kColumns + j]);
+      const V left = InRegister(V::Load(a[row] + at, lanes, 0));
+      const int first = sum * kCount + row * kColumns;
+      HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) sums[first + j] = MulAdd(left, right[j], sums[first + j]);
     }
   };
   int64_t at = 0;
   for (; at + kSums * V::kLanes <= p.k; at += kSums * V::kLanes) {
-    HWY_UNROLL(4) for (int sum = 0; sum < kSums; ++sum) add(at + sum * V::kLanes, sums[sum], V::kLanes);
+    HWY_UNROLL(4) for (int sum = 0; sum < kSums; ++sum) add(at + sum * V::kLanes, sum, V::kLanes);
   }
-  for (; at < p.k; at += V::kLanes) add(at, sums[0], p.k - at);
-  HWY_UNROLL(12)
-  for (int i = kCount; i < kSums * kCount; ++i)
-    sums[0][i % kCount] = sums[0][i % kCount] + sums[i / kCount][i % kCount];
+  HWY_UNROLL(4) for (int sum = 0; sum < kSums; ++sum, at += V::kLanes) {
+    if (at < p.k) add(at, sum, p.k - at);
+  }
+  HWY_UNROLL(12) for (int i = kCount; i < kSums * kCount; ++i) sums[i % kCount] = sums[i % kCount] + sums[i];
 
   T totals[kCount + 3];
-  SumEach(sums[0], totals);
+  HWY_UNROLL(3)
+  for (int i = 0; i < kCount; i += 4)
+      SumEach(sums[i], sums[(i + 1) % kCount], sums[(i + 2) % kCount], sums[(i + 3) % kCount], totals + i);
   HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
     if (first_row + row >= p.m) break;
     HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) {

@@ -30,23 +30,19 @@ HWY_INLINE hn::Vec<Tag> LoadBlocks(Tag tag, const Row& row, int64_t first) {
   }
 }
 
-// A vector's worth of rows, and kQuad columns. The first `lanes` of each column are stored.
-template <class T, class Row>
-HWY_INLINE void TransposeTile(const Row& row, T* to, int64_t to_stride, int64_t lanes) {
+// `blocks` are those of rows 0 to kQuad. The first `lanes` of each of the kQuad columns are stored.
+template <class T, class Blocks>
+HWY_INLINE void StoreColumns(const Blocks& blocks, T* to, int64_t to_stride, int64_t lanes) {
   using V = Pack<T>;
   const typename V::Tag tag;
-  const auto r0 = LoadBlocks(tag, row, 0);
-  const auto r1 = LoadBlocks(tag, row, 1);
   if constexpr (kQuad<T> == 2) {
-    V(hn::InterleaveLower(tag, r0, r1)).Store(to, lanes);
-    V(hn::InterleaveUpper(tag, r0, r1)).Store(to + to_stride, lanes);
+    V(hn::InterleaveLower(tag, blocks[0], blocks[1])).Store(to, lanes);
+    V(hn::InterleaveUpper(tag, blocks[0], blocks[1])).Store(to + to_stride, lanes);
   } else {
-    const auto r2 = LoadBlocks(tag, row, 2);
-    const auto r3 = LoadBlocks(tag, row, 3);
-    const auto even_low = hn::InterleaveLower(tag, r0, r2);
-    const auto odd_low = hn::InterleaveLower(tag, r1, r3);
-    const auto even_high = hn::InterleaveUpper(tag, r0, r2);
-    const auto odd_high = hn::InterleaveUpper(tag, r1, r3);
+    const auto even_low = hn::InterleaveLower(tag, blocks[0], blocks[2]);
+    const auto odd_low = hn::InterleaveLower(tag, blocks[1], blocks[3]);
+    const auto even_high = hn::InterleaveUpper(tag, blocks[0], blocks[2]);
+    const auto odd_high = hn::InterleaveUpper(tag, blocks[1], blocks[3]);
     V(hn::InterleaveLower(tag, even_low, odd_low)).Store(to, lanes);
     V(hn::InterleaveUpper(tag, even_low, odd_low)).Store(to + to_stride, lanes);
     V(hn::InterleaveLower(tag, even_high, odd_high)).Store(to + 2 * to_stride, lanes);
@@ -54,42 +50,70 @@ HWY_INLINE void TransposeTile(const Row& row, T* to, int64_t to_stride, int64_t 
   }
 }
 
-// There are at least kQuad columns. The last tiles overlap those before them, so that all are whole.
-template <class T>
-HWY_INLINE void TransposeInTiles(const Transposition<T> t) {
+// A vector's worth of rows, and kColumns columns.
+template <int64_t kColumns, class T, class Row>
+HWY_INLINE void TransposeTile(const Row& row, T* to, int64_t to_stride, int64_t lanes) {
+  const typename Pack<T>::Tag tag;
+  typename Pack<T>::Vector blocks[kColumns / kQuad<T>][kQuad<T>];
+  HWY_UNROLL(4) for (int64_t i = 0; i < kQuad<T>; ++i) {
+    if constexpr (kColumns == kQuad<T>) {
+      blocks[0][i] = LoadBlocks(tag, row, i);
+    } else {
+#if HWY_TARGET <= HWY_AVX3
+      // Loading two blocks at once halves the loads. Highway has no shuffle of blocks.
+      const hn::Half<typename Pack<T>::Tag> half;
+      const hn::Repartition<uint32_t, typename Pack<T>::Tag> bits;
+      const auto two_rows = [&](int64_t first) HWY_ATTR {
+        return hn::BitCast(bits, hn::Combine(tag, hn::LoadU(half, row(first + kQuad<T>)), hn::LoadU(half, row(first))));
+      };
+      const auto low = two_rows(i);
+      const auto high = two_rows(i + 2 * kQuad<T>);
+      blocks[0][i] = hn::BitCast(tag, decltype(low){_mm512_shuffle_i32x4(low.raw, high.raw, 0x88)});
+      blocks[1][i] = hn::BitCast(tag, decltype(low){_mm512_shuffle_i32x4(low.raw, high.raw, 0xDD)});
+#endif
+    }
+  }
+  HWY_UNROLL(2)
+  for (int64_t i = 0; i < kColumns / kQuad<T>; ++i)
+      StoreColumns(blocks[i], to + i * kQuad<T> * to_stride, to_stride, lanes);
+}
+
+// There are at least kColumns columns. The last tiles overlap those before them, so that all are whole.
+template <int64_t kColumns, class T>
+HWY_NOINLINE HWY_FLATTEN void TransposeInTilesOf(const Transposition<T>& HWY_RESTRICT t) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
   if (t.rows < kLanes) {
     const T* rows[kLanes];
     for (int64_t i = 0; i < kLanes; ++i) rows[i] = t.from + std::min(i, t.rows - 1) * t.from_stride;
-    for (int64_t next = 0; next < t.columns; next += kQuad<T>) {
-      const int64_t column = std::min(next, t.columns - kQuad<T>);
-      TransposeTile([&](int64_t i) { return rows[i] + column; }, t.to + column * t.to_stride, t.to_stride,
-                    t.padded ? kLanes : t.rows);
+    for (int64_t next = 0; next < t.columns; next += kColumns) {
+      const int64_t column = std::min(next, t.columns - kColumns);
+      TransposeTile<kColumns>([&](int64_t i) { return rows[i] + column; }, t.to + column * t.to_stride, t.to_stride,
+                              t.padded ? kLanes : t.rows);
     }
     return;
   }
   const auto tile = [&](int64_t next_row, int64_t next_column) HWY_ATTR {
     const int64_t row = std::min(next_row, t.rows - kLanes);
-    const int64_t column = std::min(next_column, t.columns - kQuad<T>);
+    const int64_t column = std::min(next_column, t.columns - kColumns);
     const T* from = t.from + row * t.from_stride + column;
-    TransposeTile([&](int64_t i) { return from + i * t.from_stride; }, t.to + column * t.to_stride + row, t.to_stride,
-                  kLanes);
+    TransposeTile<kColumns>([&](int64_t i) { return from + i * t.from_stride; }, t.to + column * t.to_stride + row,
+                            t.to_stride, kLanes);
   };
   // The side whose lines lie further apart is walked along them, a few at a time. The next few are fetched meanwhile,
   // since they are often too short for the processor to notice.
   constexpr int64_t kLine = 64 / sizeof(T);
   if (t.to_stride > t.from_stride) {
-    for (int64_t column = 0; column < t.columns; column += kQuad<T>) {
+    for (int64_t column = 0; column < t.columns; column += kColumns) {
       for (int64_t row = 0; row < t.rows; row += kLanes) {
         tile(row, column);
         if (row % kLine != 0) continue;
-        HWY_UNROLL(4)
-        for (int64_t i = 0; i < kQuad<T>; ++i) __builtin_prefetch(t.to + (column + kQuad<T> + i) * t.to_stride + row);
+        HWY_UNROLL(8)
+        for (int64_t i = 0; i < kColumns; ++i) __builtin_prefetch(t.to + (column + kColumns + i) * t.to_stride + row);
       }
     }
   } else {
     for (int64_t row = 0; row < t.rows; row += kLanes) {
-      for (int64_t column = 0; column < t.columns; column += kQuad<T>) {
+      for (int64_t column = 0; column < t.columns; column += kColumns) {
         tile(row, column);
         if (column % kLine != 0) continue;
         HWY_UNROLL(16)
@@ -97,6 +121,12 @@ HWY_INLINE void TransposeInTiles(const Transposition<T> t) {
       }
     }
   }
+}
+
+template <class T>
+HWY_INLINE void TransposeInTiles(const Transposition<T>& t) {
+  constexpr int64_t kWide = (HWY_TARGET <= HWY_AVX3 ? 2 : 1) * kQuad<T>;
+  t.columns >= kWide ? TransposeInTilesOf<kWide>(t) : TransposeInTilesOf<kQuad<T>>(t);
 }
 
 // For two or three dense columns, and at least a vector's worth of rows.
