@@ -111,9 +111,28 @@ bool SuitsSkipping(const FloatKernels<T>& simd, const Gemm<T>& p) {
   int zeros = 0;
   for (int i = 0; i < 64; ++i) {
     zeros += *p.a.At(p.m * i / 64, p.k * (i * 27 % 64) / 64) == 0 ? 1 : 0;
-    if (i == 15 && zeros < 2) return false;
+    if (i == 15 && zeros == 0) return false;
   }
-  return zeros >= 26;
+  return zeros >= 12;
+}
+
+template <class T>
+void MultiplySkippingZeros(const FloatKernels<T>& simd, PanelProduct<T> p) {
+  PanelProduct<T> wide = p;
+  wide.n -= p.n % (4 * simd.lanes);
+  int64_t rows[kMostSparseRows];
+  int64_t starts[kMostSparseRows];
+  wide.m = simd.multiply_sparse(wide, rows);
+  std::transform(rows, rows + wide.m, starts, [&](int64_t row) { return row * p.a_stride; });
+  wide.a_rows = starts;
+  wide.c_rows = rows;
+  simd.multiply_panels(wide);
+
+  p.n -= wide.n;
+  p.b += wide.n * p.k;
+  p.c += wide.n;
+  if (p.bias != nullptr) p.bias += wide.n;
+  if (p.n > 0) simd.multiply_panels(p);
 }
 
 // `p` is at most one block deep. If it `finishes` c, the activation follows.
@@ -161,14 +180,7 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
       simd.transpose({part.a, p.a.column_stride, p.k, rows, band, part.a_stride});
       part.a = band;
     }
-    if (skips) {
-      const int64_t done = simd.multiply_sparse(part);
-      part.n -= done;
-      part.b += done * p.k;
-      part.c += done;
-      if (part.bias != nullptr) part.bias += done;
-    }
-    if (part.n > 0) simd.multiply_panels(part);
+    skips ? MultiplySkippingZeros(simd, part) : simd.multiply_panels(part);
     if (finishes) ActivateRows(p.activation, p.c + row * p.c_stride, rows, p.n, p.c_stride);
     row += rows;
   }

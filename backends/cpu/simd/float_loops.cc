@@ -30,7 +30,7 @@ constexpr int SideBySide() {
   if (HWY_TARGET == HWY_SCALAR) return 1;
   if (HWY_NATIVE_FMA && kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, SigmoidFunctor,
                                  SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>) {
-    return sizeof(Pack<float>) < 64 ? 8 : 4;
+    return sizeof(Pack<float>) < 64 ? 8 : 2;
   }
   return kManyRegisters || kIsOneOf<Functor, NegFunctor, AddFunctor, SubFunctor, MulFunctor, ChainProductFunctor> ? 4
                                                                                                                   : 2;

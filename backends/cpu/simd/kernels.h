@@ -173,9 +173,9 @@ struct FloatKernels {
   int64_t lanes;
   int64_t panel_columns;
   void (*multiply_panels)(const PanelProduct<T>& product);
-  // Does the first few whole panels, and gives how many columns that is. It skips the zeros of a, so b must be finite.
-  // The rows of a are dense, and b is packed and at most a block deep.
-  int64_t (*multiply_sparse)(const PanelProduct<T>& product);
+  // Does the rows in which a has many zeros, lists the others, and gives their count. It skips the zeros, so b must be
+  // finite. That is packed, at most a block deep, and a multiple of four vectors wide. The steps of a are adjacent.
+  int64_t (*multiply_sparse)(const PanelProduct<T>& product, int64_t* dense_rows);
   // Of whole rows of panels. If so, each of the elements is finite too.
   bool (*sum_is_finite)(const T* elements, int64_t count);
   // A vector's worth of columns at a time, which must be adjacent in b.

@@ -15,25 +15,31 @@ namespace {
 // A tile is one row, so each multiplication loads its own vector of b. A slice of b this deep stays in the first cache.
 constexpr int64_t kSliceDepth = 64;
 
-// Sums `kVectors` of each row over the steps from `first`, one slice of them. Each sum goes on from the last slice's,
-// so that it has the bits that it would with the zeros.
+struct SparseRow {
+  int64_t number;
+  // For each slice, a bit for each step that is not zero.
+  uint64_t steps[kGemmBlockDepth / kSliceDepth];
+};
+
+// Sums `kVectors` of each row over one slice of the steps. Each sum goes on from the last slice's, so that it has the
+// bits that it would with the zeros.
 template <class T, int kVectors>
-HWY_NOINLINE void SweepSlice(const PanelProduct<T>& HWY_RESTRICT p, const uint64_t* wanted, int64_t first,
+HWY_NOINLINE void SweepSlice(const PanelProduct<T>& HWY_RESTRICT p, absl::Span<const SparseRow> rows, int64_t first,
                              int64_t column, T* running) {
   using V = Pack<T>;
   const T* const b = p.b + column / kPanel<T> * p.panel_stride + first * kPanel<T>;
   const int64_t panel_stride = p.panel_stride;
   const bool last = first + kSliceDepth >= p.k;
-  for (int64_t row = 0; row < p.m; ++row, running += kVectors * V::kLanes) {
-    const T* const a = p.a + row * p.a_stride + first;
-    T* const c = p.c + row * p.c_stride + column;
+  for (const SparseRow& row : rows) {
+    const T* const a = p.a + row.number * p.a_stride + first;
+    T* const c = p.c + row.number * p.c_stride + column;
     V sums[kVectors];
     HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[v] = first > 0 ? V::Load(running + v * V::kLanes) : V(0);
     if (first == 0) {
       HWY_UNROLL(8)
       for (int64_t at = 0; at < kVectors * V::kLanes; at += 64 / sizeof(T)) __builtin_prefetch(c + at, 1, 2);
     }
-    for (uint64_t steps = wanted[row]; steps != 0; steps &= steps - 1) {
+    for (uint64_t steps = row.steps[first / kSliceDepth]; steps != 0; steps &= steps - 1) {
       const int64_t step = std::countr_zero(steps);
       const V left = V::Splat(a[step]);
       HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
@@ -46,6 +52,7 @@ HWY_NOINLINE void SweepSlice(const PanelProduct<T>& HWY_RESTRICT p, const uint64
       HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[v] = sums[v] + V::Load(addend + v * V::kLanes);
     }
     HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[v].Store((last ? c : running) + v * V::kLanes);
+    running += kVectors * V::kLanes;
   }
 }
 
@@ -63,22 +70,27 @@ HWY_INLINE uint64_t NonZeros(const T* values, int64_t count) {
 }
 
 template <class T>
-int64_t MultiplySparse(const PanelProduct<T>& p) {
+int64_t MultiplySparse(const PanelProduct<T>& p, int64_t* dense_rows) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
-  uint64_t wanted[kGemmBlockDepth / kSliceDepth][kMostSparseRows];
-  for (int64_t row = 0; row < p.m; ++row) {
-    for (int64_t first = 0; first < p.k; first += kSliceDepth)
-      wanted[first / kSliceDepth][row] = NonZeros(p.a + row * p.a_stride + first, std::min(kSliceDepth, p.k - first));
+  SparseRow rows[kMostSparseRows];
+  int64_t sparse = 0;
+  for (int64_t number = 0; number < p.m; ++number) {
+    SparseRow& row = rows[sparse];
+    row.number = dense_rows[number - sparse] = number;
+    int64_t terms = 0;
+    for (int64_t first = 0; first < p.k; first += kSliceDepth) {
+      row.steps[first / kSliceDepth] = NonZeros(p.a + number * p.a_stride + first, std::min(kSliceDepth, p.k - first));
+      terms += std::popcount(row.steps[first / kSliceDepth]);
+    }
+    sparse += 3 * terms <= 2 * p.k ? 1 : 0;
   }
   alignas(64) T running[kMostSparseRows * 8 * kLanes];
-  int64_t column = 0;
-  while (p.n - column >= 4 * kLanes) {
-    const bool wide = p.n - column >= 8 * kLanes;
+  for (int64_t column = 0; column < p.n; column += 8 * kLanes) {
+    const auto sweep = p.n - column >= 8 * kLanes ? SweepSlice<T, 8> : SweepSlice<T, 4>;
     for (int64_t first = 0; first < p.k; first += kSliceDepth)
-      (wide ? SweepSlice<T, 8> : SweepSlice<T, 4>)(p, wanted[first / kSliceDepth], first, column, running);
-    column += (wide ? 8 : 4) * kLanes;
+      sweep(p, {rows, static_cast<size_t>(sparse)}, first, column, running);
   }
-  return column;
+  return p.m - sparse;
 }
 
 template <class T>

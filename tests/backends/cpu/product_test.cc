@@ -68,7 +68,7 @@ TEST_P(ProductTest, ZerosOnTheLeftChangeNoOtherRowAndStillMakeNanOfInfinity) {
     for (int trial = 0; trial < 4; ++trial) {
       const DType dtype = trial < 2 ? DType::kF32 : DType::kF64;
       const Tensor dense = Stored(trial % 2, m, k, dtype);
-      const Tensor rows = Where(Unsqueeze(Arange(m), 1) > 0 && dense < 0.4, 0, dense);
+      const Tensor rows = Where(dense < Unsqueeze(Remainder(Arange(m), 5), 1) * 0.6 - 1.2, 0, dense);
       const Tensor a = trial % 2 == 0 ? rows : Transpose(Reshape(Flatten(Transpose(rows)), {k, m}));
       const Tensor b = Stored(0, k, n, dtype);
       const Tensor bias = Sample(n, 4, -1, 1, dtype);
