@@ -34,6 +34,11 @@ Tensor XlogyByX(const Tensor& x, const Tensor& y) { return Where(x == 0 && y <= 
 
 Tensor ErfSlope(const Tensor& x) { return 2 * std::numbers::inv_sqrtpi * Exp(-Square(x)); }
 
+Tensor TanhThirdDerivative(const Tensor& x) {
+  const Tensor slope = Run(kTanhSlope, x);
+  return (4 - 6 * slope) * slope;
+}
+
 Tensor GeluCurvature(const Tensor& x) {
   return ChainProduct(2 - Square(x), Exp(-0.5 * Square(x))) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
@@ -88,7 +93,8 @@ constexpr RuleEntry kElementwiseRules[] = {
     {kGeluSlope,    Reads::kInput,   [](const Step& s) { return GeluCurvature(s.x()); }},
     {kGeluTanhSlope, Reads::kInput,   [](const Step& s) { return GeluTanhCurvature(s.x()); }},
     {kRelu,         Reads::kOutput,  [](const Step& s) { return s.y() != 0; }},
-    {kTanhSlope,    Reads::kInput | Reads::kOutput, [](const Step& s) { return -2 * Tanh(s.x()) * s.y(); }},
+    {kTanhSlope,    Reads::kInput,   [](const Step& s) { return Run(kTanhCurvature, s.x()); }},
+    {kTanhCurvature, Reads::kInput,  [](const Step& s) { return TanhThirdDerivative(s.x()); }},
     {kSigmoidSlope, Reads::kInput | Reads::kOutput, [](const Step& s) { return Tanh(-0.5 * s.x()) * s.y(); }},
 
     {kAdd,          {Reads::kNothing, [](const Step&) { return 1; }},

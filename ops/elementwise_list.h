@@ -37,6 +37,7 @@
   X(Erfc, 1, kFloating, kArithmetic)          \
   X(Tanh, 1, kFloating, kArithmetic)          \
   X(TanhSlope, 1, kFloating, kArithmetic)     \
+  X(TanhCurvature, 1, kFloating, kArithmetic) \
   X(Sigmoid, 1, kFloating, kArithmetic)       \
   X(SigmoidSlope, 1, kFloating, kArithmetic)  \
   X(Softplus, 1, kFloating, kArithmetic)      \

@@ -148,6 +148,13 @@ struct TanhSlopeFunctor {
   }
 };
 
+struct TanhCurvatureFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x) {
+    return V(-2) * MathTanh(x) * TanhSlopeFunctor::Apply(x);
+  }
+};
+
 // Both forms are x times a distribution function. They use Erfc and Sigmoid, since 1 + Erf and 1 + Tanh cancel in the
 // lower tail. Past 40 that function is 0 or 1 in every dtype, and stopping there keeps infinity from meeting zero.
 struct GeluFunctor {

@@ -198,7 +198,7 @@ std::vector<OpEntry> MakeTable() {
     for (const OpDef* op : list) table.push_back(Pointwise(*op, domain));
   };
   add(Real, {&kNeg, &kAbs, &kSign, &kSquare, &kFloor, &kCeil, &kRound, &kExp, &kExpm1, &kSin, &kCos, &kAtan, &kSinh,
-             &kCosh, &kAsinh, &kErf, &kErfc, &kTanh, &kTanhSlope, &kSigmoid, &kSigmoidSlope, &kSoftplus, &kGelu,
+             &kCosh, &kAsinh, &kErf, &kErfc, &kTanh, &kTanhSlope, &kTanhCurvature, &kSigmoid, &kSigmoidSlope, &kSoftplus, &kGelu,
              &kGeluSlope, &kGeluTanh, &kGeluTanhSlope, &kRelu, &kAdd, &kSub, &kMul, &kMaximum, &kMinimum, &kAtan2,
              &kHypot, &kLogAddExp, &kChainProduct});
   add(Positive, {&kReciprocal, &kSqrt, &kRsqrt, &kLog, &kLog1p, &kLog2, &kLog10, &kLgamma, &kDiv, &kFloorDiv,

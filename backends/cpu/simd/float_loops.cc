@@ -28,8 +28,8 @@ HWY_INLINE T Select(bool condition, T a, T b) {
 template <class Functor>
 constexpr int SideBySide() {
   if (HWY_TARGET == HWY_SCALAR) return 1;
-  if (HWY_NATIVE_FMA && kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, SigmoidFunctor,
-                                 SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>) {
+  if (HWY_NATIVE_FMA && kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, TanhCurvatureFunctor,
+                                 SigmoidFunctor, SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>) {
     return sizeof(Pack<float>) < 64 ? 8 : 2;
   }
   return kManyRegisters || kIsOneOf<Functor, NegFunctor, AddFunctor, SubFunctor, MulFunctor, ChainProductFunctor> ? 4

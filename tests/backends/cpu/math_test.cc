@@ -55,6 +55,8 @@ constexpr Elementary kFunctions[] = {
     {"Rsqrt", Rsqrt, [](long double x) { return 1 / sqrtl(x); }},
     {"TanhSlope", [](Operand x) { return OpCall(ops::kTanhSlope, x.tensor()).Run(); },
      [](long double x) { return powl(coshl(x), -2); }, 8},
+    {"TanhCurvature", [](Operand x) { return OpCall(ops::kTanhCurvature, x.tensor()).Run(); },
+     [](long double x) { return -2 * tanhl(x) * powl(coshl(x), -2); }, 10},
     {"SigmoidSlope", [](Operand x) { return OpCall(ops::kSigmoidSlope, x.tensor()).Run(); },
      [](long double x) { return powl(2 * coshl(x / 2), -2); }, 8},
     {"Sigmoid", Sigmoid, [](long double x) { return 1 / (1 + expl(-x)); }},
