@@ -355,7 +355,14 @@ absl::Status ConvKernel(const CpuKernelCall& call) {
 }
 
 absl::Status ConvInputGradKernel(const CpuKernelCall& call) {
-  return ConvolveEitherWay(call, call.output().shape(), /*transposed=*/true);
+  const Shape& weight = call.input(1).shape();
+  const int64_t channels = weight[1];
+  const bool scatters =
+      channels <= 4 && 2 * channels * SizeOf(call.output().dtype()) <= call.device().simd().vector_bytes &&
+      weight[0] / call.attr(attr::kGroups) >= 4 * channels && call.input(1).size() > weight[0] * channels;
+  if (!scatters) return ConvolveEitherWay(call, call.output().shape(), /*transposed=*/true);
+  return WithConvolution(call, call.output().shape(), weight, /*transposed=*/false,
+                         [&]<class T>(T, const Convolution& forward) { return ScatterInputGrad<T>(call, forward); });
 }
 
 absl::Status ConvWeightGradKernel(const CpuKernelCall& call) {

@@ -39,6 +39,10 @@ absl::Status ConvolveDepthwise(const CpuKernelCall& call, const Convolution& con
 template <class T>
 absl::Status DepthwiseWeightGrad(const CpuKernelCall& call, const Convolution& conv);
 
+// For an input of a few channels. It takes the inputs that ConvInputGrad does, with the sizes of the forward pass.
+template <class T>
+absl::Status ScatterInputGrad(const CpuKernelCall& call, const Convolution& forward);
+
 bool SuitsWinograd(const Convolution& conv);
 // These give false if a sum was not finite. Their output is then of no use, since an infinity may have become NaN.
 template <class T>

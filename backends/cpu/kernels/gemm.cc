@@ -1,5 +1,6 @@
 #include <spool/abstract/message.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/backends/cpu/kernels/gemm_method.h>
 
 #include <algorithm>
 #include <array>
@@ -9,88 +10,12 @@ namespace {
 
 // The rows of a that are transposed together, and that an activation follows while they are in cache.
 constexpr int64_t kBandRows = kMostSparseRows - kGemmTileRows;
-// Dot products serve up to this many columns, which are copied this deep.
-constexpr int64_t kMostDotColumns = 12;
-constexpr int64_t kDotDepth = 2048;
-
-// Up to this many elements are transposed one by one.
-constexpr int64_t kMostGathered = 24;
 
 constexpr auto kAdjacentSteps = [] {
   std::array<int64_t, kGemmBlockDepth> steps = {};
   for (int64_t i = 0; i < kGemmBlockDepth; ++i) steps[i] = i;
   return steps;
 }();
-
-// It follows from the whole product, so that each element is summed in the same order wherever threads cut it.
-struct GemmMethod {
-  // Whether it computes the transpose of c, from those of b and a.
-  bool swapped = false;
-  bool dots = false;
-  int64_t depth = kGemmBlockDepth;
-};
-
-template <class T>
-Gemm<T> Swapped(const Gemm<T>& p) {
-  return {.m = p.n, .n = p.m, .k = p.k, .a = p.b.Transposed(), .b = p.a.Transposed()};
-}
-
-template <class T>
-bool HasAdjacentColumns(MatrixView<T> b, int64_t columns) {
-  return b.column_stride == 1 || columns == 1;
-}
-
-// Read in place, each step along such an a would touch another line of the cache.
-template <class T>
-bool NeedsTransposing(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  return p.a.row_stride == 1 && p.a.column_stride * p.k * int64_t{sizeof(T)} > (32 << 10) && p.a.column_stride > 1 &&
-         p.m > kGemmTileRows && p.n > simd.panel_columns;
-}
-
-template <class T>
-double VectorsFor(const FloatKernels<T>& simd, int64_t count) {
-  return static_cast<double>((count + simd.lanes - 1) >> std::countr_zero<uint64_t>(simd.lanes));
-}
-
-// Rough cycles for tiles.
-template <class T>
-double TileCost(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  const double vectors = VectorsFor(simd, p.n);
-  const auto m = static_cast<double>(p.m);
-  const auto k = static_cast<double>(p.k);
-  const double packing = HasAdjacentColumns(p.b, p.n) ? (p.m > 2 * kGemmTileRows ? 1.5 : 0)
-                         : p.b.row_stride == 1        ? 3
-                                                      : 8;
-  const double fetching = NeedsTransposing(simd, p) ? 3.0 / static_cast<double>(simd.lanes) : 0;
-  return m * k * (0.5 * vectors + fetching) + k * vectors * packing + m * (vectors + 2);
-}
-
-template <class T>
-bool SuitsDots(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  return p.a.column_stride == 1 && p.n <= kMostDotColumns &&
-         p.k >= (p.n <= 2   ? 1
-                 : p.n <= 4 ? 4
-                            : 16) *
-                    simd.lanes &&
-         (p.n < simd.lanes || p.m < p.n || (p.n & (simd.lanes - 1)) != 0 || p.b.column_stride != 1);
-}
-
-template <class T>
-GemmMethod ChooseMethod(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  if (p.m * (p.n + 4) * p.k <= 256) return {};
-  const Gemm<T> swapped = Swapped(p);
-  if (!p.accumulate && p.n <= p.m && SuitsDots(simd, p)) return {.dots = true};
-  if (!p.accumulate && SuitsDots(simd, swapped)) return {.swapped = true, .dots = true};
-  if (!p.accumulate && p.n <= 4 && SuitsDots(simd, p)) return {.dots = true};
-
-  const double turning = p.m == 1 || p.c_stride == 1 ? 0 : 40 + 3 * static_cast<double>(p.m) * VectorsFor(simd, p.n);
-  GemmMethod method{.swapped = !p.accumulate && TileCost(simd, swapped) + turning < TileCost(simd, p)};
-  // With so few rows, b is read where it lies and only once. Shallow blocks walk along its rows.
-  const Gemm<T>& chosen = method.swapped ? swapped : p;
-  if (chosen.m <= 2 * kGemmTileRows && chosen.b.column_stride == 1 && chosen.n * int64_t{sizeof(T)} > 512)
-    method.depth = 16;
-  return method;
-}
 
 // For a part of c that was computed without them.
 template <class T>
@@ -101,19 +26,6 @@ void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64
                    std::plus());
   }
   ActivateRows(p.activation, c, rows, columns, p.c_stride);
-}
-
-// Whether skipping the zeros of a is likely to pay, by a sample. It changes no result.
-template <class T>
-bool SuitsSkipping(const FloatKernels<T>& simd, const Gemm<T>& p) {
-  if (p.m < 32 || p.k < 32 || p.n < 8 * simd.lanes) return false;
-  if (p.a.column_stride != 1 && !NeedsTransposing(simd, p)) return false;
-  int zeros = 0;
-  for (int i = 0; i < 64; ++i) {
-    zeros += *p.a.At(p.m * i / 64, p.k * (i * 27 % 64) / 64) == 0 ? 1 : 0;
-    if (i == 15 && zeros == 0) return false;
-  }
-  return zeros >= 12;
 }
 
 template <class T>
@@ -135,22 +47,31 @@ void MultiplySkippingZeros(const FloatKernels<T>& simd, PanelProduct<T> p) {
   if (p.n > 0) simd.multiply_panels(p);
 }
 
+template <class T>
+void MultiplyThin(const FloatKernels<T>& simd, const Gemm<T>& p, T* scratch) {
+  if (ReadsInPlace(p) || (p.k <= 2 && HasAdjacentColumns(p.b, p.n))) return simd.multiply_narrow(p);
+  Gemm<T> packed = p;
+  if (p.b.row_stride == 1) {
+    packed.b = {scratch, (p.n + simd.lanes - 1) & -simd.lanes, 1};
+    simd.transpose({p.b.data, p.b.column_stride, p.n, p.k, scratch, packed.b.row_stride, /*padded=*/true});
+  } else {
+    packed.b = {scratch, simd.panel_columns, 1};
+    Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
+  }
+  simd.multiply_narrow(packed);
+}
+
 // `p` is at most one block deep. If it `finishes` c, the activation follows.
 template <class T>
 void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes, T* scratch) {
-  bool skips = SuitsSkipping(simd, p);
-  // Packing pays only if b is reused, and is spread too widely to stay in cache as it is.
-  const bool in_place = !skips && HasAdjacentColumns(p.b, p.n) &&
-                        (p.m <= 2 * kGemmTileRows || p.k * p.b.row_stride * int64_t{sizeof(T)} <= (32 << 10));
-  if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
-  if (p.n <= simd.lanes || (p.k <= 2 && p.n <= simd.panel_columns)) {
-    Gemm<T> narrow = p;
-    if (!in_place) narrow.b = {scratch, simd.panel_columns, 1};
-    simd.multiply_narrow(narrow);
+  if (IsThin(simd, p)) {
+    MultiplyThin(simd, p, scratch);
     if (finishes) ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride);
     return;
   }
-
+  bool skips = SuitsSkipping(simd, p);
+  const bool in_place = !skips && ReadsInPlace(p);
+  if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
   skips = skips && simd.sum_is_finite(scratch, p.k * (p.n - p.n % simd.panel_columns));
   const bool transposes = NeedsTransposing(simd, p);
   int64_t steps[kGemmBlockDepth];
@@ -173,7 +94,8 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
                          .c = p.c + row * p.c_stride,
                          .c_stride = p.c_stride,
                          .bias = p.bias,
-                         .accumulate = p.accumulate};
+                         .accumulate = p.accumulate,
+                         .uncached = p.m * (p.n + p.k) * int64_t{sizeof(T)} > (1 << 20)};
     if (transposes) {
       T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
       part.a_stride = SpreadOverCache(p.k);
@@ -266,19 +188,14 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
   AddBiasAndActivate(p, 0, p.m, 0, p.n);
 }
 
-// Choosing a method would take longer than such a product does.
-template <class T>
-bool IsTiny(const Gemm<T>& p) {
-  return p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 &&
-         (HasAdjacentColumns(p.b, p.n) || p.k * p.n <= kMostGathered);
-}
-
 template <class T>
 void MultiplyTiny(const FloatKernels<T>& simd, const Gemm<T>& p) {
+  alignas(64) T rows[kTinyDepth * kTinyColumns<T>];
   if (HasAdjacentColumns(p.b, p.n)) {
     simd.multiply_narrow(p);
+  } else if (p.k * p.n > kMostGathered) {
+    MultiplyThin(simd, p, rows);
   } else {
-    T rows[kMostGathered];
     for (int64_t row = 0; row < p.k; ++row) {
       for (int64_t column = 0; column < p.n; ++column) rows[row * p.n + column] = *p.b.At(row, column);
     }

@@ -1,4 +1,4 @@
-// The matrix product: which inner loop it uses, and how it is cut into blocks for the caches.
+// The matrix product, and how it is cut into blocks for the caches.
 #pragma once
 
 #include <spool/backends/cpu/cpu_device.h>

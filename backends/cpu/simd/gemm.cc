@@ -42,14 +42,25 @@ class Strip {
     if constexpr (kVectors > 1) Rest<kVectors - 1>();
   }
 
+  // Fetches the end of each row of the tile. From memory, it fetches all of it, and as much of the next strip's a.
+  HWY_INLINE void Prefetch(int64_t width) const {
+    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(c_[row] + column_ + width - 1);
+    for (int64_t at = column_; p_.uncached && at < column_ + width; at += 64 / sizeof(T)) {
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
+        __builtin_prefetch(c_[row] + at);
+        __builtin_prefetch(a_[row] + kRows * p_.a_stride + at, 0, 2);
+      }
+    }
+  }
+
   // Only `last_lanes` of its last vector are there.
   template <int kVectors>
   HWY_INLINE void Tile(int64_t last_lanes) {
     V sums[kRows][kVectors];
     HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
       HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v] = 0;
-      __builtin_prefetch(c_[row] + column_ + kVectors * V::kLanes - 1);
     }
+    if (p_.k >= 16) Prefetch(kVectors * V::kLanes);
     const T* b = b_;
     const int64_t b_stride = p_.b_stride;
     const int64_t panel_stride = p_.panel_stride;

@@ -100,6 +100,8 @@ struct PanelProduct {
   const int64_t* c_rows = nullptr;
   const T* bias = nullptr;
   bool accumulate = false;
+  // Whether a and c are too large for the cache, and worth fetching ahead.
+  bool uncached = false;
 };
 
 // c [m, n] = a [m, k] times the transpose of b [n, k], whose rows are all dense. For a small n.

@@ -10,53 +10,66 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
-// One vector of each of `rows` rows of c, of at most kRows. Only `lanes` of it are there, but `stored` may be written.
-template <int kRows, class T, class Tag>
+// kVectors of each of `rows` rows of c, of at most kRows. Only `lanes` of the last are there, but `stored` may be
+// written. There are no registers for the offsets of more than 8 rows of a, so those must be adjacent.
+template <int kRows, int kVectors, class T, class Tag>
 HWY_INLINE void NarrowTile(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t column, int64_t lanes,
                            int64_t stored) {
   using V = Pack<T, Tag>;
-  const T* a[kRows];
-  V sums[kRows];
-  HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
-    a[i] = p.a.At(first_row + std::min<int64_t>(i, rows - 1), 0);
-    sums[i] = 0;
-  }
+  constexpr int kCount = kRows * kVectors;
+  const auto load = [=](const T* row, int v)
+                        HWY_ATTR { return V::Load(row + v * V::kLanes, v == kVectors - 1 ? lanes : V::kLanes, 0); };
+  int64_t offsets[kRows];
+  V sums[kCount];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kRows; ++i) offsets[i] = kRows > 8 ? i : std::min<int64_t>(i, rows - 1) * p.a.row_stride;
+  HWY_UNROLL(16) for (V& sum : sums) sum = 0;
   const T* b = p.b.data + column;
-  for (int64_t left = p.k, step = 0; left > 0; --left, step += p.a.column_stride, b += p.b.row_stride) {
-    const V right = V::Load(b, lanes, 0);
-    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) sums[i] = MulAdd(V::Splat(a[i][step]), right, sums[i]);
+  const T* a = p.a.At(first_row, 0);
+  for (int64_t left = p.k; left > 0; --left, a += p.a.column_stride, b += p.b.row_stride) {
+    V right[kVectors];
+    HWY_UNROLL(2) for (int v = 0; v < kVectors; ++v) right[v] = load(b, v);
+    HWY_UNROLL(16)
+    for (int i = 0; i < kCount; ++i) sums[i] = MulAdd(V::Splat(a[offsets[i / kVectors]]), right[i % kVectors], sums[i]);
   }
   T* const c = p.c + first_row * p.c_stride + column;
-  if (p.accumulate) {
-    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
-      sums[i] = sums[i] + V::Load(c + std::min<int64_t>(i, rows - 1) * p.c_stride, lanes, 0);
+  if (p.accumulate || p.bias != nullptr) {
+    const T* const addend = p.accumulate ? c : p.bias + column;
+    const int64_t stride = p.accumulate ? p.c_stride : 0;
+    HWY_UNROLL(16) for (int i = 0; i < kCount; ++i) {
+      sums[i] = sums[i] + load(addend + std::min<int64_t>(i / kVectors, rows - 1) * stride, i % kVectors);
     }
-  } else if (p.bias != nullptr) {
-    const V bias = V::Load(p.bias + column, lanes, 0);
-    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) sums[i] = sums[i] + bias;
   }
-  HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
-    if (i < rows) sums[i].Store(c + i * p.c_stride, stored);
+  HWY_UNROLL(16) for (int i = 0; i < kCount; ++i) {
+    const int v = i % kVectors;
+    if (i / kVectors < rows)
+      sums[i].Store(c + i / kVectors * p.c_stride + v * V::kLanes, v == kVectors - 1 ? stored : V::kLanes);
   }
 }
 
-template <class T, class Tag>
-HWY_NOINLINE void NarrowColumn(const Gemm<T>& HWY_RESTRICT p, int64_t column, int64_t lanes) {
+template <int kVectors, class T, class Tag>
+HWY_NOINLINE HWY_FLATTEN void NarrowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t column, int64_t lanes) {
   constexpr int64_t kLanes = Pack<T, Tag>::kLanes;
   int64_t row = 0;
   // Whole vectors are quicker to store. They may run on into rows that are still to be written.
-  if (lanes >= kLanes || (p.c_stride == lanes && !p.accumulate)) {
+  const int64_t width = (kVectors - 1) * kLanes + lanes;
+  if (lanes >= kLanes || (p.c_stride == width && !p.accumulate)) {
     const int64_t overhang = std::max<int64_t>(kLanes - lanes, 0);
-    for (; (p.m - row - 8) * lanes >= overhang; row += 8) NarrowTile<8, T, Tag>(p, row, 8, column, lanes, kLanes);
+    if constexpr (kManyRegisters && kVectors == 1) {
+      for (; p.a.row_stride == 1 && (p.m - row - 16) * width >= overhang; row += 16)
+        NarrowTile<16, 1, T, Tag>(p, row, 16, column, lanes, kLanes);
+    }
+    for (; (p.m - row - 8) * width >= overhang; row += 8)
+      NarrowTile<8, kVectors, T, Tag>(p, row, 8, column, lanes, kLanes);
   }
-  for (; p.m - row > 4; row += 8) NarrowTile<8, T, Tag>(p, row, p.m - row, column, lanes, lanes);
-  if (p.m - row > 2) return NarrowTile<4, T, Tag>(p, row, p.m - row, column, lanes, lanes);
-  if (p.m - row > 0) NarrowTile<2, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+  for (; p.m - row > 4; row += 8) NarrowTile<8, kVectors, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+  if (p.m - row > 2) return NarrowTile<4, kVectors, T, Tag>(p, row, p.m - row, column, lanes, lanes);
+  if (p.m - row > 0) NarrowTile<2, kVectors, T, Tag>(p, row, p.m - row, column, lanes, lanes);
 }
 
 // A product this shallow keeps b in registers, and only waits for its stores.
 template <class T, int kDepth, int kVectors>
-HWY_NOINLINE void ShallowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t column) {
+HWY_NOINLINE void ShallowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t first_row, int64_t end_row, int64_t column) {
   using V = Pack<T>;
   const auto lanes = [left = p.n - column](int v) { return v < kVectors - 1 ? V::kLanes : left - v * V::kLanes; };
   V right[kVectors][kDepth];
@@ -67,8 +80,8 @@ HWY_NOINLINE void ShallowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t column) 
     bias[v] = p.bias != nullptr ? V::Load(p.bias + at, lanes(v), 0) : V(0);
   }
   const MatrixView<T> a = p.a;
-  T* c = p.c + column;
-  for (int64_t row = 0, rows = p.m, stride = p.c_stride; row < rows; ++row, c += stride) {
+  T* c = p.c + first_row * p.c_stride + column;
+  for (int64_t row = first_row, stride = p.c_stride; row < end_row; ++row, c += stride) {
     V left[kDepth];
     for (int i = 0; i < kDepth; ++i) left[i] = V::Splat(*a.At(row, i));
     HWY_UNROLL(4) for (int v = 0; v < kVectors; ++v) {
@@ -82,10 +95,15 @@ HWY_NOINLINE void ShallowColumns(const Gemm<T>& HWY_RESTRICT p, int64_t column) 
 template <class T, int kDepth>
 void MultiplyShallow(const Gemm<T>& p) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
-  int64_t column = 0;
-  for (; p.n - column > 3 * kLanes; column += 4 * kLanes) ShallowColumns<T, kDepth, 4>(p, column);
-  for (; p.n - column > kLanes; column += 2 * kLanes) ShallowColumns<T, kDepth, 2>(p, column);
-  if (column < p.n) ShallowColumns<T, kDepth, 1>(p, column);
+  // A band of rows is finished before the next, so that memory is written nearly in order.
+  const int64_t band = p.n <= 4 * kLanes ? p.m : 16;
+  for (int64_t row = 0; row < p.m; row += band) {
+    const int64_t end = std::min(row + band, p.m);
+    int64_t column = 0;
+    for (; p.n - column > 3 * kLanes; column += 4 * kLanes) ShallowColumns<T, kDepth, 4>(p, row, end, column);
+    for (; p.n - column > kLanes; column += 2 * kLanes) ShallowColumns<T, kDepth, 2>(p, row, end, column);
+    if (column < p.n) ShallowColumns<T, kDepth, 1>(p, row, end, column);
+  }
 }
 
 template <class T>
@@ -93,12 +111,16 @@ void MultiplyNarrow(const Gemm<T>& p) {
   if (p.k > 0 && p.k <= 2 && !p.accumulate) return p.k == 1 ? MultiplyShallow<T, 1>(p) : MultiplyShallow<T, 2>(p);
   using Tag = typename Pack<T>::Tag;
   constexpr int64_t kLanes = Pack<T>::kLanes;
-  for (int64_t column = 0; column < p.n; column += kLanes) {
+  int64_t column = 0;
+  if constexpr (kManyRegisters) {
+    for (; p.n - column > kLanes; column += 2 * kLanes) NarrowColumns<2, T, Tag>(p, column, p.n - column - kLanes);
+  }
+  for (; column < p.n; column += kLanes) {
 #if HWY_TARGET <= HWY_AVX3
     // Many processors work on half of such a vector twice as fast.
-    if (p.n - column <= kLanes / 2) return NarrowColumn<T, hn::Half<Tag>>(p, column, p.n - column);
+    if (p.n - column <= kLanes / 2) return NarrowColumns<1, T, hn::Half<Tag>>(p, column, p.n - column);
 #endif
-    NarrowColumn<T, Tag>(p, column, p.n - column);
+    NarrowColumns<1, T, Tag>(p, column, p.n - column);
   }
 }
 
@@ -172,7 +194,7 @@ HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t firs
   T totals[kCount + 3];
   HWY_UNROLL(3)
   for (int i = 0; i < kCount; i += 4)
-      SumEach(sums[i], sums[(i + 1) % kCount], sums[(i + 2) % kCount], sums[(i + 3) % kCount], totals + i);
+    SumEach(sums[i], sums[(i + 1) % kCount], sums[(i + 2) % kCount], sums[(i + 3) % kCount], totals + i);
   HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
     if (first_row + row >= p.m) break;
     HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) {

@@ -75,7 +75,7 @@ HWY_INLINE void TransposeTile(const Row& row, T* to, int64_t to_stride, int64_t 
   }
   HWY_UNROLL(2)
   for (int64_t i = 0; i < kColumns / kQuad<T>; ++i)
-      StoreColumns(blocks[i], to + i * kQuad<T> * to_stride, to_stride, lanes);
+    StoreColumns(blocks[i], to + i * kQuad<T> * to_stride, to_stride, lanes);
 }
 
 // There are at least kColumns columns. The last tiles overlap those before them, so that all are whole.
@@ -147,6 +147,20 @@ HWY_INLINE void Deinterleave(const Transposition<T> t) {
   }
 }
 
+// For two to four rows of at least a vector each, which become dense columns.
+template <class T>
+HWY_INLINE void Interleave(const Transposition<T> t) {
+  using V = Pack<T>;
+  const typename V::Tag tag;
+  for (int64_t next = 0; next < t.columns; next += V::kLanes) {
+    const int64_t column = std::min(next, t.columns - V::kLanes);
+    const auto row = [&](int64_t i) HWY_ATTR { return V::Load(t.from + i * t.from_stride + column).raw; };
+    if (t.rows == 2) hn::StoreInterleaved2(row(0), row(1), tag, t.to + 2 * column);
+    if (t.rows == 3) hn::StoreInterleaved3(row(0), row(1), row(2), tag, t.to + 3 * column);
+    if (t.rows == 4) hn::StoreInterleaved4(row(0), row(1), row(2), row(3), tag, t.to + 4 * column);
+  }
+}
+
 #endif
 
 template <class T>
@@ -156,6 +170,8 @@ HWY_FLATTEN void Transpose(const Transposition<T>& t) {
 #if HWY_TARGET != HWY_SCALAR
   if ((t.columns == 2 || t.columns == 3) && t.from_stride == t.columns && t.rows >= kLanes && whole == t.rows)
     return Deinterleave(t);
+  if (t.rows >= 2 && t.rows <= 4 && t.to_stride == t.rows && t.columns >= kLanes && whole == t.rows)
+    return Interleave(t);
   if (t.columns >= kQuad<T>) {
     if (whole > 0) TransposeInTiles<T>({t.from, t.from_stride, whole, t.columns, t.to, t.to_stride});
     if (whole == t.rows) return;

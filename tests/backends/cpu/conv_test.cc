@@ -81,6 +81,21 @@ TEST_P(ConvKernelTest, ManyChannelsUnderSmallFiltersMatchTheDefinition) {
   }
 }
 
+TEST_P(ConvKernelTest, FewChannelsUnderManyFiltersMatchTheDefinition) {
+  // Images, groups, channels, filters, side, kernel, stride, padding and dilation. Some leave edges or gaps unread.
+  constexpr int64_t kLayers[][9] = {{2, 1, 3, 17, 24, 7, 2, 3, 1},
+                                    {1, 2, 1, 4, 11, 3, 1, 0, 2},
+                                    {3, 3, 2, 9, 10, 2, 3, 0, 1},
+                                    {2, 1, 4, 16, 5, 4, 2, 6, 1},
+                                    {1, 1, 1, 300, 9, 3, 4, 1, 1}};
+  for (const auto& [images, groups, channels, filters, side, kernel, stride, padding, dilation] : kLayers) {
+    const Tensor x = Sample({images, groups * channels, side, side + 1});
+    const Tensor w = Sample({groups * filters, channels, kernel, kernel}, 1);
+    const ConvOptions options{{stride, stride}, {padding, padding}, {dilation, dilation}, groups};
+    ASSERT_NO_FATAL_FAILURE(CompareWithTheDefinition(x, w, options)) << x.spec();
+  }
+}
+
 TEST_P(ConvKernelTest, AnInfinityOrAHugeValueDoesNotBecomeNan) {
   const Tensor w = Full({16, 16, 3, 3}, 0x1p-10, DType::kF64);
   for (const double large : {kInf, 0x1.8p1023}) {

@@ -44,6 +44,21 @@ TEST_P(ProductTest, MatchesEigenAtAnySizeAndLayout) {
   }
 }
 
+TEST_P(ProductTest, SmallAndThinProductsMatchEigen) {
+  constexpr int64_t kSizes[][3] = {{127, 7, 2}, {35, 31, 3}, {130, 31, 4}, {1, 600, 7}, {2, 300, 12},  {19, 32, 32},
+                                   {9, 16, 17}, {5, 30, 9},  {37, 1, 133}, {18, 2, 85}, {70, 2, 2100}, {41, 270, 27}};
+  for (const auto& [m, k, n] : kSizes) {
+    for (int trial = 0; trial < 8; ++trial) {
+      const DType dtype = trial < 4 ? DType::kF32 : DType::kF64;
+      const Tensor a = Stored(trial % 2, m, k, dtype);
+      const Tensor b = Stored(trial / 2 % 2, k, n, dtype);
+      const Tensor bias = Sample(n, 4, -1, 1, dtype);
+      ASSERT_TRUE(Holds(Linear(a, Transpose(b), bias) - bias, {m, n}, EigenProduct(a, b), trial < 4 ? 2e-5 : 1e-13))
+          << a.spec() << b.spec() << trial;
+    }
+  }
+}
+
 TEST_P(ProductTest, GivesTheSameBitsOnAnyNumberOfThreads) {
   constexpr int64_t kSizes[][3] = {{1, 3000, 700}, {700, 3000, 1}, {3, 2100, 301}, {301, 2100, 11}, {12, 300, 1100},
                                    {25, 520, 600}, {600, 520, 25}, {2500, 7, 90},  {131, 270, 130}};
@@ -83,7 +98,7 @@ TEST_P(ProductTest, ZerosOnTheLeftChangeNoOtherRowAndStillMakeNanOfInfinity) {
 
 TEST_P(ProductTest, CopiesATransposedTensorOfAnySize) {
   for (const DType dtype : {DType::kF32, DType::kI64}) {
-    for (const auto& [rows, columns] : {std::pair(4, 5), {7, 66}, {67, 9}, {130, 65}}) {
+    for (const auto& [rows, columns] : {std::pair(4, 5), {2, 37}, {3, 17}, {4, 50}, {7, 66}, {67, 9}, {130, 65}}) {
       const Tensor x = Cast(Reshape(Arange(2 * rows * columns), {2, rows, columns}), dtype);
       const Tensor want =
           Reshape(Arange(2) * (rows * columns), {2, 1, 1}) + Unsqueeze(Arange(columns), 1) + Arange(rows) * columns;

@@ -1,0 +1,66 @@
+// The gradient of a convolution's input, where that has too few channels to fill a vector, as an image has.
+//
+// A matrix product gives what each window owes to each of its taps, and that is added into a padded copy of the input.
+#include <spool/abstract/message.h>
+#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/kernels/gemm.h>
+
+#include <algorithm>
+
+namespace spool::internal {
+
+template <class T>
+absl::Status ScatterInputGrad(const CpuKernelCall& call, const Convolution& forward) {
+  const CpuDevice& device = call.device();
+  const Stencil& stencil = forward.stencil;
+  const int64_t pixels = stencil.pixels();
+  const int64_t rows = forward.sources * forward.taps;
+  const int64_t chunk = std::min(pixels, kWidestPanel);
+  const int64_t planes = forward.images * forward.groups;
+  const int tasks = device.TasksFor(planes, GemmCost(rows, pixels, forward.results + 32));
+  SPOOL_RETURN_IF_ERROR(CheckShape({forward.sources, stencil.padded_size}));
+  const Scratch<T> padded(device, tasks, forward.sources * stencil.padded_size);
+  const Scratch<T> shares(device, tasks, rows * chunk);
+  const Scratch<T> scratch(device, tasks, GemmScratchSize<T>(rows, chunk, forward.results));
+  for (const absl::Status& status : {padded.status(), shares.status(), scratch.status()}) SPOOL_RETURN_IF_ERROR(status);
+
+  const auto add_chunk = [&](int task, int64_t plane, int64_t first, int64_t count) {
+    Multiply<T>(device.simd().of<T>(),
+                {.m = rows,
+                 .n = count,
+                 .k = forward.results,
+                 .a = {call.in<T>(1) + plane % forward.groups * forward.results * rows, 1, rows},
+                 .b = {call.in<T>(0) + plane * forward.results * pixels + first, pixels, 1},
+                 .c = shares[task],
+                 .c_stride = count},
+                scratch[task]);
+    const int64_t* const origins = stencil.origins.data() + first;
+    const T* share = shares[task];
+    for (int64_t channel = 0; channel < forward.sources; ++channel) {
+      for (const int64_t offset : stencil.offsets) {
+        T* const sums = padded[task] + channel * stencil.padded_size + offset;
+        for (int64_t i = 0; i < count; ++i) sums[origins[i]] += *share++;
+      }
+    }
+  };
+  device.Spread(tasks, planes, [&](int task, int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      std::fill_n(padded[task], forward.sources * stencil.padded_size, T{0});
+      for (int64_t first = 0; first < pixels; first += chunk)
+        add_chunk(task, plane, first, std::min(chunk, pixels - first));
+      for (int64_t channel = 0; channel < forward.sources; ++channel) {
+        const T* const sums = padded[task] + channel * stencil.padded_size;
+        T* const out = call.out<T>() + (plane * forward.sources + channel) * stencil.source_size;
+        std::fill_n(out, stencil.source_size, T{0});
+        stencil.ForEachLine(
+            [=](int64_t at, int64_t place, int64_t count) { std::copy_n(sums + place, count, out + at); });
+      }
+    }
+  });
+  return absl::OkStatus();
+}
+
+template absl::Status ScatterInputGrad<float>(const CpuKernelCall&, const Convolution&);
+template absl::Status ScatterInputGrad<double>(const CpuKernelCall&, const Convolution&);
+
+}  // namespace spool::internal
