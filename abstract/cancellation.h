@@ -12,7 +12,7 @@ namespace spool {
 // Copies refer to the same token. Once cancelled, it stays so.
 class CancellationToken {
  public:
-  CancellationToken() : cancelled_(std::make_shared<std::atomic<bool>>(false)) {}
+  CancellationToken();
 
   // Safe from any thread, and from a signal handler.
   void Cancel() const { *cancelled_ = true; }
@@ -30,7 +30,7 @@ using CancellationTokens = std::vector<CancellationToken>;
 extern constinit thread_local const CancellationTokens* current_tokens;
 
 // For work that another thread is to do.
-inline CancellationTokens CurrentTokens() { return current_tokens != nullptr ? *current_tokens : CancellationTokens(); }
+CancellationTokens CurrentTokens();
 
 bool AnyCancelled(const CancellationTokens& tokens);
 
@@ -44,8 +44,7 @@ absl::Status WasCancelled();
 // change no variable. A kernel that has begun runs to its end.
 class CancellationScope {
  public:
-  [[nodiscard]] explicit CancellationScope(const CancellationToken& token)
-      : CancellationScope(internal::CancellationTokens{token}) {}
+  [[nodiscard]] explicit CancellationScope(const CancellationToken& token);
   [[nodiscard]] explicit CancellationScope(std::vector<CancellationToken> tokens);
   CancellationScope(const CancellationScope&) = delete;
   CancellationScope& operator=(const CancellationScope&) = delete;

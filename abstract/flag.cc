@@ -12,6 +12,8 @@ constinit thread_local FlagLog* current_log = nullptr;
 
 }  // namespace
 
+Flag::Flag(bool value) : value_(std::make_shared<std::atomic<bool>>(value)) {}
+
 bool Flag::Get() const {
   if (current_log == nullptr) return *value_;
   if (const auto* written = FlagLog::Find(current_log->writes_, *this)) return written->value;

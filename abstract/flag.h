@@ -14,7 +14,7 @@ class FlagLog;
 // one trace for each of their settings. A plain bool that it captured would stay as it was at first.
 class Flag {
  public:
-  explicit Flag(bool value) : value_(std::make_shared<std::atomic<bool>>(value)) {}
+  explicit Flag(bool value);
 
   bool Get() const;
   void Set(bool value) const;

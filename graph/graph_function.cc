@@ -133,6 +133,10 @@ absl::StatusOr<std::shared_ptr<const GraphFunction>> MakeFunction(std::string na
 
 namespace internal {
 
+FunctionPtr Interpreted(std::string name, Graph graph) {
+  return std::make_shared<GraphFunction>(std::move(name), std::move(graph), std::nullopt);
+}
+
 const GraphFunction* GraphFunctionIn(const AttrValue& value) {
   const auto* function = std::get_if<FunctionPtr>(&value);
   return function != nullptr ? dyn_cast<GraphFunction>(function->get()) : nullptr;

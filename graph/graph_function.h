@@ -69,9 +69,7 @@ void SetCompileEnabled(bool enabled);
 
 namespace internal {
 
-inline FunctionPtr Interpreted(std::string name, Graph graph) {
-  return std::make_shared<GraphFunction>(std::move(name), std::move(graph), std::nullopt);
-}
+FunctionPtr Interpreted(std::string name, Graph graph);
 
 // Null if `value` is anything else.
 const GraphFunction* GraphFunctionIn(const AttrValue& value);

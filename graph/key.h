@@ -44,7 +44,7 @@ class Key {
   }
 
  private:
-  void Append(std::string_view more) { bytes_.insert(bytes_.end(), more.begin(), more.end()); }
+  void Append(std::string_view more);
 
   PooledVector<char> bytes_;
 };

@@ -18,6 +18,11 @@ namespace spool::nn {
 
 using internal::PublicCall;
 
+ParameterGroups::ParameterGroups(std::vector<Variable> parameters) : groups{{std::move(parameters)}} {}
+ParameterGroups::ParameterGroups(std::initializer_list<Variable> parameters) : groups{{parameters}} {}
+ParameterGroups::ParameterGroups(std::vector<ParameterGroup> list) : groups(std::move(list)) {}
+ParameterGroups::ParameterGroups(std::initializer_list<ParameterGroup> list) : groups(list) {}
+
 Optimizer::Optimizer(const char* name, const ParameterGroups& groups, double learning_rate, double weight_decay,
                      StepOptions options)
     : name_(name), options_(std::move(options)) {
@@ -55,6 +60,8 @@ Optimizer::Optimizer(const char* name, const ParameterGroups& groups, double lea
     accumulated_ = NewState("accumulated");
   }
 }
+
+Optimizer::~Optimizer() = default;
 
 void Optimizer::CheckOption(const char* option, double value, double limit) {
   if (value >= 0 && value < limit) return;

@@ -31,10 +31,10 @@ struct ParameterGroup {
 
 // What an optimizer is given: a list of variables, or a list of groups.
 struct ParameterGroups {
-  ParameterGroups(std::vector<Variable> parameters) : groups{{std::move(parameters)}} {}
-  ParameterGroups(std::initializer_list<Variable> parameters) : groups{{parameters}} {}
-  ParameterGroups(std::vector<ParameterGroup> list) : groups(std::move(list)) {}
-  ParameterGroups(std::initializer_list<ParameterGroup> list) : groups(list) {}
+  ParameterGroups(std::vector<Variable> parameters);
+  ParameterGroups(std::initializer_list<Variable> parameters);
+  ParameterGroups(std::vector<ParameterGroup> list);
+  ParameterGroups(std::initializer_list<ParameterGroup> list);
 
   std::vector<ParameterGroup> groups;
 };
@@ -69,7 +69,7 @@ struct StepOptions {
 // optimizer that was given bad options or parameters holds the error, and every step returns it.
 class Optimizer {
  public:
-  virtual ~Optimizer() = default;
+  virtual ~Optimizer();
 
   // Differentiates `loss`, which takes no arguments and reads the parameters, and takes one step. Gives what `loss`
   // returned: one number, or WithAux{that, anything else}. If the step fails, that number carries the error.

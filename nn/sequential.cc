@@ -2,6 +2,8 @@
 
 namespace spool::nn {
 
+Sequential::Sequential(std::initializer_list<Layer> list) : layers(list) {}
+
 Tensor Sequential::operator()(Tensor x) const {
   for (const Layer& layer : layers) x = layer(std::move(x));
   return x;

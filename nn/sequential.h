@@ -54,7 +54,7 @@ class Layer {
 // The parameters are named by position: "0.weight", "2.bias".
 struct Sequential {
   Sequential() = default;
-  Sequential(std::initializer_list<Layer> list) : layers(list) {}
+  Sequential(std::initializer_list<Layer> list);
 
   Tensor operator()(Tensor x) const;
   void Visit(Visitor& visit);

@@ -23,6 +23,20 @@ void CheckWatchable(PublicCall& call, const Trace& trace, const Tensor& tensor) 
 
 }  // namespace
 
+TapeList::TapeList(std::initializer_list<Item> items) {
+  for (const Item item : items) items_.push_back(item.tensor);
+}
+
+TapeList::TapeList(absl::Span<const Tensor> items) : items_(items.begin(), items.end()) {}
+
+TapeList::TapeList(absl::Span<const Variable> items) {
+  for (const Variable& variable : items) items_.push_back(variable.cell());
+}
+
+Tape::Tape(const TapeOptions& options) : persistent_(options.persistent) {}
+
+Tape::~Tape() = default;
+
 Tensor Tape::Watch(const Tensor& tensor) {
   PublicCall call("Watch", tensor);
   CheckWatchable(call, trace_, tensor);

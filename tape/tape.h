@@ -43,22 +43,17 @@ class TapeList {
     const Tensor& tensor;
   };
 
-  TapeList(const Tensor& only) : items_{only} {}
-  TapeList(const Variable& only) : items_{only.cell()} {}
-  TapeList(std::initializer_list<Item> items) { Append(items); }
-  TapeList(const std::vector<Tensor>& items) { Append(items); }
-  TapeList(const std::vector<Variable>& items) { Append(items); }
-  TapeList(absl::Span<const Tensor> items) { Append(items); }
-  TapeList(absl::Span<const Variable> items) { Append(items); }
+  TapeList(const Tensor& only) : TapeList(absl::MakeConstSpan(&only, 1)) {}
+  TapeList(const Variable& only) : TapeList(only.cell()) {}
+  TapeList(std::initializer_list<Item> items);
+  TapeList(const std::vector<Tensor>& items) : TapeList(absl::MakeConstSpan(items)) {}
+  TapeList(const std::vector<Variable>& items) : TapeList(absl::MakeConstSpan(items)) {}
+  TapeList(absl::Span<const Tensor> items);
+  TapeList(absl::Span<const Variable> items);
 
   absl::Span<const Tensor> items() const { return items_; }
 
  private:
-  template <class List>
-  void Append(const List& items) {
-    for (const Item item : items) items_.push_back(item.tensor);
-  }
-
   internal::TensorList items_;
 };
 
@@ -66,7 +61,10 @@ class TapeList {
 // tensors that it tracked are ordinary values.
 class Tape {
  public:
-  explicit Tape(const TapeOptions& options = {}) : persistent_(options.persistent) {}
+  explicit Tape(const TapeOptions& options = {});
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape();
 
   // A new tensor with the value of the floating `tensor`. Ops on the new one are recorded, and on the old one are not.
   [[nodiscard]] Tensor Watch(const Tensor& tensor);
@@ -168,11 +166,7 @@ class PauseRecording {
   }
 
  private:
-  void Pause(Tape& tape) {
-    if (tape.trace_.ended()) return;
-    paused_.push_back(&tape);
-    ++tape.pauses_;
-  }
+  void Pause(Tape& tape);
 
   internal::PooledVector<Tape*> paused_;
 };

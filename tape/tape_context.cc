@@ -45,4 +45,10 @@ PauseRecording::PauseRecording() {
   }
 }
 
+void PauseRecording::Pause(Tape& tape) {
+  if (tape.trace_.ended()) return;
+  paused_.push_back(&tape);
+  ++tape.pauses_;
+}
+
 }  // namespace spool

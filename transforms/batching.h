@@ -42,7 +42,7 @@ class BatchedOp {
   Tensor Aligned(int i, int rank) const;
 
   // Says that the rule gives this output without the batch axis, since it is the same for every example.
-  void MarkShared(int output) const { shared_.push_back(output); }
+  void MarkShared(int output) const;
   bool shared(int output) const;
 
  private:

@@ -16,6 +16,8 @@ using internal::BatchedHandle;
 
 bool BatchedOp::batched(int i) const { return TrackedBy<BatchedHandle>(trace_, op_.input(i)) != nullptr; }
 
+void BatchedOp::MarkShared(int output) const { shared_.push_back(output); }
+
 bool BatchedOp::shared(int output) const { return std::ranges::find(shared_, output) != shared_.end(); }
 
 const Tensor& BatchedOp::input(int i) const {
