@@ -75,6 +75,13 @@ target_compile_definitions(spool PRIVATE
   # Vectors of unknown size cannot be members. The other two would add code and no speed.
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3|HWY_AVX3_DL)")
 
+# Outside the kernels, -O3 adds code and no speed.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  target_compile_options(spool PRIVATE -O2)
+  list(FILTER sources INCLUDE REGEX "/backends/cpu/(kernels/|simd/|strided_reader)|/abstract/convert")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
 # The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.
 list(FILTER sources INCLUDE REGEX "/backends/cpu/simd/")
 set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
