@@ -43,13 +43,13 @@ class Strip {
   }
 
   // Fetches the end of each row of the tile. From memory, it fetches all of it, and as much of the next strip's a.
+  // Past the end of a, the pages may not be mapped, and each fetch would walk the page table.
   HWY_INLINE void Prefetch(int64_t width) const {
     HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(c_[row] + column_ + width - 1);
     for (int64_t at = column_; p_.uncached && at < column_ + width; at += 64 / sizeof(T)) {
-      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-        __builtin_prefetch(c_[row] + at);
-        __builtin_prefetch(a_[row] + kRows * p_.a_stride + at, 0, 2);
-      }
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(c_[row] + at);
+      if (at >= p_.k) continue;
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(a_[row] + kRows * p_.a_stride + at, 0, 2);
     }
   }
 
