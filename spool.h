@@ -28,7 +28,6 @@
 #include <spool/graph/checkpoint.h>
 #include <spool/graph/compile.h>
 #include <spool/graph/control_flow.h>
-#include <spool/graph/graph.h>
 #include <spool/graph/graph_file.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/passes.h>
@@ -39,6 +38,7 @@
 #include <spool/io/metrics_log.h>
 #include <spool/io/path.h>
 #include <spool/io/tensor_file.h>
+#include <spool/ir/graph.h>
 #include <spool/nn/adam.h>
 #include <spool/nn/averaged.h>
 #include <spool/nn/batch_stream.h>

@@ -1,6 +1,8 @@
 // CancellationToken: lets one thread stop the work of others.
 #pragma once
 
+#include <spool/abstract/ambient.h>
+
 #include <absl/status/status.h>
 
 #include <atomic>
@@ -24,12 +26,7 @@ class CancellationToken {
 
 namespace internal {
 
-using CancellationTokens = std::vector<CancellationToken>;
-
-// Those of all this thread's scopes, or null if there are none.
-extern constinit thread_local const CancellationTokens* current_tokens;
-
-// For work that another thread is to do.
+// The tokens of all this thread's scopes.
 CancellationTokens CurrentTokens();
 
 bool AnyCancelled(const CancellationTokens& tokens);
@@ -48,7 +45,7 @@ class CancellationScope {
   [[nodiscard]] explicit CancellationScope(std::vector<CancellationToken> tokens);
   CancellationScope(const CancellationScope&) = delete;
   CancellationScope& operator=(const CancellationScope&) = delete;
-  ~CancellationScope() { internal::current_tokens = outer_; }
+  ~CancellationScope() { internal::ambient.tokens = outer_; }
 
  private:
   internal::CancellationTokens tokens_;
@@ -57,7 +54,7 @@ class CancellationScope {
 
 // Whether a token of this thread's scopes is cancelled.
 inline bool CancellationRequested() {
-  return internal::current_tokens != nullptr && internal::AnyCancelled(*internal::current_tokens);
+  return internal::ambient.tokens != nullptr && internal::AnyCancelled(*internal::ambient.tokens);
 }
 
 }  // namespace spool

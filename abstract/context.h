@@ -61,13 +61,9 @@ std::unique_ptr<Context, Releaser> MakeContext(Args&&... args) {
 // The context of a thread that has set none. It lasts as long as the process. Defined in devices/.
 AbstractContext& DefaultContext();
 
-namespace internal {
-extern constinit thread_local AbstractContext* current_context;
-}  // namespace internal
-
 // The context in which this thread's ops run.
 inline AbstractContext& CurrentContext() {
-  AbstractContext* context = internal::current_context;
+  AbstractContext* context = internal::ambient.context;
   return context != nullptr ? *context : DefaultContext();
 }
 
@@ -75,10 +71,10 @@ inline AbstractContext& CurrentContext() {
 class ContextScope {
  public:
   [[nodiscard]] explicit ContextScope(AbstractContext& context)
-      : outer_(std::exchange(internal::current_context, &context)) {}
+      : outer_(std::exchange(internal::ambient.context, &context)) {}
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope() { internal::current_context = outer_; }
+  ~ContextScope() { internal::ambient.context = outer_; }
 
  private:
   AbstractContext* outer_;

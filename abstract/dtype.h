@@ -6,11 +6,31 @@
 #include <string_view>
 #include <type_traits>
 
+// X(name, C++ type, text, category, bits of precision counting the leading one). No file or interface has a dtype's
+// position in this list: each has its own table of codes.
+// clang-format off
+#define SPOOL_DTYPES(X)                       \
+  X(Bool, bool,     "bool", kBool,     1)     \
+  X(U8,   uint8_t,  "u8",   kUnsigned, 8)     \
+  X(I8,   int8_t,   "i8",   kSigned,   7)     \
+  X(I32,  int32_t,  "i32",  kSigned,   31)    \
+  X(I64,  int64_t,  "i64",  kSigned,   63)    \
+  X(F16,  Float16,  "f16",  kFloating, 11)    \
+  X(BF16, BFloat16, "bf16", kFloating, 8)     \
+  X(F32,  float,    "f32",  kFloating, 24)    \
+  X(F64,  double,   "f64",  kFloating, 53)
+// clang-format on
+
 namespace spool {
 
-// In order of promotion.
-enum class DType : uint8_t { kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64 };
-inline constexpr int kNumDTypes = 8;
+#define SPOOL_ENUMERATOR(Name, ...) k##Name,
+enum class DType : uint8_t { SPOOL_DTYPES(SPOOL_ENUMERATOR) };
+#undef SPOOL_ENUMERATOR
+
+#define SPOOL_ENUMERATOR(Name, ...) DType::k##Name,
+inline constexpr DType kDTypes[] = {SPOOL_DTYPES(SPOOL_ENUMERATOR)};
+#undef SPOOL_ENUMERATOR
+inline constexpr int kNumDTypes = sizeof(kDTypes) / sizeof(DType);
 
 // The bits of an f16 or a bf16 element. They are for storage: Cast converts them.
 struct Float16 {
@@ -20,31 +40,73 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-constexpr bool IsFloating(DType dtype) { return dtype >= DType::kF16; }
-constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
-constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsFloating(dtype); }
-
-// The bytes in one element.
-constexpr int64_t SizeOf(DType dtype) {
-  if (dtype == DType::kF32 || dtype == DType::kI32) return 4;
-  if (dtype == DType::kF64 || dtype == DType::kI64) return 8;
-  return IsHalf(dtype) ? 2 : 1;
-}
-
 namespace internal {
 
+struct DTypeTraits {
+  enum Category : uint8_t { kBool, kUnsigned, kSigned, kFloating };
+
+  const char* text;
+  Category category;
+  uint8_t bytes;
+  uint8_t precision;
+};
+
+#define SPOOL_TRAITS(Name, Type, text, category, precision) {text, DTypeTraits::category, sizeof(Type), precision},
+inline constexpr DTypeTraits kDTypeTraits[] = {SPOOL_DTYPES(SPOOL_TRAITS)};
+#undef SPOOL_TRAITS
+
+constexpr const DTypeTraits& TraitsOf(DType dtype) { return kDTypeTraits[static_cast<int>(dtype)]; }
+
 // The bits of precision of a floating dtype, counting the leading one.
-constexpr int SignificantBits(DType dtype) {
-  if (IsHalf(dtype)) return dtype == DType::kF16 ? 11 : 8;
-  return dtype == DType::kF32 ? 24 : 53;
+constexpr int SignificantBits(DType dtype) { return TraitsOf(dtype).precision; }
+
+// The greatest and the least value of a bool or integer dtype.
+constexpr int64_t MaxInteger(DType dtype) { return INT64_MAX >> (63 - TraitsOf(dtype).precision); }
+constexpr int64_t MinInteger(DType dtype) {
+  return TraitsOf(dtype).category == DTypeTraits::kSigned ? -MaxInteger(dtype) - 1 : 0;
 }
+
+namespace promotion {
+
+using enum DType;
+
+// Both axes are in the order of SPOOL_DTYPES.
+// clang-format off
+inline constexpr DType kTable[][kNumDTypes] = {
+    {kBool, kU8,   kI8,   kI32,  kI64,  kF16, kBF16, kF32, kF64},
+    {kU8,   kU8,   kI32,  kI32,  kI64,  kF16, kBF16, kF32, kF64},
+    {kI8,   kI32,  kI8,   kI32,  kI64,  kF16, kBF16, kF32, kF64},
+    {kI32,  kI32,  kI32,  kI32,  kI64,  kF16, kBF16, kF32, kF64},
+    {kI64,  kI64,  kI64,  kI64,  kI64,  kF16, kBF16, kF32, kF64},
+    {kF16,  kF16,  kF16,  kF16,  kF16,  kF16, kF32,  kF32, kF64},
+    {kBF16, kBF16, kBF16, kBF16, kBF16, kF32, kBF16, kF32, kF64},
+    {kF32,  kF32,  kF32,  kF32,  kF32,  kF32, kF32,  kF32, kF64},
+    {kF64,  kF64,  kF64,  kF64,  kF64,  kF64, kF64,  kF64, kF64}};
+// clang-format on
+static_assert(sizeof(kTable) == sizeof(DType[kNumDTypes][kNumDTypes]));
+
+}  // namespace promotion
+
+template <class T, class... Options>
+inline constexpr bool kIsOneOf = (std::is_same_v<T, Options> || ...);
 
 }  // namespace internal
 
+// The bytes in one element.
+constexpr int64_t SizeOf(DType dtype) { return internal::TraitsOf(dtype).bytes; }
+
+constexpr bool IsFloating(DType dtype) {
+  return internal::TraitsOf(dtype).category == internal::DTypeTraits::kFloating;
+}
+constexpr bool IsHalf(DType dtype) { return IsFloating(dtype) && SizeOf(dtype) == 2; }
+constexpr bool IsInteger(DType dtype) {
+  const internal::DTypeTraits::Category category = internal::TraitsOf(dtype).category;
+  return category == internal::DTypeTraits::kUnsigned || category == internal::DTypeTraits::kSigned;
+}
+
 // The dtype of a result that combines an `a` with a `b`.
 constexpr DType Promote(DType a, DType b) {
-  if (a != b && IsHalf(a) && IsHalf(b)) return DType::kF32;
-  return a < b ? b : a;
+  return internal::promotion::kTable[static_cast<int>(a)][static_cast<int>(b)];
 }
 
 // The dtype that arithmetic on `dtype` is carried out in.
@@ -54,38 +116,26 @@ constexpr DType Widened(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtyp
 std::string_view ToString(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
-namespace internal {
-template <class T, class... Options>
-inline constexpr bool kIsOneOf = (std::is_same_v<T, Options> || ...);
-}  // namespace internal
-
 template <class T>
 constexpr DType DTypeOf() {
-  static_assert(internal::kIsOneOf<T, float, double, Float16, BFloat16, int32_t, int64_t, uint8_t, bool>,
-                "No dtype has elements of this type");
-  if (std::is_same_v<T, bool>) return DType::kBool;
-  if (std::is_same_v<T, uint8_t>) return DType::kU8;
-  if (std::is_same_v<T, int32_t>) return DType::kI32;
-  if (std::is_same_v<T, int64_t>) return DType::kI64;
-  if (std::is_same_v<T, Float16>) return DType::kF16;
-  if (std::is_same_v<T, BFloat16>) return DType::kBF16;
-  return std::is_same_v<T, float> ? DType::kF32 : DType::kF64;
+#define SPOOL_CASE(Name, Type, ...)        \
+  if constexpr (std::is_same_v<T, Type>) { \
+    return DType::k##Name;                 \
+  } else
+  SPOOL_DTYPES(SPOOL_CASE) { static_assert(sizeof(T) == 0, "No dtype has elements of this type"); }
+#undef SPOOL_CASE
 }
 
 // Calls `visit` with a zero of the C++ type that `dtype` stands for.
 template <class Visit>
 decltype(auto) WithElementType(DType dtype, Visit visit) {
   switch (dtype) {
-    case DType::kBool: return visit(bool{});
-    case DType::kU8: return visit(uint8_t{});
-    case DType::kI32: return visit(int32_t{});
-    case DType::kI64: return visit(int64_t{});
-    case DType::kF16: return visit(Float16{});
-    case DType::kBF16: return visit(BFloat16{});
-    case DType::kF32: return visit(float{});
-    case DType::kF64: break;
+#define SPOOL_CASE(Name, Type, ...) \
+  case DType::k##Name: return visit(Type{});
+    SPOOL_DTYPES(SPOOL_CASE)
+#undef SPOOL_CASE
   }
-  return visit(double{});
+  __builtin_unreachable();
 }
 
 }  // namespace spool

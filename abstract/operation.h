@@ -1,12 +1,12 @@
 // AbstractOperation: one op on its way to being executed.
 #pragma once
 
+#include <spool/abstract/ambient.h>
 #include <spool/abstract/attribute.h>
 #include <spool/abstract/op_def.h>
 #include <spool/abstract/operand.h>
-#include <spool/abstract/origin.h>
-#include <spool/abstract/small_vector.h>
 #include <spool/abstract/wrapper_handle.h>
+#include <spool/base/small_vector.h>
 
 #include <absl/status/status.h>
 #include <absl/types/span.h>
@@ -32,7 +32,7 @@ class AbstractOperation : public internal::Pooled {
   void Reset(const OpDef& def) {
     if (!inputs_.empty() || !attrs_.empty()) Clear();
     def_ = &def;
-    origin_ = internal::current_origin;
+    origin_ = internal::ambient.origin;
   }
   // The same for the op or registered function called `name`.
   absl::Status Reset(std::string_view name);

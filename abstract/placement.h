@@ -1,34 +1,25 @@
 // Where an op runs when its inputs are on no device, or on several.
 #pragma once
 
+#include <spool/abstract/ambient.h>
 #include <spool/abstract/device.h>
-#include <spool/abstract/origin.h>
+#include <spool/abstract/tensor.h>
 
 #include <optional>
 #include <utility>
 
 namespace spool {
 
-// What happens to an op whose inputs are on several devices. If they are copied, it runs where the largest is.
-enum class PlacementPolicy : uint8_t {
-  kRefuse,
-  kCopyAndWarn,  // On stderr.
-  kCopy,
-};
-
 namespace internal {
 
-extern constinit thread_local Device scoped_device;
-extern constinit thread_local std::optional<PlacementPolicy> scoped_policy;
-
 // The device of the tensors that the running public function works on, or else that of the DeviceScope, or else none.
-inline Device PlacedDevice() { return current_origin.device ? current_origin.device : scoped_device; }
+inline Device PlacedDevice() { return ambient.origin.device ? ambient.origin.device : ambient.device; }
 
 // Makes the constants that the library creates for `tensor` on its device.
-class Beside : OriginScope {
+class TensorDeviceScope : OriginScope {
  public:
-  explicit Beside(const Tensor& tensor) : OriginScope(current_origin) {
-    if (tensor.device()) current_origin.device = tensor.device();
+  explicit TensorDeviceScope(const Tensor& tensor) : OriginScope(ambient.origin) {
+    if (tensor.device()) ambient.origin.device = tensor.device();
   }
 };
 
@@ -39,12 +30,12 @@ class Beside : OriginScope {
 class DeviceScope {
  public:
   [[nodiscard]] explicit DeviceScope(Device device)
-      : origin_(internal::current_origin), outer_(std::exchange(internal::scoped_device, device)) {
-    internal::current_origin.device = {};
+      : origin_(internal::ambient.origin), outer_(std::exchange(internal::ambient.device, device)) {
+    internal::ambient.origin.device = {};
   }
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope() { internal::scoped_device = outer_; }
+  ~DeviceScope() { internal::ambient.device = outer_; }
 
  private:
   internal::OriginScope origin_;
@@ -55,10 +46,10 @@ class DeviceScope {
 class PlacementPolicyScope {
  public:
   [[nodiscard]] explicit PlacementPolicyScope(PlacementPolicy policy)
-      : outer_(std::exchange(internal::scoped_policy, policy)) {}
+      : outer_(std::exchange(internal::ambient.policy, policy)) {}
   PlacementPolicyScope(const PlacementPolicyScope&) = delete;
   PlacementPolicyScope& operator=(const PlacementPolicyScope&) = delete;
-  ~PlacementPolicyScope() { internal::scoped_policy = outer_; }
+  ~PlacementPolicyScope() { internal::ambient.policy = outer_; }
 
  private:
   std::optional<PlacementPolicy> outer_;

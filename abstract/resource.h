@@ -1,7 +1,7 @@
 // Resource: an object that an op works through, such as a connection to other processes.
 #pragma once
 
-#include <spool/abstract/casting.h>
+#include <spool/base/casting.h>
 
 #include <absl/status/status.h>
 

@@ -1,10 +1,10 @@
 // AbstractTensorHandle: a tensor as a context sees it.
 #pragma once
 
-#include <spool/abstract/casting.h>
 #include <spool/abstract/device.h>
-#include <spool/abstract/pool.h>
 #include <spool/abstract/shape.h>
+#include <spool/base/casting.h>
+#include <spool/base/pool.h>
 
 #include <absl/status/status.h>
 

@@ -12,7 +12,7 @@ set(SPOOL_CUDA_ARCHITECTURES 75 CACHE STRING "The GPUs to compile for, such as 8
 # The headers that NVRTC reads, as strings.
 set(embedded "")
 foreach(header IN ITEMS backends/cuda/kernels/fused.cuh backends/cuda/kernels/scalars.cuh
-    backends/cuda/kernels/threads.cuh backends/cuda/kernels/view.h ops/functors.h ops/polygamma.h)
+    backends/cuda/kernels/threads.cuh backends/cuda/kernels/view.h ops/elementwise/functors.h ops/elementwise/polygamma.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
   string(APPEND embedded "{\"spool/${header}\", R\"header(${text})header\"},\n")
@@ -21,7 +21,7 @@ configure_file(cmake/embedded_headers.cc.in embedded_headers.cc @ONLY)
 
 # The tests link this to an emulator, in place of nvcc's kernels and the runtime.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/cuda/*.cc)
-add_library(spool_cuda_host OBJECT ${sources} devices/cuda.cc ${PROJECT_BINARY_DIR}/embedded_headers.cc)
+add_library(spool_cuda_host OBJECT ${sources} devices/placement/cuda.cc ${PROJECT_BINARY_DIR}/embedded_headers.cc)
 set_target_properties(spool_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(spool_cuda_host PUBLIC spool::spool ${CMAKE_DL_LIBS})
 target_include_directories(spool_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
@@ -30,7 +30,7 @@ target_compile_options(spool_cuda_host PRIVATE -fexceptions -frtti)
 target_precompile_headers(spool_cuda_host PRIVATE ${SPOOL_PRECOMPILED_HEADERS} <cuda_runtime_api.h>)
 find_path(SPOOL_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of nccl.h, 2.14 or later")
 if(SPOOL_NCCL_INCLUDE_DIR)
-  target_sources(spool_cuda_host PRIVATE devices/nccl.cc)
+  target_sources(spool_cuda_host PRIVATE devices/ranks/nccl.cc)
   target_include_directories(spool_cuda_host SYSTEM PUBLIC ${SPOOL_NCCL_INCLUDE_DIR})
 else()
   message(STATUS "EnableNccl is left out of spool::cuda: it needs nccl.h")

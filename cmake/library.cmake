@@ -1,21 +1,42 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS abstract ops io gradients backends tape transforms graph devices nn plugin)
+set(SPOOL_FOLDERS base abstract ops ir io gradients backends tape transforms graph devices nn plugin)
 
 # Turns on the warnings that Spool's own code is held to.
 function(spool_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
+  # GCC takes the files that a folder's file includes for headers.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-# Where CMAKE_UNITY_BUILD is on, as it is for clang-tidy, compiles the files of each folder as one.
+# Compiles the files of each of the target's folders as one, unless they have SKIP_UNITY_BUILD_INCLUSION. CMake's own
+# unity builds leave out every file that has options. A folder's file is folders/<target>/<folder>.cc.
 function(spool_group_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   get_target_property(files ${target} SOURCES)
+  set(compiled "")
+  set(groups "")
   foreach(file IN LISTS files)
+    cmake_path(ABSOLUTE_PATH file NORMALIZE)
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${file} generated)
+    get_source_file_property(alone ${file} SKIP_UNITY_BUILD_INCLUSION)
+    if(alone OR generated)
+      list(APPEND compiled ${file})
+      continue()
+    endif()
     cmake_path(GET file PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_source_files_properties(${file} PROPERTIES UNITY_GROUP "folder_${group}")
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    list(APPEND groups ${group})
+    string(APPEND text_of_${group} "#include \"${file}\"\n")
   endforeach()
+  list(REMOVE_DUPLICATES groups)
+  foreach(group IN LISTS groups)
+    set(file ${PROJECT_BINARY_DIR}/folders/${target}/${group}.cc)
+    file(CONFIGURE OUTPUT ${file} CONTENT "${text_of_${group}}" @ONLY)
+    list(APPEND compiled ${file})
+  endforeach()
+  set_target_properties(${target} PROPERTIES SOURCES "${compiled}")
 endfunction()
 
 # The target spool::<part>. A host project pays for it only if it links it.
@@ -39,7 +60,10 @@ endforeach()
 
 list(TRANSFORM SPOOL_FOLDERS APPEND /*.cc OUTPUT_VARIABLE source_patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${source_patterns})
-list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/(cuda.cc|nccl.cc|mpi/.*)|plugin/remote/.*)$")
+list(FILTER sources EXCLUDE REGEX "/(backends/cuda/.*|devices/(placement/cuda.cc|ranks/nccl.cc|ranks/mpi/.*)|plugin/remote/.*)$")
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "/backends/cpu/simd/[a-z]*_loops.cc$")
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(spool STATIC ${sources})
 add_library(spool::spool ALIAS spool)
 
@@ -78,18 +102,17 @@ target_compile_definitions(spool PRIVATE
 # Outside the kernels, -O3 adds code and no speed.
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   target_compile_options(spool PRIVATE -O2)
-  list(FILTER sources INCLUDE REGEX "/backends/cpu/(kernels/|simd/|strided_reader)|/abstract/convert")
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)
+  set(hot abstract_tensors backends_cpu backends_cpu_kernels)
+  list(TRANSFORM hot REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
+  set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
 # The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.
-list(FILTER sources INCLUDE REGEX "/backends/cpu/simd/")
-set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 # With a sanitizer's checks in them, doing that fully would take many minutes.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O1)
 else()
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O3)
   # GCC leaves independent chains of instructions one after another on x86, unless it is asked to interleave them.
   set_property(SOURCE backends/cpu/simd/float_loops.cc APPEND PROPERTY COMPILE_OPTIONS
     "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

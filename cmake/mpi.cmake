@@ -7,7 +7,7 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS devices/mpi/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS devices/ranks/mpi/*.cc)
 spool_optional_library(mpi ${sources})
 target_link_libraries(spool_mpi PUBLIC MPI::MPI_CXX)
 target_compile_definitions(spool_mpi INTERFACE SPOOL_HAS_MPI)

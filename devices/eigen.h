@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/abstract/error.h>
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 #include <spool/devices/user_memory.h>
 
 #include <Eigen/Core>

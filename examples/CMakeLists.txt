@@ -19,6 +19,13 @@ endfunction()
 
 spool_example(fashion_mnist fashion_mnist.cc)
 target_link_libraries(fashion_mnist PRIVATE $<TARGET_NAME_IF_EXISTS:spool::mpi>)
+# What scripts/run builds unless it is given a device: the same program, without the CUDA back end.
+add_executable(fashion_mnist_cpu command_line.cc fashion_mnist.cc progress.cc)
+target_link_libraries(fashion_mnist_cpu
+  PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:spool::mpi> absl::flags absl::flags_parse absl::str_format)
+spool_warnings(fashion_mnist_cpu)
+spool_group_by_folder(fashion_mnist_cpu)
+
 spool_example(logging_device logging_device.cc)
 spool_example(ppo ppo/main.cc)
 spool_example(pinn pinn/main.cc pinn/picture.cc)

@@ -1,4 +1,4 @@
-#include <spool/abstract/public_call.h>
+#include <spool/abstract/execution/public_call.h>
 #include <spool/gradients/chain_rule.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>

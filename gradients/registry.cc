@@ -1,4 +1,4 @@
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 #include <spool/gradients/registry.h>
 #include <spool/gradients/rule_tables.h>
 

@@ -76,7 +76,7 @@ class GradientRule {
   // The same, where what it reads depends on which of the first three inputs need their cotangents.
   static constexpr GradientRule Jointly(std::array<Reads, 3> reads, Joint joint) {
     GradientRule rule = Jointly(Reads::kNothing, joint);
-    for (int i = 0; i < kMostFormulas; ++i) rule.formulas_[i].reads = reads[i];
+    for (int i = 0; i < kMaxFormulas; ++i) rule.formulas_[i].reads = reads[i];
     return rule;
   }
 
@@ -97,14 +97,14 @@ class GradientRule {
   Forward forward() const { return forward_; }
   bool differentiable() const { return differentiable_; }
   Joint joint() const { return joint_; }
-  Formula formula(int input) const { return input < kMostFormulas ? formulas_[input] : Formula(); }
+  Formula formula(int input) const { return input < kMaxFormulas ? formulas_[input] : Formula(); }
   // What it takes to differentiate with respect to `input`.
   Reads reads(int input) const { return joint_reads_ | formula(input).reads; }
 
  private:
-  static constexpr int kMostFormulas = 3;
+  static constexpr int kMaxFormulas = 3;
 
-  std::array<Formula, kMostFormulas> formulas_;
+  std::array<Formula, kMaxFormulas> formulas_;
   Joint joint_ = nullptr;
   Forward forward_ = nullptr;
   Reads joint_reads_ = Reads::kNothing;

@@ -1,4 +1,4 @@
-#include <spool/abstract/public_call.h>
+#include <spool/abstract/execution/public_call.h>
 #include <spool/gradients/step.h>
 #include <spool/ops/create.h>
 

@@ -1,6 +1,6 @@
 #include <spool/abstract/flag.h>
 #include <spool/graph/compile.h>
-#include <spool/graph/tracer.h>
+#include <spool/graph/trace/tracer.h>
 
 #include <algorithm>
 #include <mutex>

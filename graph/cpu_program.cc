@@ -1,7 +1,7 @@
 // Runs a graph on the CPU, by calling the kernels that its schedule has bound.
 #include <spool/abstract/cancellation.h>
-#include <spool/abstract/future_handle.h>
 #include <spool/abstract/op_call.h>
+#include <spool/abstract/tensors/future_handle.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>

@@ -1,6 +1,6 @@
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/graph/fused_lowering.h>
-#include <spool/graph/node_operation.h>
+#include <spool/ir/node_operation.h>
 
 #include <algorithm>
 #include <map>

@@ -1,7 +1,7 @@
 // Graph files: a computation with its constants and variables, for a program that lacks the model's code.
 #pragma once
 
-#include <spool/graph/graph.h>
+#include <spool/ir/graph.h>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>

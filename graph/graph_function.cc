@@ -1,12 +1,13 @@
 #include <spool/abstract/cancellation.h>
 #include <spool/abstract/decorator.h>
-#include <spool/abstract/future_handle.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
+#include <spool/abstract/tensors/future_handle.h>
+#include <spool/base/platform/process.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/program.h>
+#include <spool/ops/array/colocate.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/colocate.h>
 #include <spool/ops/op_list.h>
 
 #include <algorithm>
@@ -18,10 +19,7 @@ namespace {
 using internal::PublicCall;
 
 std::atomic<bool>& CompileSwitch() {
-  static std::atomic<bool> enabled = [] {
-    const char* setting = std::getenv("SPOOL_COMPILE");  // NOLINT(concurrency-mt-unsafe)
-    return setting == nullptr || std::string_view(setting) != "0";
-  }();
+  static std::atomic<bool> enabled = internal::EnvironmentVariable("SPOOL_COMPILE") != "0";
   return enabled;
 }
 

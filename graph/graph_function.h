@@ -3,8 +3,8 @@
 
 #include <spool/abstract/context.h>
 #include <spool/abstract/function.h>
-#include <spool/graph/graph.h>
 #include <spool/graph/passes.h>
+#include <spool/ir/graph.h>
 
 #include <absl/status/statusor.h>
 

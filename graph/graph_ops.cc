@@ -2,8 +2,8 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/gradients/rule.h>
+#include <spool/graph/control/higher_order.h>
 #include <spool/graph/graph_ops.h>
-#include <spool/graph/higher_order.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/math.h>

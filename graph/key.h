@@ -1,9 +1,9 @@
 // Key: the bytes that tell one traced call, or one node, from another.
 #pragma once
 
-#include <spool/abstract/pool.h>
 #include <spool/abstract/tensor.h>
 #include <spool/abstract/tree.h>
+#include <spool/base/pool.h>
 
 #include <string_view>
 #include <type_traits>

@@ -1,7 +1,7 @@
 // The passes that rewrite a graph to run faster. None changes what happens to NaN.
 #pragma once
 
-#include <spool/graph/graph.h>
+#include <spool/ir/graph.h>
 
 #include <absl/status/status.h>
 

@@ -5,7 +5,7 @@
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/program.h>
-#include <spool/graph/tracer.h>
+#include <spool/graph/trace/tracer.h>
 #include <spool/ops/op_list.h>
 
 namespace spool::internal {

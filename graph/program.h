@@ -1,10 +1,10 @@
 // Program: a graph that has been optimised for one device, and is ready to run there.
 #pragma once
 
-#include <spool/abstract/public_call.h>
-#include <spool/backends/device_context.h>
-#include <spool/graph/graph.h>
+#include <spool/abstract/execution/public_call.h>
+#include <spool/backends/device/device_context.h>
 #include <spool/graph/passes.h>
+#include <spool/ir/graph.h>
 
 #include <memory>
 

@@ -2,12 +2,12 @@
 // record, and writes its variables.
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/variable.h>
-#include <spool/backends/elementwise_chain.h>
+#include <spool/backends/device/elementwise_chain.h>
 #include <spool/graph/fused_lowering.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
-#include <spool/graph/node_operation.h>
 #include <spool/graph/program.h>
+#include <spool/ir/node_operation.h>
 
 #include <algorithm>
 

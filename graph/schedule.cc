@@ -4,8 +4,8 @@
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/memory_plan.h>
-#include <spool/graph/node_operation.h>
 #include <spool/graph/schedule.h>
+#include <spool/ir/node_operation.h>
 
 #include <algorithm>
 

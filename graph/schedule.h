@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/backends/cpu/fused_loop.h>
-#include <spool/graph/graph.h>
+#include <spool/ir/graph.h>
 
 #include <optional>
 #include <vector>

@@ -3,7 +3,7 @@
 
 #include <spool/abstract/decorator.h>
 #include <spool/abstract/variable.h>
-#include <spool/graph/graph.h>
+#include <spool/ir/graph.h>
 #include <spool/transforms/flat.h>
 
 #include <absl/status/statusor.h>

@@ -1,7 +1,7 @@
 // Files of named tensors: safetensors, whole or sharded, and NumPy's npy and npz.
 #pragma once
 
-#include <spool/io/stored_tensor.h>
+#include <spool/io/formats/stored_tensor.h>
 
 #include <cstdint>
 #include <map>

@@ -5,8 +5,8 @@
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/strided_handle.h>
 #include <spool/abstract/variable.h>
-#include <spool/nn/gradient_buckets.h>
 #include <spool/nn/module.h>
+#include <spool/nn/optimizers/gradient_buckets.h>
 #include <spool/nn/schedule.h>
 #include <spool/tape/grad.h>
 

@@ -51,7 +51,7 @@ inline constexpr Attr<bool> kAcrossBatch("across_batch");
 // Whether the mean is taken off.
 inline constexpr Attr<bool> kCentre("centre");
 inline constexpr Attr<double> kScale("scale");
-inline constexpr Attr<int64_t> kReach("reach");
+inline constexpr Attr<int64_t> kCausalOffset("reach");
 inline constexpr Attr<int64_t> kIgnoreIndex("ignore_index");
 
 inline constexpr Attr<int64_t> kLow("low");

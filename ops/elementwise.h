@@ -3,7 +3,7 @@
 
 #include <spool/abstract/op_def.h>
 #include <spool/abstract/operand.h>
-#include <spool/ops/elementwise_list.h>
+#include <spool/ops/elementwise/elementwise_list.h>
 
 #include <absl/status/status.h>
 #include <absl/types/span.h>

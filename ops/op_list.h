@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/abstract/op_def.h>
-#include <spool/ops/elementwise_list.h>
+#include <spool/ops/elementwise/elementwise_list.h>
 
 #include <absl/types/span.h>
 

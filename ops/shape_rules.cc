@@ -1,4 +1,4 @@
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 #include <spool/ops/shape_rules.h>
 
 namespace spool {

@@ -1,6 +1,6 @@
-#include <spool/abstract/message.h>
-#include <spool/abstract/quoting.h>
 #include <spool/abstract/strided_handle.h>
+#include <spool/base/message.h>
+#include <spool/base/quoting.h>
 #include <spool/ops/op_list.h>
 #include <spool/plugin/builder.h>
 

@@ -1,7 +1,7 @@
 // Builder: Spool's side of a SpoolBuilder.
 #pragma once
 
-#include <spool/graph/graph.h>
+#include <spool/ir/graph.h>
 #include <spool/plugin/conversions.h>
 
 #include <deque>

@@ -1,11 +1,21 @@
-#include <spool/abstract/message.h>
-#include <spool/abstract/quoting.h>
+#include <spool/base/message.h>
+#include <spool/base/quoting.h>
 #include <spool/plugin/conversions.h>
 
 namespace spool::internal {
 
-static_assert(SPOOL_MAX_RANK == kMaxRank && SPOOL_F64 == kNumDTypes - 1 &&
-              SPOOL_BF16 == static_cast<int>(DType::kBF16));
+namespace {
+
+// By their codes in abi.h.
+constexpr DType kAbiDTypes[] = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64, DType::kF16,
+                                DType::kBF16, DType::kF32, DType::kF64, DType::kI8};
+static_assert(std::size(kAbiDTypes) == kNumDTypes && kAbiDTypes[SPOOL_I8] == DType::kI8);
+
+int64_t CodeInAbi(DType dtype) { return std::ranges::find(kAbiDTypes, dtype) - kAbiDTypes; }
+
+}  // namespace
+
+static_assert(SPOOL_MAX_RANK == kMaxRank);
 static_assert(SPOOL_ATTRIBUTE_NUMBER == AttrTypeOf<double>() && SPOOL_ATTRIBUTE_TEXT == AttrTypeOf<std::string>());
 
 absl::Status CallPlugin(absl::FunctionRef<int(SpoolError*)> callback) {
@@ -28,15 +38,14 @@ absl::Status RequireCallbacks(std::initializer_list<std::pair<const char*, bool>
 }
 
 SpoolArray ToAbi(const TensorSpec& spec, void* data) {
-  SpoolArray array = {sizeof(array), static_cast<int64_t>(spec.dtype), spec.shape.size(), {}, spec.shape.Product(),
-                      data};
+  SpoolArray array = {sizeof(array), CodeInAbi(spec.dtype), spec.shape.size(), {}, spec.shape.Product(), data};
   std::ranges::copy(spec.shape, array.shape);
   return array;
 }
 
 absl::StatusOr<DType> DTypeFromAbi(int64_t dtype) {
   if (dtype < 0 || dtype >= kNumDTypes) return Invalid("the plugin gave ", dtype, " for a dtype");
-  return static_cast<DType>(dtype);
+  return kAbiDTypes[dtype];
 }
 
 absl::StatusOr<TensorSpec> SpecFromAbi(const SpoolArray& array) {
@@ -57,7 +66,7 @@ PointerList<SpoolAttribute> ToAbi(const OpDef& op, Attrs attrs) {
     if (const auto* flag = std::get_if<bool>(value)) attribute.integer = *flag ? 1 : 0;
     if (const auto* integer = std::get_if<int64_t>(value)) attribute.integer = *integer;
     if (const auto* number = std::get_if<double>(value)) attribute.number = *number;
-    if (const auto* dtype = std::get_if<DType>(value)) attribute.integer = static_cast<int64_t>(*dtype);
+    if (const auto* dtype = std::get_if<DType>(value)) attribute.integer = CodeInAbi(*dtype);
     if (const auto* text = std::get_if<std::string>(value)) attribute.text = text->c_str();
     if (const auto* dims = std::get_if<Dims>(value)) {
       attribute.integers = dims->begin();

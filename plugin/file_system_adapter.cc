@@ -1,5 +1,5 @@
 // A plugin's file system as a FileSystem.
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 #include <spool/io/block_cache.h>
 #include <spool/plugin/adapters.h>
 

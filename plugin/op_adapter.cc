@@ -1,8 +1,8 @@
 // A plugin's op as an OpDef.
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
-#include <spool/abstract/public_call.h>
-#include <spool/abstract/quoting.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/base/quoting.h>
 #include <spool/gradients/rule.h>
 #include <spool/ops/elementwise.h>
 #include <spool/plugin/adapters.h>

@@ -1,5 +1,5 @@
 // A plugin's pass as a function of a Graph.
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 #include <spool/plugin/adapters.h>
 #include <spool/plugin/builder.h>
 

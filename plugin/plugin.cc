@@ -1,14 +1,14 @@
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
-#include <spool/abstract/public_call.h>
+#include <spool/base/platform/dynamic_library.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/passes.h>
-#include <spool/io/file.h>
+#include <spool/io/file_systems/file.h>
 #include <spool/ops/op_list.h>
 #include <spool/plugin/adapters.h>
 #include <spool/plugin/plugin.h>
 
 #include <algorithm>
-#include <dlfcn.h>
 #include <mutex>
 
 namespace spool {
@@ -96,12 +96,12 @@ static absl::StatusOr<Plugin> LoadLibrary(const std::string& path) {
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
   if (!internal::SchemeOf(path).empty()) return Invalid("a plugin must be a local file, given by its plain path");
   SPOOL_RETURN_IF_ERROR(internal::InputFile::Open(file).status());
-  void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return Invalid(internal::Printable(dlerror()));  // NOLINT(concurrency-mt-unsafe)
-  const auto* offered = static_cast<const SpoolPlugin*>(dlsym(library, "spool_plugin"));
+  const absl::StatusOr<internal::DynamicLibrary> library = internal::DynamicLibrary::Open(file);
+  SPOOL_RETURN_IF_ERROR(library.status());
+  const auto* offered = static_cast<const SpoolPlugin*>(library->Find("spool_plugin"));
   absl::StatusOr<Plugin> plugin =
       offered != nullptr ? PluginLoader::Add(offered) : Invalid("it does not export the symbol spool_plugin");
-  if (!plugin.ok()) dlclose(library);
+  if (!plugin.ok()) library->Close();
   return plugin;
 }
 

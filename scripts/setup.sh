@@ -53,7 +53,10 @@ configure() {
     return 1
   fi
 }
+# Every script builds with the same flags, so that none compiles again what another has. Warnings are errors only with the
+# compiler that CI has: another may have new ones.
 cmake_options=()
+if [[ $(${CXX:-c++} -dumpversion 2>/dev/null) == 12 ]]; then cmake_options=(-DSPOOL_WARNINGS_AS_ERRORS=ON); fi
 # shellcheck disable=SC2034 # The scripts use it.
 only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMOTE}"=OFF")
 
@@ -61,13 +64,13 @@ only_the_library=(-DSPOOL_{BUILD_{EXAMPLES,TOOLS,TESTS,BENCHMARKS},CUDA,MPI,REMO
 configure_sanitized() {
   if [[ $2 == *clang* ]]; then install_packages clang libclang-rt-dev; fi
   build=$root/build/$1
-  # One instruction set, and a folder at a time, keep the build short. Vectors show accesses past an end best.
+  # One instruction set keeps the build short. Vectors show accesses past an end best.
   local flags="$4 -g1 -fsanitize=$3 -fno-sanitize-recover=all -DHWY_COMPILE_ONLY_STATIC"
   # Some tests ask for more memory than there is. The search for deadlocks cannot follow more than 64 locks at once.
   export ASAN_OPTIONS=allocator_may_return_null=1
   export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:detect_deadlocks=0
   if grep -qw avx2 /proc/cpuinfo; then flags+=" -march=haswell -maes"; fi
-  cmake_options=(-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER="$2" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_UNITY_BUILD=ON
+  cmake_options=(-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER="$2" -DCMAKE_CXX_FLAGS="$flags" 
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPOOL_{BUILD_BENCHMARKS,CUDA,MPI}"=OFF")
   configure
 }

@@ -1,6 +1,6 @@
 // Writes the tape. backward_pass.cc reads it.
-#include <spool/abstract/public_call.h>
-#include <spool/abstract/variable_cell.h>
+#include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_handle.h>
 

@@ -1,5 +1,5 @@
-#include <spool/abstract/message.h>
-#include <spool/ops/colocate.h>
+#include <spool/base/message.h>
+#include <spool/ops/array/colocate.h>
 #include <spool/tape/tape_context.h>
 #include <spool/tape/tape_handle.h>
 

@@ -1,5 +1,5 @@
 // spool-inspect FILE: prints each tensor's name, its dtype and shape, and its first values, with tabs between.
-#include <spool/abstract/quoting.h>
+#include <spool/base/quoting.h>
 #include <spool/io/tensor_file.h>
 #include <spool/plugin/plugin.h>
 #ifdef SPOOL_HAS_REMOTE

@@ -1,8 +1,8 @@
 // A higher order is checked as the first order of a function that computes a derivative. The direction of that
 // derivative is one more input, so that a rule's dependence on its cotangent is checked too.
 #include <spool/abstract/error.h>
-#include <spool/abstract/message.h>
 #include <spool/abstract/placement.h>
+#include <spool/base/message.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -109,7 +109,7 @@ class Checker {
 
   static const char* NameOf(Mode mode) { return mode == Mode::kForward ? "forward" : "reverse"; }
   static Tensor Unit(const Tensor& like, int64_t position) {
-    const Beside placed(like);
+    const TensorDeviceScope placed(like);
     return Cast(Arange(like.size()) == position, DType::kF64);
   }
   static double At(const Tensor& vector, int64_t position) {
@@ -118,7 +118,7 @@ class Checker {
 
   // No entry is near zero, so every element of the matrix counts.
   Tensor Direction(const Tensor& like) const {
-    const Beside placed(like);
+    const TensorDeviceScope placed(like);
     const Tensor draw = RandomUniform(like.shape(), generator_, {.low = -0.5, .high = 0.5, .dtype = DType::kF64});
     return draw + Where(draw < 0, -0.5, 0.5);
   }
@@ -140,7 +140,7 @@ class Checker {
   // The position of the first entry that is out of tolerance, or -1.
   absl::StatusOr<int64_t> FirstMiss(const Tensor& got, const Tensor& want, const Tensor& scale) const {
     const Tensor misses = Flatten(!(Abs(got - want) <= options_.atol + options_.rtol * scale));
-    const Beside placed(misses);
+    const TensorDeviceScope placed(misses);
     return (ArgMax(Concat({Zeros(1, DType::kBool), misses}), 0) - 1).Item<int64_t>();
   }
 

@@ -1,7 +1,7 @@
 // The forward function runs as ordinary code, on inputs that no derivative tracks. One op then ties its results to
 // the real inputs.
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
-#include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
 #include <spool/ops/cast.h>
 #include <spool/transforms/batching.h>

@@ -1,5 +1,5 @@
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/placement.h>
-#include <spool/abstract/public_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -19,7 +19,7 @@ class Basis {
     const PublicCall call(function);
     for (const Tensor& tensor : tensors) starts_.push_back(starts_.back() + tensor.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
-      const Beside placed(tensors[i]);
+      const TensorDeviceScope placed(tensors[i]);
       const Tensor examples = Unsqueeze(Arange(size()), 1);
       const Tensor ones = Cast(examples == Arange(tensors[i].size()) + starts_[i], tensors[i].dtype());
       vectors_.push_back(Reshape(ones, Shape(size()).Then(tensors[i].shape())));

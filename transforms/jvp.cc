@@ -1,4 +1,4 @@
-#include <spool/abstract/public_call.h>
+#include <spool/abstract/execution/public_call.h>
 #include <spool/ops/create.h>
 #include <spool/transforms/jvp.h>
 #include <spool/transforms/jvp_context.h>

@@ -1,6 +1,6 @@
 // There are no forward rules. An op's tangent follows from its class and its one reverse rule.
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
-#include <spool/abstract/public_call.h>
 #include <spool/gradients/chain_rule.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>

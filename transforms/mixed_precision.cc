@@ -1,5 +1,5 @@
-#include <spool/abstract/message.h>
 #include <spool/abstract/op_call.h>
+#include <spool/base/message.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/op_list.h>
 #include <spool/transforms/mixed_precision.h>

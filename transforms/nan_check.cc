@@ -1,6 +1,6 @@
-#include <spool/abstract/convert.h>
 #include <spool/abstract/error.h>
-#include <spool/abstract/message.h>
+#include <spool/abstract/tensors/convert.h>
+#include <spool/base/message.h>
 #include <spool/transforms/nan_check.h>
 
 #include <algorithm>

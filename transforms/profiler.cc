@@ -1,7 +1,7 @@
 #include <spool/abstract/error.h>
-#include <spool/abstract/message.h>
-#include <spool/abstract/quoting.h>
-#include <spool/io/file.h>
+#include <spool/base/message.h>
+#include <spool/base/quoting.h>
+#include <spool/io/file_systems/file.h>
 #include <spool/transforms/profiler.h>
 
 #include <absl/strings/str_format.h>

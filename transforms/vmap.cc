@@ -1,4 +1,4 @@
-#include <spool/abstract/public_call.h>
+#include <spool/abstract/execution/public_call.h>
 #include <spool/ops/layout.h>
 #include <spool/transforms/vmap.h>
 #include <spool/transforms/vmap_context.h>

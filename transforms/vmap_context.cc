@@ -1,6 +1,6 @@
+#include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/function.h>
 #include <spool/abstract/op_call.h>
-#include <spool/abstract/public_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>

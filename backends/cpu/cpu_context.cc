@@ -1,7 +1,7 @@
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_operation.h>
 #include <spool/backends/cpu/host_memory.h>
+#include <spool/base/message.h>
 
 #include <cstring>
 

@@ -3,7 +3,7 @@
 
 #include <spool/backends/cpu/instruction_set.h>
 #include <spool/backends/cpu/thread_pool.h>
-#include <spool/backends/device_context.h>
+#include <spool/backends/device/device_context.h>
 
 #include <memory>
 #include <string_view>

@@ -1,9 +1,9 @@
-#include <spool/abstract/convert.h>
-#include <spool/abstract/message.h>
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/backends/cpu/worker_pool.h>
+#include <spool/base/message.h>
 
 #include <cfenv>
 

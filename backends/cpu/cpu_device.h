@@ -2,11 +2,11 @@
 #pragma once
 
 #include <spool/abstract/operation.h>
-#include <spool/backends/allocator.h>
 #include <spool/backends/cpu/cpu_handle.h>
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/thread_pool.h>
-#include <spool/backends/device_context.h>
+#include <spool/backends/device/allocator.h>
+#include <spool/backends/device/device_context.h>
 
 #include <absl/functional/function_ref.h>
 
@@ -44,7 +44,7 @@ class CpuDevice {
   // Into how many tasks to split `count` items, each of which takes about as long as adding `cost` pairs of floats.
   int TasksFor(int64_t count, int64_t cost) const {
     if (threads_ == 1) return 1;
-    const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kLeastCostOfATask;
+    const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kMinCostOfATask;
     return static_cast<int>(std::max(1.0, std::min({worthwhile, static_cast<double>(count), 1.0 * threads_})));
   }
 
@@ -62,7 +62,7 @@ class CpuDevice {
   }
 
  private:
-  static constexpr double kLeastCostOfATask = 50'000;
+  static constexpr double kMinCostOfATask = 50'000;
 
   void SpreadOverThreads(int tasks, int64_t count, absl::FunctionRef<void(int, int64_t, int64_t)> body) const;
 

@@ -1,7 +1,7 @@
 // The handle of a tensor in host memory.
 #pragma once
 
-#include <spool/backends/stored_handle.h>
+#include <spool/backends/device/stored_handle.h>
 
 namespace spool::internal {
 

@@ -1,10 +1,10 @@
 #include <spool/abstract/context.h>
-#include <spool/abstract/message.h>
-#include <spool/abstract/variable_cell.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/backends/cpu/cpu_operation.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/state_ops.h>
+#include <spool/base/message.h>
 
 namespace spool::internal {
 namespace {
@@ -22,14 +22,14 @@ absl::Status CpuOperation::Execute(absl::Span<Tensor> outputs) {
 // Most ops of a small model are arithmetic on dense tensors of one shape and dtype, too small for threads. That
 // leaves nothing to infer or to adapt.
 bool CpuOperation::TryAlignedElementwise(absl::Span<Tensor> outputs) {
-  constexpr int64_t kMostElements = 8192;
+  constexpr int64_t kMaxElements = 8192;
   const int count = num_inputs();
   if (count != def().inputs.least || outputs.size() != 1 || !KeepsDType(def())) return false;
   const auto* first = dyn_cast<CpuHandle>(input(0).handle());
   const auto* last = dyn_cast<CpuHandle>(input(count - 1).handle());
   if (first == nullptr || last == nullptr || !first->dense() || !last->dense()) return false;
   if (first->device() != device_.name() || last->device() != device_.name()) return false;
-  if (first->size() > kMostElements || (first != last && first->spec() != last->spec())) return false;
+  if (first->size() > kMaxElements || (first != last && first->spec() != last->spec())) return false;
   const ElementwiseLoop loop = device_.simd().Elementwise(def(), first->dtype());
   if (loop == nullptr) return false;
 

@@ -1,7 +1,7 @@
 // The source of the memory for CPU tensors.
 #pragma once
 
-#include <spool/backends/allocator.h>
+#include <spool/backends/device/allocator.h>
 
 namespace spool::internal {
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <spool/abstract/context.h>
-#include <spool/backends/around_axis.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/backends/device/around_axis.h>
+
+#include <cstdlib>
 
 namespace spool::internal {
 
@@ -44,22 +46,30 @@ absl::Status LstmKernel(const CpuKernelCall& call);
 absl::Status RandomUniformKernel(const CpuKernelCall& call);
 absl::Status RandomIntegerKernel(const CpuKernelCall& call);
 
+// WithElementType for a kernel that takes only the dtypes for which `kTakes` holds. Its shape rule, and the widening of
+// halves, have kept the others from it.
+template <bool (*kTakes)(DType), class Visit>
+decltype(auto) WithTypeAmong(DType dtype, Visit visit) {
+  return WithElementType(dtype, [&]<class T>(T zero) -> decltype(visit(float{})) {
+    if constexpr (kTakes(DTypeOf<T>())) return visit(zero);
+    std::abort();
+  });
+}
+
+constexpr bool IsArithmetic(DType dtype) { return !IsHalf(dtype); }
+constexpr bool IsNumeric(DType dtype) { return IsArithmetic(dtype) && dtype != DType::kBool; }
+constexpr bool IsNativeFloat(DType dtype) { return IsArithmetic(dtype) && IsFloating(dtype); }
+
 // Calls `visit` with a float or a double, whichever `dtype` stands for.
 template <class Visit>
 decltype(auto) WithFloatType(DType dtype, Visit visit) {
-  return dtype == DType::kF32 ? visit(float{}) : visit(double{});
+  return WithTypeAmong<IsNativeFloat>(dtype, visit);
 }
 
 // The same for any dtype but f16 and bf16.
 template <class Visit>
 decltype(auto) WithArithmeticType(DType dtype, Visit visit) {
-  switch (dtype) {
-    case DType::kBool: return visit(bool{});
-    case DType::kU8: return visit(uint8_t{});
-    case DType::kI32: return visit(int32_t{});
-    case DType::kI64: return visit(int64_t{});
-    default: return WithFloatType(dtype, visit);
-  }
+  return WithTypeAmong<IsArithmetic>(dtype, visit);
 }
 
 }  // namespace spool::internal

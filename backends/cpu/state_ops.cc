@@ -1,6 +1,6 @@
-#include <spool/abstract/message.h>
-#include <spool/abstract/variable_cell.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/backends/cpu/state_ops.h>
+#include <spool/base/message.h>
 #include <spool/ops/op_list.h>
 
 namespace spool::internal {

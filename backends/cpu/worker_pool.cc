@@ -1,4 +1,5 @@
 #include <spool/backends/cpu/worker_pool.h>
+#include <spool/base/platform/process.h>
 
 #include <absl/strings/numbers.h>
 #include <hwy/cache_control.h>
@@ -8,21 +9,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
-#include <pthread.h>
 #include <system_error>
 #include <utility>
-
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 namespace spool::internal {
 namespace {
 
-constexpr int kMostThreads = 1024;
-
-// How many lie between the first process and this one.
-constinit std::atomic<int> forks = 0;
+constexpr int kMaxThreads = 1024;
 
 // Waking a thread takes about as long as the gaps between the ops of a step, so spin that long before sleeping.
 template <class T>
@@ -31,14 +24,6 @@ void AwaitChange(const std::atomic<T>& value, T old) {
   const Clock::time_point deadline = Clock::now() + std::chrono::microseconds(100);
   while (value.load() == old && Clock::now() < deadline) hwy::Pause();
   value.wait(old);
-}
-
-int UsableCores() {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-#endif
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }
 
 }  // namespace
@@ -69,7 +54,7 @@ void WorkerPool::Run(int count, absl::FunctionRef<void(int)> task) {
 }
 
 void WorkerPool::ForgetParentsWorkers() {
-  if (std::exchange(forks_seen_, forks.load()) == forks) return;
+  if (std::exchange(forks_seen_, ForkCount()) == ForkCount()) return;
   // Those threads are not in this process, so they can be neither joined nor detached.
   for (std::thread& worker : workers_) std::construct_at(&worker);
   workers_.clear();
@@ -77,7 +62,6 @@ void WorkerPool::ForgetParentsWorkers() {
 }
 
 void WorkerPool::StartWorkers() {
-  [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   started_ = true;
   try {
     for (int i = 1; i < size_; ++i) workers_.emplace_back([this] { Work(); });
@@ -105,10 +89,10 @@ void WorkerPool::RunUnclaimedTasks() {
 }
 
 int DefaultThreadCount() {
-  const char* setting = std::getenv("SPOOL_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  if (setting == nullptr || *setting == '\0') return UsableCores();
-  if (int count = 0; absl::SimpleAtoi(setting, &count) && count >= 1 && count <= kMostThreads) return count;
-  std::fprintf(stderr, "spool: ignoring SPOOL_NUM_THREADS, which is not a whole number from 1 to %d\n", kMostThreads);
+  const std::string setting = EnvironmentVariable("SPOOL_NUM_THREADS");
+  if (setting.empty()) return UsableCores();
+  if (int count = 0; absl::SimpleAtoi(setting, &count) && count >= 1 && count <= kMaxThreads) return count;
+  std::fprintf(stderr, "spool: ignoring SPOOL_NUM_THREADS, which is not a whole number from 1 to %d\n", kMaxThreads);
   return UsableCores();
 }
 

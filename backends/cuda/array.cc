@@ -1,9 +1,9 @@
-#include <spool/abstract/convert.h>
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cuda/array.h>
 
 namespace spool::internal::cuda {
 
-static_assert(View::kMostAxes == kMaxRank);
+static_assert(View::kMaxAxes == kMaxRank);
 
 Array::Array(const StridedHandle& handle)
     : data(handle.data()), dtype(handle.dtype()), shape(handle.shape()), strides(handle.strides()) {

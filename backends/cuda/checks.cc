@@ -4,11 +4,11 @@
 namespace spool::internal::cuda {
 namespace {
 
-constexpr int64_t kFaultBytes = kMostChecks * sizeof(Fault);
+constexpr int64_t kFaultBytes = kMaxChecks * sizeof(Fault);
 
 }  // namespace
 
-Tensor Doubts::Error() const {
+Tensor PendingChecks::Error() const {
   if (round == nullptr) return {};
   for (const auto& [slot, error] : round->errors) {
     if (Has(slot)) return error;
@@ -16,7 +16,7 @@ Tensor Doubts::Error() const {
   return {};
 }
 
-void Doubts::Add(const Doubts& other) {
+void PendingChecks::Add(const PendingChecks& other) {
   if (!other || other.round->settled) return;
   round = other.round;
   for (size_t i = 0; i < slots.size(); ++i) slots[i] |= other.slots[i];
@@ -39,18 +39,18 @@ absl::Status Checks::Clear() {
   return SPOOL_CUDA(cudaMemsetAsync, faults_, 0, kFaultBytes, stream_);
 }
 
-Check Checks::Add(Sites sites, Doubts& doubts) {
+Check Checks::Add(Sites sites, PendingChecks& pending) {
   const size_t slot = round_->sites.size();
   round_->sites.push_back(std::move(sites));
-  doubts.round = round_;
-  doubts.slots[slot / 32] |= uint32_t{1} << slot % 32;
+  pending.round = round_;
+  pending.slots[slot / 32] |= uint32_t{1} << slot % 32;
   return In(faults_ + slot, 0);
 }
 
 absl::Status Checks::Settle(Staging& staging) {
   absl::Status device = SPOOL_CUDA(cudaStreamSynchronize, stream_);
   if (round_->sites.empty()) return device;
-  std::array<Fault, kMostChecks> faults = {};
+  std::array<Fault, kMaxChecks> faults = {};
   if (device.ok() && *alarm_ != 0) {
     device = staging.Download(faults.data(), faults_, kFaultBytes);
     device.Update(Clear());

@@ -1,10 +1,10 @@
 // Errors that only a kernel can find, such as a bad index, without the host waiting for each.
 //
-// A kernel that may find one gets a slot in device memory. Its results are in doubt of that slot, and so is everything
-// that is computed from them. The host looks at all the slots when a value that is in doubt is read, or they run out.
+// A kernel that may find one gets a slot in device memory. That check is pending on its results, and on everything
+// that is computed from them. The host looks at all the slots when such a value is read, or they run out.
 #pragma once
 
-#include <spool/abstract/origin.h>
+#include <spool/abstract/ambient.h>
 #include <spool/abstract/tensor.h>
 #include <spool/backends/cuda/kernels/update.h>
 #include <spool/backends/cuda/staging.h>
@@ -34,25 +34,25 @@ struct CheckRound {
 };
 
 // The checks that a value depends on.
-struct Doubts {
+struct PendingChecks {
   explicit operator bool() const { return round != nullptr; }
   bool Has(int slot) const { return (slots[slot / 32] >> slot % 32 & 1) != 0; }
   // The first error among them, or an undefined tensor if there is none so far.
   Tensor Error() const;
   // Leaves out settled ones, which must have no error.
-  void Add(const Doubts& other);
+  void Add(const PendingChecks& other);
 
   std::shared_ptr<const CheckRound> round;
-  std::array<uint32_t, kMostChecks / 32> slots = {};
+  std::array<uint32_t, kMaxChecks / 32> slots = {};
 };
 
 class Checks {
  public:
   absl::Status Start(cudaStream_t stream);
 
-  bool full() const { return round_->sites.size() == kMostChecks; }
-  // Takes a slot, of which there must be one left, and adds it to `doubts`. The kernel's site is the first of `sites`.
-  Check Add(Sites sites, Doubts& doubts);
+  bool full() const { return round_->sites.size() == kMaxChecks; }
+  // Takes a slot, of which there must be one left, and adds it to `pending`. The kernel's site is the first of `sites`.
+  Check Add(Sites sites, PendingChecks& pending);
   // For a kernel in a CUDA graph, which has a fault of its own.
   Check In(Fault* fault, int site) const { return {fault, site, alarm_on_device_}; }
   const Fault* faults() const { return faults_; }

@@ -1,10 +1,10 @@
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_handle.h>
 #include <spool/backends/cuda/cuda_context.h>
 #include <spool/backends/cuda/cuda_operation.h>
-#include <spool/backends/cuda/fuser.h>
 #include <spool/backends/cuda/job.h>
-#include <spool/backends/cuda/recording.h>
+#include <spool/backends/cuda/program/fuser.h>
+#include <spool/backends/cuda/program/recording.h>
+#include <spool/base/message.h>
 
 #include <map>
 #include <mutex>

@@ -1,7 +1,7 @@
 // CudaContext: runs ops on one NVIDIA GPU. Link spool::cuda to use it.
 #pragma once
 
-#include <spool/backends/device_context.h>
+#include <spool/backends/device/device_context.h>
 
 #include <memory>
 

@@ -4,21 +4,21 @@
 namespace spool::internal::cuda {
 
 absl::Status CudaHandle::status() const {
-  if (!doubts_) return absl::OkStatus();
+  if (!pending_checks_) return absl::OkStatus();
   const Gpu::Lock lock(gpu_);
-  const absl::Status waited = doubts_.round->settled ? absl::OkStatus() : gpu_.Wait();
+  const absl::Status waited = pending_checks_.round->settled ? absl::OkStatus() : gpu_.Wait();
   // The later errors count as seen too: on the CPU, the first would have kept their ops from running.
   absl::Status first;
-  for (const auto& [slot, error] : doubts_.round->errors) {
-    if (doubts_.Has(slot)) first.Update(error.status());
+  for (const auto& [slot, error] : pending_checks_.round->errors) {
+    if (pending_checks_.Has(slot)) first.Update(error.status());
   }
   return first.ok() ? waited : first;
 }
 
 bool CudaHandle::pending() const {
-  if (!doubts_) return false;
+  if (!pending_checks_) return false;
   const Gpu::Lock lock(gpu_);
-  return !doubts_.round->settled || doubts_.Error().defined();
+  return !pending_checks_.round->settled || pending_checks_.Error().defined();
 }
 
 absl::Status CudaHandle::CopyToHost(void* destination) const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/backends/cuda/gpu.h>
-#include <spool/backends/stored_handle.h>
+#include <spool/backends/device/stored_handle.h>
 
 namespace spool::internal::cuda {
 
@@ -17,8 +17,8 @@ class CudaHandle final : public StoredHandle {
       : StoredHandle(kKind, spec, gpu.device(), owner, data, strides), gpu_(gpu) {}
 
   // Both need the GPU's lock. Only the op that makes a value sets them.
-  const Doubts& doubts() const { return doubts_; }
-  void set_doubts(const Doubts& doubts) const { doubts_ = doubts; }
+  const PendingChecks& pending_checks() const { return pending_checks_; }
+  void set_pending_checks(const PendingChecks& pending) const { pending_checks_ = pending; }
 
   absl::Status status() const override;
   bool pending() const override;
@@ -26,7 +26,7 @@ class CudaHandle final : public StoredHandle {
 
  private:
   Gpu& gpu_;
-  mutable Doubts doubts_;
+  mutable PendingChecks pending_checks_;
 };
 
 }  // namespace spool::internal::cuda

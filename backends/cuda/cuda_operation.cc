@@ -43,7 +43,7 @@ absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
   if (!job.ok()) return Blame(job.status());
   for (const Tensor& output : outputs) {
     const auto* handle = dyn_cast<CudaHandle>(output.handle());
-    if (handle != nullptr && !stateful) handle->set_doubts(job.doubts());
+    if (handle != nullptr && !stateful) handle->set_pending_checks(job.pending_checks());
   }
   return absl::OkStatus();
 }

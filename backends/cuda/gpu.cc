@@ -1,4 +1,5 @@
 #include <spool/backends/cuda/gpu.h>
+#include <spool/base/platform/process.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -33,10 +34,7 @@ class Gpu::Memory final : public MemorySource {
   }
 
   // Without the cache, a memory checker sees the true bounds of each tensor.
-  bool wants_caching() const override {
-    const char* setting = std::getenv("SPOOL_CUDA_CACHE");  // NOLINT(concurrency-mt-unsafe)
-    return setting == nullptr || std::string_view(setting) != "0";
-  }
+  bool wants_caching() const override { return EnvironmentVariable("SPOOL_CUDA_CACHE") != "0"; }
 
  private:
   Gpu& gpu_;

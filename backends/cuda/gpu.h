@@ -2,11 +2,11 @@
 #pragma once
 
 #include <spool/abstract/device.h>
-#include <spool/backends/allocator.h>
-#include <spool/backends/cuda/blas.h>
 #include <spool/backends/cuda/checks.h>
+#include <spool/backends/cuda/libraries/blas.h>
 #include <spool/backends/cuda/runtime_status.h>
 #include <spool/backends/cuda/staging.h>
+#include <spool/backends/device/allocator.h>
 
 #include <memory>
 #include <mutex>

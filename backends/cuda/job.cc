@@ -2,22 +2,22 @@
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/job.h>
 #include <spool/backends/cuda/kernels/elementwise.h>
-#include <spool/backends/device_context.h>
+#include <spool/backends/device/device_context.h>
 
 #include <algorithm>
 
 namespace spool::internal::cuda {
 
 Job::Job(Gpu& gpu) : gpu_(gpu), lock_(gpu), status_(gpu.Start()) {
-  // Settling later would mix two rounds in the job's doubts.
+  // Settling later would mix two rounds in the job's pending checks.
   if (ok() && gpu.checks().full() && gpu.capture() == nullptr) status_ = gpu.Wait();
 }
 
 Tensor Job::DependOn(const Tensor& input) {
   const auto* handle = dyn_cast<CudaHandle>(input.handle());
   if (handle == nullptr) return {};
-  doubts_.Add(handle->doubts());
-  return handle->doubts().Error();
+  pending_checks_.Add(handle->pending_checks());
+  return handle->pending_checks().Error();
 }
 
 Check Job::NewCheck(Site site) {
@@ -27,13 +27,13 @@ Check Job::NewCheck(Site site) {
   return gpu_.checks().In(capture->fault, static_cast<int>(capture->sites.size()) - 1);
 }
 
-Check Job::NewCheck(Sites sites) { return ok() ? gpu_.checks().Add(std::move(sites), doubts_) : Check{}; }
+Check Job::NewCheck(Sites sites) { return ok() ? gpu_.checks().Add(std::move(sites), pending_checks_) : Check{}; }
 
-Tensor Job::InDoubt(const Tensor& tensor) const {
+Tensor Job::WithPendingChecks(const Tensor& tensor) const {
   const auto* handle = dyn_cast<CudaHandle>(tensor.handle());
-  if (handle == nullptr || (!doubts_ && !handle->doubts())) return tensor;
+  if (handle == nullptr || (!pending_checks_ && !handle->pending_checks())) return tensor;
   Tensor view = MakeTensor<CudaHandle>(gpu_, handle->spec(), tensor, handle->data(), handle->strides());
-  cast<CudaHandle>(view.handle())->set_doubts(doubts_);
+  cast<CudaHandle>(view.handle())->set_pending_checks(pending_checks_);
   return view;
 }
 
@@ -66,10 +66,10 @@ Job::Grid Job::Blocks(int64_t count, int64_t width) {
 
 void Job::LaunchEntry(const void* entry, const Grid& grid, const void* params) {
   // Enough to fill any GPU. Every kernel goes round again for the rest.
-  constexpr int64_t kMostBlocks = 1 << 16;
+  constexpr int64_t kMaxBlocks = 1 << 16;
   if (!ok() || grid.blocks == 0) return;
   void* arguments[] = {const_cast<void*>(params)};
-  Note(SPOOL_CUDA(cudaLaunchKernel, entry, dim3(std::min(grid.blocks, kMostBlocks), grid.rows), dim3(grid.threads),
+  Note(SPOOL_CUDA(cudaLaunchKernel, entry, dim3(std::min(grid.blocks, kMaxBlocks), grid.rows), dim3(grid.threads),
                   arguments, grid.threads / kWarp * sizeof(double), gpu_.stream()));
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <spool/abstract/op_def.h>
-#include <spool/abstract/pool.h>
 #include <spool/backends/cuda/array.h>
 #include <spool/backends/cuda/gpu.h>
 #include <spool/backends/cuda/kernels/kernel.h>
+#include <spool/base/pool.h>
 
 #include <initializer_list>
 
@@ -21,14 +21,15 @@ class Job {
   bool ok() const { return status_.ok(); }
   void Note(const absl::Status& status) { status_.Update(status); }
 
-  // Takes on the doubts of an input. If it is known to have failed, gives its error, and otherwise an undefined tensor.
+  // Takes on the pending checks of an input. If it is known to have failed, gives its error, and otherwise an undefined
+  // tensor.
   Tensor DependOn(const Tensor& input);
-  const Doubts& doubts() const { return doubts_; }
-  // For a kernel that may refuse a value. A job can have one, and its doubts then include it.
+  const PendingChecks& pending_checks() const { return pending_checks_; }
+  // For a kernel that may refuse a value. A job can have one, and its pending checks then include it.
   Check NewCheck(Site site);
   Check NewCheck(Sites sites);
-  // The same value, with the job's doubts.
-  Tensor InDoubt(const Tensor& tensor) const;
+  // The same value, with the job's pending checks.
+  Tensor WithPendingChecks(const Tensor& tensor) const;
 
   // Dense and unwritten. The tensor is undefined after an error, and the scratch space lasts as long as the job.
   Tensor Allocate(const TensorSpec& spec);
@@ -67,7 +68,7 @@ class Job {
   Gpu& gpu_;
   Gpu::Lock lock_;
   absl::Status status_;
-  Doubts doubts_;
+  PendingChecks pending_checks_;
   PooledVector<Buffer> scratch_;
 };
 

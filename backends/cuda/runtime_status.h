@@ -1,7 +1,7 @@
 // Turns what the CUDA runtime returns into a status.
 #pragma once
 
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
 
 #include <cuda_runtime_api.h>
 

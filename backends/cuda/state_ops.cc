@@ -1,11 +1,11 @@
-#include <spool/abstract/variable_cell.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/kernels/elementwise.h>
 #include <spool/backends/cuda/state_ops.h>
-#include <spool/backends/in_place_update.h>
+#include <spool/backends/device/in_place_update.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/network/update.h>
 #include <spool/ops/op_list.h>
-#include <spool/ops/update.h>
 
 #include <algorithm>
 
@@ -20,13 +20,13 @@ const VariableCell& CellAt(const AbstractOperation& op, int input) {
 
 // Whether nothing that the job depends on has failed: an op's result, and the condition of its writes.
 Tensor AllClear(Job& job) {
-  if (!job.doubts()) return Immediate(true, DType::kBool);
+  if (!job.pending_checks()) return Immediate(true, DType::kBool);
   const Tensor clear = job.Allocate({DType::kBool, {}});
   if (!job.ok()) return {};
   GuardParams params{job.gpu().checks().faults(), {}, Array(clear).as<bool>()};
-  std::ranges::copy(job.doubts().slots, params.chosen);
+  std::ranges::copy(job.pending_checks().slots, params.chosen);
   job.Launch(GuardKernel(), Job::Threads(1), params);
-  return job.InDoubt(clear);
+  return job.WithPendingChecks(clear);
 }
 
 Tensor NextKey(Job& job, const VariableCell& state) {
@@ -44,10 +44,10 @@ Tensor Assign(Job& job, const AbstractOperation& op) {
   TensorList values;
   for (int i = 0; i < op.num_inputs(); i += 2) values.push_back(CellAt(op, i).Load());
   // A new variable has no value to fall back on.
-  const bool waits = job.doubts() && !std::ranges::all_of(values, &Tensor::defined);
+  const bool waits = job.pending_checks() && !std::ranges::all_of(values, &Tensor::defined);
   if (waits) job.Note(job.gpu().Wait());
-  if (Tensor error = job.doubts().Error(); error.defined()) return error;
-  const bool guarded = job.doubts() && !waits;
+  if (Tensor error = job.pending_checks().Error(); error.defined()) return error;
+  const bool guarded = job.pending_checks() && !waits;
 
   Tensor clear = guarded ? AllClear(job) : Immediate(true, DType::kBool);
   for (int i = 0; i < op.num_inputs() && job.ok(); i += 2) {
@@ -63,7 +63,7 @@ Tensor Assign(Job& job, const AbstractOperation& op) {
 
 void LaunchAdam(Job& job, AdamParams params, DType dtype, absl::Span<const AdamParams::Entry> entries) {
   for (; !entries.empty(); entries.remove_prefix(params.count)) {
-    const absl::Span<const AdamParams::Entry> part = entries.subspan(0, AdamParams::kMostEntries);
+    const absl::Span<const AdamParams::Entry> part = entries.subspan(0, AdamParams::kMaxEntries);
     params.count = static_cast<int>(part.size());
     std::ranges::copy(part, params.entries);
     job.Launch(AdamCoefficientsKernel(), Job::Threads(params.count), params);
@@ -85,7 +85,7 @@ Tensor AdamUpdate(Job& job, const AbstractOperation& op) {
          member(In::kSteps).as<int64_t>(), member(In::kGradient).data, member(In::kSettings).as<double>()});
   }
   Tensor clear = AllClear(job);
-  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMostEntries, sizeof(AdamCoefficients)}});
+  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMaxEntries, sizeof(AdamCoefficients)}});
   if (!job.ok()) return {};
 
   const AdamParams params{.shared = {op.attr(attr::kBeta1), op.attr(attr::kBeta2), op.attr(attr::kEps)},

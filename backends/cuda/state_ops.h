@@ -6,7 +6,7 @@
 
 namespace spool::internal::cuda {
 
-// The job has taken on the doubts of the inputs. What a variable holds is never in doubt.
+// The job has taken on the pending checks of the inputs. What a variable holds is never in doubt.
 Tensor RunStateOp(Job& job, const AbstractOperation& op);
 
 }  // namespace spool::internal::cuda

@@ -19,13 +19,13 @@ Tensor InOtherLayout(const std::string& name, const Tensor& tensor) {
 }
 
 absl::StatusOr<Gpt2> FromConfig(const std::string& path) try {
-  constexpr int64_t kMostLayers = 1000;
+  constexpr int64_t kMaxLayers = 1000;
   const absl::StatusOr<std::string> text = ReadText(path);
   RETURN_IF_ERROR(text.status());
   const auto config = nlohmann::json::parse(*text);
   if (config.at("model_type") != "gpt2" || config.value("activation_function", "gelu_new") != "gelu_new" ||
       !config.value("scale_attn_weights", true) || config.value("scale_attn_by_inverse_layer_idx", false) ||
-      !config.value("tie_word_embeddings", true) || config.at("n_layer") > kMostLayers ||
+      !config.value("tie_word_embeddings", true) || config.at("n_layer") > kMaxLayers ||
       config.at("n_embd") > INT32_MAX) {
     return absl::UnimplementedError(spool::DisplayPath(path) + ": this is not the plain GPT-2 architecture");
   }

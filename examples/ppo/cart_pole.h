@@ -11,7 +11,7 @@ class CartPole {
  public:
   static constexpr int kObservations = 4;
   static constexpr int kActions = 2;
-  static constexpr int kMostSteps = 500;
+  static constexpr int kMaxSteps = 500;
 
   explicit CartPole(uint64_t seed) : random_(seed) { Reset(); }
 
@@ -43,7 +43,7 @@ class CartPole {
   const std::array<double, kObservations>& observation() const { return state_; }
   int steps() const { return steps_; }
   bool fallen() const { return std::abs(state_[0]) > 2.4 || std::abs(state_[2]) > 12 * std::numbers::pi / 180; }
-  bool done() const { return fallen() || steps_ >= kMostSteps; }
+  bool done() const { return fallen() || steps_ >= kMaxSteps; }
 
  private:
   std::mt19937_64 random_;

@@ -182,11 +182,11 @@ absl::Status Report(int round, std::vector<Actor>& actors, const std::optional<s
 }
 
 absl::Status Run() {
-  constexpr int kMostActors = 256;
+  constexpr int kMaxActors = 256;
   const int rounds = absl::GetFlag(FLAGS_rounds);
   const int actor_count = absl::GetFlag(FLAGS_actors);
   if (rounds < 1) return absl::InvalidArgumentError("--rounds must be positive");
-  if (actor_count < 1 || actor_count > kMostActors) return absl::InvalidArgumentError("--actors must be from 1 to 256");
+  if (actor_count < 1 || actor_count > kMaxActors) return absl::InvalidArgumentError("--actors must be from 1 to 256");
   std::optional<spool::MetricsLog> log;
   if (!absl::GetFlag(FLAGS_log).empty()) {
     const absl::StatusOr<spool::MetricsLog> opened = spool::MetricsLog::Open(absl::GetFlag(FLAGS_log));

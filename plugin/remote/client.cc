@@ -1,5 +1,6 @@
 #include <spool/abstract/cancellation.h>
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
+#include <spool/base/platform/process.h>
 #include <spool/io/path.h>
 #include <spool/plugin/remote/client.h>
 
@@ -16,11 +17,6 @@ namespace spool::internal {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : "";
-}
 
 // A server's own words are left out of it, since they can repeat a token.
 absl::Status StatusOf(const Reply& reply) {
@@ -63,12 +59,12 @@ int64_t HttpDate(const std::string& text) { return curl_getdate(text.c_str(), nu
 
 WebClient::WebClient(RemoteOptions options) : options_(std::move(options)) {
   if (!options_.token) {
-    options_.token = [gcs = Environment("SPOOL_GCS_TOKEN"), http = Environment("SPOOL_HTTP_TOKEN")](
+    options_.token = [gcs = EnvironmentVariable("SPOOL_GCS_TOKEN"), http = EnvironmentVariable("SPOOL_HTTP_TOKEN")](
                          const std::string& path) { return SchemeOf(path) == "gs" ? gcs : http; };
   }
-  if (options_.ca_file.empty()) options_.ca_file = Environment("SSL_CERT_FILE");
+  if (options_.ca_file.empty()) options_.ca_file = EnvironmentVariable("SSL_CERT_FILE");
   std::string& endpoint = options_.gcs_endpoint;
-  if (endpoint.empty()) endpoint = Environment("STORAGE_EMULATOR_HOST");
+  if (endpoint.empty()) endpoint = EnvironmentVariable("STORAGE_EMULATOR_HOST");
   if (endpoint.empty()) endpoint = "https://storage.googleapis.com";
   if (SchemeOf(endpoint).empty()) endpoint = "http://" + endpoint;
 }
@@ -86,7 +82,7 @@ absl::StatusOr<std::string> WebClient::UrlOf(const std::string& path) const {
 }
 
 absl::StatusOr<Reply> WebClient::FollowRedirects(const std::string& path, Receiver& receiver) {
-  constexpr int kMostRedirects = 10;
+  constexpr int kMaxRedirects = 10;
   const absl::StatusOr<std::string> url = UrlOf(path);
   SPOOL_RETURN_IF_ERROR(url.status());
   const absl::StatusOr<WebOrigin> home = WebOrigin::Of(*url);
@@ -97,7 +93,7 @@ absl::StatusOr<Reply> WebClient::FollowRedirects(const std::string& path, Receiv
     return Invalid("the token has a character that a header cannot hold");
   const bool withheld = !home->IsPrivate() && !std::exchange(request.token, "").empty();
 
-  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     absl::StatusOr<Reply> reply = connections_.Get(request, receiver);
     SPOOL_RETURN_IF_ERROR(reply.status());
     if (withheld && (reply->code == 401 || reply->code == 403))
@@ -108,7 +104,7 @@ absl::StatusOr<Reply> WebClient::FollowRedirects(const std::string& path, Receiv
     if (!next.ok()) return Prefixed("the server redirects it", next.status());
     if (*next != *home) request.token.clear();
   }
-  return absl::FailedPreconditionError(Text("the server redirects it more than ", kMostRedirects, " times"));
+  return absl::FailedPreconditionError(Text("the server redirects it more than ", kMaxRedirects, " times"));
 }
 
 absl::StatusOr<Reply> WebClient::Get(const std::string& path, Receiver& receiver) {

@@ -1,13 +1,11 @@
 // Files as ranges of HTTP resources. Every reply must be of the version that the file had when it was opened.
-#include <spool/abstract/message.h>
-#include <spool/io/file.h>
+#include <spool/base/message.h>
+#include <spool/io/file_systems/file.h>
 #include <spool/plugin/remote/client.h>
 #include <spool/plugin/remote/file_system.h>
 
-#include <cerrno>
 #include <cinttypes>
-#include <cstdio>
-#include <unistd.h>
+#include <optional>
 
 namespace spool {
 namespace internal {
@@ -89,8 +87,6 @@ class RangeReceiver final : public Receiver {
   int64_t end_ = 0;
 };
 
-using Download = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
 // Asks for the first byte, to learn about the file. If the server sends all of it, that goes to a temporary file.
 class OpeningReceiver final : public Receiver {
  public:
@@ -109,23 +105,24 @@ class OpeningReceiver final : public Receiver {
       return absl::DataLossError("the server sent only a part of the file");
     if (reply.code == 206 || (goal_ == Goal::kSize && info.size >= 0)) return absl::OkStatus();
     info.size = 0;
-    copy.reset(std::tmpfile());
-    return copy != nullptr ? absl::OkStatus() : CannotCopy();
+    absl::StatusOr<NativeFile> file = NativeFile::CreateTemporary();
+    if (!file.ok()) return CannotCopy(file.status());
+    copy.emplace(*std::move(file));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<bool> Take(std::string_view bytes) override {
-    if (copy == nullptr) return false;
+    if (!copy.has_value()) return false;
     info.size += std::ssize(bytes);
-    if (std::fwrite(bytes.data(), 1, bytes.size(), copy.get()) < bytes.size() || std::fflush(copy.get()) != 0)
-      return CannotCopy();
+    if (const absl::Status written = copy->Write(bytes); !written.ok()) return CannotCopy(written);
     return true;
   }
 
   FileInfo info;
-  Download copy = {nullptr, std::fclose};
+  std::optional<NativeFile> copy;
 
  private:
-  static absl::Status CannotCopy() { return Prefixed("cannot keep a temporary copy", SystemError(errno)); }
+  static absl::Status CannotCopy(const absl::Status& cause) { return Prefixed("cannot keep a temporary copy", cause); }
 
   Goal goal_;
 };
@@ -154,7 +151,7 @@ class WebFileSystem final : public FileSystem {
   absl::StatusOr<std::unique_ptr<RandomAccessFile>> Open(const std::string& path) override {
     absl::StatusOr<OpeningReceiver> found = Ask(path, Goal::kRangesOrCopy);
     SPOOL_RETURN_IF_ERROR(found.status());
-    if (found->copy != nullptr) return ReaderOfDescriptor(fileno(found->copy.get()), found->info);
+    if (found->copy.has_value()) return ReaderOf(*std::move(found->copy), found->info);
     return std::make_unique<WebFile>(found->info, client_, path);
   }
 

@@ -1,5 +1,6 @@
 #include <spool/abstract/cancellation.h>
-#include <spool/abstract/message.h>
+#include <spool/base/message.h>
+#include <spool/base/platform/process.h>
 #include <spool/plugin/remote/transfer.h>
 
 #include <absl/strings/ascii.h>
@@ -8,7 +9,6 @@
 #include <arpa/inet.h>
 #include <curl/curl.h>
 #include <memory>
-#include <unistd.h>
 
 namespace spool::internal {
 namespace {
@@ -96,11 +96,11 @@ class Transfer {
   }
 
   bool OnHeader(std::string_view given) {
-    constexpr size_t kMostHeaders = 1000;
+    constexpr size_t kMaxHeaders = 1000;
     const absl::string_view line(given.data(), given.size());
     // What came before was an interim reply.
     if (given.starts_with("HTTP/")) reply_.headers.clear();
-    if (const size_t colon = line.find(':'); colon != line.npos && !started_ && reply_.headers.size() < kMostHeaders) {
+    if (const size_t colon = line.find(':'); colon != line.npos && !started_ && reply_.headers.size() < kMaxHeaders) {
       reply_.headers[absl::AsciiStrToLower(line.substr(0, colon))] =
           std::string(absl::StripAsciiWhitespace(line.substr(colon + 1)));
     }
@@ -117,7 +117,7 @@ class Transfer {
 
   bool OnBody(std::string_view bytes) {
     // Reading a short page to its end keeps the connection usable.
-    constexpr size_t kMostUnwanted = 64 << 10;
+    constexpr size_t kMaxUnwanted = 64 << 10;
     failure_.Update(StartBody());
     if (!failure_.ok()) return false;
     if (succeeded() && wanted_) {
@@ -127,7 +127,7 @@ class Transfer {
       return more.ok();
     }
     unwanted_ += bytes.size();
-    had_enough_ = succeeded() || unwanted_ > kMostUnwanted;
+    had_enough_ = succeeded() || unwanted_ > kMaxUnwanted;
     return !had_enough_;
   }
 
@@ -148,7 +148,7 @@ class Transfer {
 
 }  // namespace
 
-Connections::Connections() : process_(getpid()) {
+Connections::Connections() : forks_seen_(ForkCount()) {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
@@ -159,7 +159,7 @@ Connections::~Connections() {
 void* Connections::TakeIdle() {
   const std::lock_guard lock(mutex_);
   // After a fork, the open connections are the parent's. Even closing them would write to them.
-  if (std::exchange(process_, getpid()) != getpid()) idle_.clear();
+  if (std::exchange(forks_seen_, ForkCount()) != ForkCount()) idle_.clear();
   if (idle_.empty()) return nullptr;
   void* const curl = idle_.back();
   idle_.pop_back();

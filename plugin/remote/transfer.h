@@ -63,7 +63,7 @@ class Connections {
 
   std::mutex mutex_;
   std::vector<void*> idle_;
-  int process_;
+  int forks_seen_;
 };
 
 struct WebOrigin {

@@ -46,18 +46,18 @@ constexpr OpDef kSame{.name = "Same",
                       .batching = kWholeBatch};
 
 // Passes and rules read these, and graph files hold their names.
-constexpr const AttrKey* kBuiltInAttributes[] = {&attr::kAcrossBatch, &attr::kActivation, &attr::kAxes,
-                                                 &attr::kAxis,        &attr::kBeta1,      &attr::kBeta2,
-                                                 &attr::kCeilMode,    &attr::kCentre,     &attr::kCountIncludePad,
-                                                 &attr::kDType,       &attr::kDecoupled,  &attr::kDescending,
-                                                 &attr::kDevice,      &attr::kDilation,   &attr::kEps,
-                                                 &attr::kFunction,    &attr::kGroups,     &attr::kHigh,
-                                                 &attr::kIgnoreIndex, &attr::kKeepDims,   &attr::kKernelSize,
-                                                 &attr::kLength,      &attr::kLow,        &attr::kOrder,
-                                                 &attr::kPadding,     &attr::kReach,      &attr::kReverse,
-                                                 &attr::kShape,       &attr::kSizes,      &attr::kSource,
-                                                 &attr::kStart,       &attr::kStep,       &attr::kStrict,
-                                                 &attr::kStride,      &attr::kTransposed, &attr::kUpper,
+constexpr const AttrKey* kBuiltInAttributes[] = {&attr::kAcrossBatch, &attr::kActivation,   &attr::kAxes,
+                                                 &attr::kAxis,        &attr::kBeta1,        &attr::kBeta2,
+                                                 &attr::kCeilMode,    &attr::kCentre,       &attr::kCountIncludePad,
+                                                 &attr::kDType,       &attr::kDecoupled,    &attr::kDescending,
+                                                 &attr::kDevice,      &attr::kDilation,     &attr::kEps,
+                                                 &attr::kFunction,    &attr::kGroups,       &attr::kHigh,
+                                                 &attr::kIgnoreIndex, &attr::kKeepDims,     &attr::kKernelSize,
+                                                 &attr::kLength,      &attr::kLow,          &attr::kOrder,
+                                                 &attr::kPadding,     &attr::kCausalOffset, &attr::kReverse,
+                                                 &attr::kShape,       &attr::kSizes,        &attr::kSource,
+                                                 &attr::kStart,       &attr::kStep,         &attr::kStrict,
+                                                 &attr::kStride,      &attr::kTransposed,   &attr::kUpper,
                                                  &attr::kWrap};
 constexpr std::string_view kTheirNames =
     "across_batch activation axes axis beta1 beta2 ceil_mode centre count_include_pad dtype decoupled descending "

@@ -1,5 +1,5 @@
 // Communicators of threads. ranks_test.cc runs on them too.
-#include <spool/devices/transport.h>
+#include <spool/devices/ranks/transport.h>
 
 #include "tests/devices/ranks.h"
 

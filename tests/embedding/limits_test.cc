@@ -1,7 +1,7 @@
 // Input past a stated limit is refused, with little memory. Names from files stay text.
-#include <spool/graph/file_format.h>
-#include <spool/io/file.h>
-#include <spool/io/zip.h>
+#include <spool/graph/files/file_format.h>
+#include <spool/io/file_systems/file.h>
+#include <spool/io/formats/zip.h>
 
 #include <absl/base/config.h>
 

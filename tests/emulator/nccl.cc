@@ -55,7 +55,7 @@ void Add(std::vector<char>& sum, const void* term) {
     reinterpret_cast<T*>(sum.data())[i] += static_cast<const T*>(term)[i];
 }
 
-void Deliver(Group& group) {
+void SetOutputs(Group& group) {
   const Call::Terms terms = group.calls[0]->terms;
   const size_t part = terms.count * WidthOf(terms.type);
   const bool split = terms.pattern == Pattern::kAllGather || terms.pattern == Pattern::kReduceScatter;
@@ -101,7 +101,7 @@ ncclResult_t Post(ncclComm_t comm, const Call& call) {
   group.calls[comm->rank] = call;
   call.stream->held_up = comm->in_progress = true;
   if (emulator::settings().nccl_delivers && std::ranges::all_of(group.calls, &std::optional<Call>::has_value))
-    Deliver(group);
+    SetOutputs(group);
   return ncclInProgress;
 }
 

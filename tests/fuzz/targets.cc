@@ -1,8 +1,8 @@
 // The targets for files.
 #include "tests/fuzz/targets.h"
 
-#include <spool/graph/file_format.h>
-#include <spool/io/file.h>
+#include <spool/graph/files/file_format.h>
+#include <spool/io/file_systems/file.h>
 
 #include <zlib.h>
 

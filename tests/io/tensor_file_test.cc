@@ -1,5 +1,5 @@
 // tests/project/inspect_test.sh reads the files that NumPy and PyTorch wrote.
-#include <spool/io/file.h>
+#include <spool/io/file_systems/file.h>
 
 #include <absl/strings/escaping.h>
 

@@ -1,4 +1,4 @@
-#include <spool/ops/philox.h>
+#include <spool/ops/random/philox.h>
 
 #include <algorithm>
 #include <cmath>

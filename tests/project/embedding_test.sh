@@ -17,5 +17,5 @@ for way in subdirectory fetch; do
   if grep -E ' -(O|W|f|m|DEigen|DHWY|DNDEBUG)' <<<"$host_command"; then fail "the host's flags changed"; fi
 done
 
-# One instruction set, and a folder at a time, take a fifth as long. The kernels are tested elsewhere.
-build_and_run fetch -DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_SCALAR -DCMAKE_UNITY_BUILD=ON
+# One instruction set takes half as long. The kernels are tested elsewhere.
+build_and_run fetch -DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_SCALAR

@@ -1,10 +1,10 @@
 // Adam's step: one pass over each parameter, in place where nothing else refers to it.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/state_ops.h>
-#include <spool/backends/in_place_update.h>
+#include <spool/backends/device/in_place_update.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/update.h>
+#include <spool/ops/network/update.h>
 
 #include <cmath>
 

@@ -1,10 +1,10 @@
 // Attention and its gradient, a block of queries at a time. Only that block's scores are ever in memory, and the
 // gradient computes them again.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/matrices.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -28,7 +28,7 @@ class Attender {
         mask_(call.input(masked_ ? 3 : 0)),
         g_(call.input(call.num_inputs() - 1)),
         scale_(static_cast<T>(call.attr(attr::kScale))),
-        reach_(call.attr(attr::kReach)),
+        reach_(call.attr(attr::kCausalOffset)),
         blocks_((query_.rows + kBlock - 1) / kBlock) {}
 
   absl::Status Forward() const {

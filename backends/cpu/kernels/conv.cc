@@ -2,13 +2,13 @@
 //
 // The product's left operand is read straight from a padded copy of a few images, through the offsets of a Stencil. Its
 // columns are the channels of the result, which is transposed into place a chunk at a time.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/filter_blocks.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>

@@ -2,8 +2,8 @@
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
+#include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/refusals.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,9 +1,9 @@
 // Depthwise convolution and its gradients. A vector's worth of channels are transposed to lie side by side.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/base/message.h>
 
 #include <algorithm>
 

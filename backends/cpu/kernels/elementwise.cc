@@ -14,13 +14,13 @@ ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
 }
 
 absl::Status ElementwiseKernel(const CpuKernelCall& call) {
-  constexpr int kMostInputs = 3;
+  constexpr int kMaxInputs = 3;
   const int count = call.num_inputs();
   const StridedHandle& result = call.output();
   const ElementwiseLoop loop = call.device().simd().Elementwise(call.def(), call.input(count - 1).dtype());
   call.device().ParallelFor(result.size(), 1, [&](int64_t begin, int64_t end) {
-    StridedReader readers[kMostInputs];
-    TileBuffer buffers[kMostInputs];
+    StridedReader readers[kMaxInputs];
+    TileBuffer buffers[kMaxInputs];
     for (int i = 0; i < count; ++i) {
       const StridedHandle& input = call.input(i);
       readers[i] = StridedReader(input.data(), input.dtype(), result.shape(), BroadcastStrides(input, result.shape()));
@@ -28,7 +28,7 @@ absl::Status ElementwiseKernel(const CpuKernelCall& call) {
     for (int64_t position = begin; position < end;) {
       int64_t length = std::min(kTile, end - position);
       for (int i = 0; i < count; ++i) length = readers[i].Reach(position, length);
-      const void* inputs[kMostInputs];
+      const void* inputs[kMaxInputs];
       for (int i = 0; i < count; ++i) inputs[i] = readers[i].Read(position, length, &buffers[i]);
       loop(length, call.out<char>() + position * SizeOf(result.dtype()), inputs);
       position += length;

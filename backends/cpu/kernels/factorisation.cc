@@ -1,8 +1,8 @@
 // Factorisations, solvers and determinants, through Eigen. One copy of its code, in f64, serves both dtypes.
-#include <spool/abstract/convert.h>
-#include <spool/abstract/message.h>
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <Eigen/Cholesky>

@@ -2,9 +2,9 @@
 // them.
 #pragma once
 
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/base/message.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/gemm_method.h>
+#include <spool/base/message.h>
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@ namespace spool::internal {
 namespace {
 
 // The rows of a that are transposed together, and that an activation follows while they are in cache.
-constexpr int64_t kBandRows = kMostSparseRows - kGemmTileRows;
+constexpr int64_t kBandRows = kMaxSparseRows - kGemmTileRows;
 
 constexpr auto kAdjacentSteps = [] {
   std::array<int64_t, kGemmBlockDepth> steps = {};
@@ -32,8 +32,8 @@ template <class T>
 void MultiplySkippingZeros(const FloatKernels<T>& simd, PanelProduct<T> p) {
   PanelProduct<T> wide = p;
   wide.n -= p.n % (4 * simd.lanes);
-  int64_t rows[kMostSparseRows];
-  int64_t starts[kMostSparseRows];
+  int64_t rows[kMaxSparseRows];
+  int64_t starts[kMaxSparseRows];
   wide.m = simd.multiply_sparse(wide, rows);
   std::transform(rows, rows + wide.m, starts, [&](int64_t row) { return row * p.a_stride; });
   wide.a_rows = starts;
@@ -193,7 +193,7 @@ void MultiplyTiny(const FloatKernels<T>& simd, const Gemm<T>& p) {
   alignas(64) T rows[kTinyDepth * kTinyColumns<T>];
   if (HasAdjacentColumns(p.b, p.n)) {
     simd.multiply_narrow(p);
-  } else if (p.k * p.n > kMostGathered) {
+  } else if (p.k * p.n > kMaxGathered) {
     MultiplyThin(simd, p, rows);
   } else {
     for (int64_t row = 0; row < p.k; ++row) {
@@ -235,7 +235,7 @@ int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k) {
   const int64_t longer = RoundedUp(std::max(m, n), kWidestPanel);
   const int64_t panels = std::min(depth * longer, kGemmBlockDepth * (kGemmBlockColumns<T> + kWidestPanel));
   const int64_t band = std::min(longer, kBandRows + kGemmTileRows) * (depth + 32);
-  return std::max(panels + band + TurnedSize<T>(m, n), kMostDotColumns * (std::min(k, kDotDepth) + 32));
+  return std::max(panels + band + TurnedSize<T>(m, n), kMaxDotColumns * (std::min(k, kDotDepth) + 32));
 }
 
 template <class T>

@@ -10,11 +10,11 @@
 namespace spool::internal {
 
 // Dot products serve up to this many columns, which are copied this deep.
-inline constexpr int64_t kMostDotColumns = 12;
+inline constexpr int64_t kMaxDotColumns = 12;
 inline constexpr int64_t kDotDepth = 2048;
 
 // Up to this many elements are transposed one by one.
-inline constexpr int64_t kMostGathered = 24;
+inline constexpr int64_t kMaxGathered = 24;
 // The largest b that a tiny product copies. Its width is whole vectors on every instruction set.
 inline constexpr int64_t kTinyDepth = 32;
 template <class T>
@@ -73,7 +73,7 @@ template <class T>
 bool SuitsDots(const FloatKernels<T>& simd, const Gemm<T>& p) {
   // Summing the lanes of each result pays only with enough terms.
   const int64_t least_vectors = p.n <= 2 ? 1 : p.n <= 4 ? 4 : 16;
-  return p.a.column_stride == 1 && p.n <= kMostDotColumns && p.k >= least_vectors * simd.lanes &&
+  return p.a.column_stride == 1 && p.n <= kMaxDotColumns && p.k >= least_vectors * simd.lanes &&
          (p.n < simd.lanes || p.m < p.n || (p.n & (simd.lanes - 1)) != 0 || p.b.column_stride != 1);
 }
 
@@ -118,7 +118,7 @@ bool IsThin(const FloatKernels<T>& simd, const Gemm<T>& p) {
 template <class T>
 bool IsTiny(const Gemm<T>& p) {
   const bool adjacent = HasAdjacentColumns(p.b, p.n);
-  if (p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 && (adjacent || p.k * p.n <= kMostGathered)) return true;
+  if (p.k <= 16 && (p.m + 3) * (p.k + 2) * (p.n + 8) <= 2048 && (adjacent || p.k * p.n <= kMaxGathered)) return true;
   return p.n > kTinyColumns<T> / 4 && p.n <= kTinyColumns<T> && p.k <= kTinyDepth && p.m * p.k <= 1024 &&
          (adjacent || (p.b.row_stride == 1 && p.m > 4));
 }

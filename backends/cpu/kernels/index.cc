@@ -1,10 +1,10 @@
 // Gather, Scatter and ScatterAdd.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
+#include <spool/base/message.h>
+#include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/refusals.h>
 
 #include <atomic>
 #include <cstring>

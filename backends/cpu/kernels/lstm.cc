@@ -1,9 +1,9 @@
 // An LSTM layer and its gradient. The weight is packed once for all the times, and threads share the batch, whose
 // sequences never meet.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>

@@ -1,11 +1,11 @@
 // MatMul, Linear and its gradient: turns them into matrix products, and shares a batch of those among threads.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/backends/cpu/strided_reader.h>
+#include <spool/base/message.h>
 
 namespace spool::internal {
 namespace {
@@ -118,12 +118,7 @@ absl::Status LinearGrad(const CpuKernelCall& call) {
 }  // namespace
 
 absl::Status MatMulKernel(const CpuKernelCall& call) {
-  switch (call.output().dtype()) {
-    case DType::kU8: return MatMul<uint8_t>(call);
-    case DType::kI32: return MatMul<int32_t>(call);
-    case DType::kI64: return MatMul<int64_t>(call);
-    default: return WithFloatType(call.output().dtype(), [&]<class T>(T) { return MatMul<T>(call); });
-  }
+  return WithTypeAmong<IsNumeric>(call.output().dtype(), [&]<class T>(T) { return MatMul<T>(call); });
 }
 
 absl::Status LinearKernel(const CpuKernelCall& call) {

@@ -1,7 +1,7 @@
 // Normalize and its gradient: shares the groups among threads.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>

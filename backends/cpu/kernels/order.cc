@@ -1,7 +1,7 @@
 // Kernels that find positions by the order of the elements along an axis.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>

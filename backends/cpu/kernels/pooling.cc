@@ -1,9 +1,9 @@
 // Max and average pooling, and the transpose of the latter.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/windows.h>
+#include <spool/ops/network/windows.h>
 
 #include <algorithm>
 #include <bit>

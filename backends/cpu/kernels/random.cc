@@ -1,10 +1,10 @@
 // Random draws. Element i of a draw comes from half i % 2 of the Philox block whose counter is (i / 2, the draw).
-#include <spool/abstract/convert.h>
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/philox.h>
+#include <spool/ops/random/philox.h>
 
 #include <cmath>
 

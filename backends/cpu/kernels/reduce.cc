@@ -3,7 +3,7 @@
 // The input is read as [outer, rows, inner], where the rows are all the reduced axes. They are folded pairwise into
 // the accumulators of FoldLoops. The order of the additions follows from the input's layout alone, never from the
 // threads.
-#include <spool/abstract/convert.h>
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernel_table.h>
@@ -57,9 +57,9 @@ Fold FoldOf(const OpDef& def) {
 
 // Folds rows of `width` adjacent columns. Sum is the accumulators' type, and Open gives a reader of the input.
 template <class Sum, class Open>
-class Folder {
+class Reducer {
  public:
-  Folder(const CpuKernelCall& call, const Plan& plan, const Open& open)
+  Reducer(const CpuKernelCall& call, const Plan& plan, const Open& open)
       : plan_(plan),
         reader_(open()),
         dense_(reader_.dense()),
@@ -140,25 +140,25 @@ void ReduceInParts(const CpuKernelCall& call, const Plan& plan, const Open& open
   constexpr int64_t kParts = 8;
   Sum sums[kParts][kWidth];
   call.device().ParallelFor(kParts, plan.rows / kParts * plan.inner, [&](int64_t begin, int64_t end) {
-    Folder<Sum, Open> folder(call, plan, open);
+    Reducer<Sum, Open> reducer(call, plan, open);
     for (int64_t part = begin; part < end; ++part) {
       const int64_t first = plan.rows * part / kParts;
-      folder.Run(first * plan.inner, plan.rows * (part + 1) / kParts - first, plan.inner, sums[part]);
+      reducer.Run(first * plan.inner, plan.rows * (part + 1) / kParts - first, plan.inner, sums[part]);
     }
   });
-  const Folder<Sum, Open> folder(call, plan, open);
-  for (int64_t part = 1; part < kParts; ++part) folder.Merge(sums[part], plan.inner, sums[0]);
+  const Reducer<Sum, Open> reducer(call, plan, open);
+  for (int64_t part = 1; part < kParts; ++part) reducer.Merge(sums[part], plan.inner, sums[0]);
   Finish(call, plan.rows, sums[0], plan.inner, 0);
 }
 
 template <class Sum, class Open>
 void ReduceShortRows(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   call.device().ParallelFor(plan.outer, plan.rows + 8, [&](int64_t begin, int64_t end) {
-    Folder<Sum, Open> folder(call, plan, open);
+    Reducer<Sum, Open> reducer(call, plan, open);
     Sum sums[kWidth];
     for (int64_t first = begin; first < end; first += kWidth) {
       const int64_t count = std::min(kWidth, end - first);
-      folder.RunRows(first * plan.rows, count, sums);
+      reducer.RunRows(first * plan.rows, count, sums);
       Finish(call, plan.rows, sums, count, first);
     }
   });
@@ -173,14 +173,14 @@ void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   const int64_t strips = (plan.inner + kWidth - 1) / kWidth;
   const int64_t cost = plan.rows * std::min(plan.inner, kWidth);
   call.device().ParallelFor(plan.outer * strips, cost, [&](int64_t begin, int64_t end) {
-    Folder<Sum, Open> folder(call, plan, open);
+    Reducer<Sum, Open> reducer(call, plan, open);
     Sum wider[kWidth];
     for (int64_t job = begin; job < end; ++job) {
       const int64_t outer = job / strips;
       const int64_t column = job % strips * kWidth;
       const int64_t width = std::min(kWidth, plan.inner - column);
       Sum* const sums = call.output().dtype() == DTypeOf<Sum>() ? call.out<Sum>() + outer * plan.inner + column : wider;
-      folder.Run(outer * plan.rows * plan.inner + column, plan.rows, width, sums);
+      reducer.Run(outer * plan.rows * plan.inner + column, plan.rows, width, sums);
       Finish(call, plan.rows, sums, width, outer * plan.inner + column);
     }
   });

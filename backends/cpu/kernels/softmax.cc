@@ -1,9 +1,9 @@
 // Softmax, LogSoftmax, the loss of a class, and their gradients: shares the rows among threads.
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/base/message.h>
+#include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
-#include <spool/ops/refusals.h>
 
 #include <algorithm>
 

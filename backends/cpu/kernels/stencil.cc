@@ -1,5 +1,5 @@
-#include <spool/abstract/message.h>
 #include <spool/backends/cpu/kernels/stencil.h>
+#include <spool/base/message.h>
 
 #include <numeric>
 

@@ -1,8 +1,8 @@
 // Stencil: where the windows of a convolution, or of its transpose, lie in a padded copy of what it reads.
 #pragma once
 
-#include <spool/abstract/pool.h>
-#include <spool/ops/windows.h>
+#include <spool/base/pool.h>
+#include <spool/ops/network/windows.h>
 
 #include <absl/types/span.h>
 

@@ -19,7 +19,7 @@ HWY_INLINE T Select(bool condition, T a, T b) {
 
 #undef SPOOL_FUNCTOR
 #define SPOOL_FUNCTOR static HWY_INLINE
-#include <spool/ops/functors.h>
+#include <spool/ops/elementwise/functors.h>
 // The loop needs the functors.
 #include <spool/backends/cpu/simd/scalar_loop.h>
 

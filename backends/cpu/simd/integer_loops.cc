@@ -54,7 +54,7 @@ T MathPow(T base, T exponent) {
 }
 
 #define SPOOL_FUNCTOR static
-#include <spool/ops/functors.h>
+#include <spool/ops/elementwise/functors.h>
 // The loop needs the functors.
 #include <spool/backends/cpu/simd/scalar_loop.h>
 
@@ -76,10 +76,11 @@ void InstallFor(SimdKernels& kernels) {
 }  // namespace
 
 void AddIntegerLoops(InstructionSet /*set*/, SimdKernels& kernels) {
-  InstallFor<bool>(kernels);
-  InstallFor<uint8_t>(kernels);
-  InstallFor<int32_t>(kernels);
-  InstallFor<int64_t>(kernels);
+  for (const DType dtype : kDTypes) {
+    WithElementType(dtype, [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>) InstallFor<T>(kernels);
+    });
+  }
 }
 
 }  // namespace spool::internal

@@ -26,10 +26,7 @@ InstructionSet WidestOfThisMachine() {
 SimdKernels BestSimdKernels(InstructionSet widest) {
   const InstructionSet set = std::min(widest, WidestOfThisMachine());
   SimdKernels kernels = {};
-  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddFolds, AddGemm, AddThinGemm, AddSparseGemm, AddWinograd,
-                         AddTranspose, AddPlanes, AddStream, AddSoftmax, AddNormalize, AddAdam}) {
-    add(set, kernels);
-  }
+  for (const auto add : {AddFloatLoops, AddIntegerLoops, AddProductLoops, AddRowLoops}) add(set, kernels);
   return kernels;
 }
 

@@ -3,9 +3,9 @@
 
 #include <spool/abstract/op_def.h>
 #include <spool/backends/cpu/instruction_set.h>
+#include <spool/ops/network/update.h>
+#include <spool/ops/network/window_axis.h>
 #include <spool/ops/op_list.h>
-#include <spool/ops/update.h>
-#include <spool/ops/window_axis.h>
 
 #include <absl/types/span.h>
 
@@ -59,7 +59,7 @@ struct MatrixView {
 
 inline constexpr int64_t kGemmTileRows = 6;
 inline constexpr int64_t kGemmBlockDepth = 256;
-inline constexpr int64_t kMostSparseRows = 9 * kGemmTileRows;
+inline constexpr int64_t kMaxSparseRows = 9 * kGemmTileRows;
 // A multiple of the width of a panel, on every instruction set.
 inline constexpr int64_t kWidestPanel = 64;
 
@@ -249,16 +249,7 @@ SimdKernels BestSimdKernels(InstructionSet widest);
 // Each fills in the kernels of one file.
 void AddFloatLoops(InstructionSet set, SimdKernels& kernels);
 void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
-void AddFolds(InstructionSet set, SimdKernels& kernels);
-void AddGemm(InstructionSet set, SimdKernels& kernels);
-void AddThinGemm(InstructionSet set, SimdKernels& kernels);
-void AddSparseGemm(InstructionSet set, SimdKernels& kernels);
-void AddWinograd(InstructionSet set, SimdKernels& kernels);
-void AddTranspose(InstructionSet set, SimdKernels& kernels);
-void AddPlanes(InstructionSet set, SimdKernels& kernels);
-void AddStream(InstructionSet set, SimdKernels& kernels);
-void AddSoftmax(InstructionSet set, SimdKernels& kernels);
-void AddNormalize(InstructionSet set, SimdKernels& kernels);
-void AddAdam(InstructionSet set, SimdKernels& kernels);
+void AddProductLoops(InstructionSet set, SimdKernels& kernels);
+void AddRowLoops(InstructionSet set, SimdKernels& kernels);
 
 }  // namespace spool::internal

@@ -87,7 +87,7 @@ HWY_INLINE Pack<T> MathErf(Pack<T> x) {
 
 #undef SPOOL_FUNCTOR
 #define SPOOL_FUNCTOR static
-#include <spool/ops/polygamma.h>
+#include <spool/ops/elementwise/polygamma.h>
 
 template <class T>
 T ScalarPolygamma(T order, T x) {

@@ -121,8 +121,8 @@ SPOOL_KERNEL Sort(const SortParams __grid_constant__ p) {
 
 }  // namespace
 
-Kernel<FoldParams> FoldKernel(DType dtype) { return IsFloating(dtype) ? Entry(Fold<double>) : Entry(Fold<Whole>); }
-Kernel<ScanParams> ScanKernel(DType dtype) { return IsFloating(dtype) ? Entry(Scan<double>) : Entry(Scan<Whole>); }
+Kernel<FoldParams> FoldKernel(DType dtype) { return IsFloating(dtype) ? Entry(Fold<double>) : Entry(Fold<Integer>); }
+Kernel<ScanParams> ScanKernel(DType dtype) { return IsFloating(dtype) ? Entry(Scan<double>) : Entry(Scan<Integer>); }
 Kernel<SortParams> SortKernel(DType dtype) { return SPOOL_ANY_ENTRY(Sort, dtype); }
 
 }  // namespace spool::internal::cuda

@@ -31,11 +31,15 @@ inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 // Anything to anything, as ConvertElements does on the host.
 template <class To, class From>
 SPOOL_DEVICE To Converted(From x) {
-  if constexpr (std::is_same_v<From, Whole>) {
+  if constexpr (std::is_same_v<To, Float16>) {
+    return {__half_as_ushort(__float2half_rn(Converted<float>(x)))};
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return {__bfloat16_as_ushort(__float2bfloat16_rn(Converted<float>(x)))};
+  } else if constexpr (std::is_same_v<From, Integer>) {
     return static_cast<To>(x.value);
   } else if constexpr (std::is_floating_point_v<To> || std::is_same_v<To, bool> || std::is_integral_v<From>) {
     return static_cast<To>(x);
-  } else if constexpr (sizeof(To) == 1 || std::is_same_v<To, Whole>) {
+  } else if constexpr (sizeof(To) == 1 || std::is_same_v<To, Integer>) {
     return static_cast<To>(Converted<int64_t>(x));
   } else {
     using Limits = std::numeric_limits<To>;
@@ -45,6 +49,14 @@ SPOOL_DEVICE To Converted(From x) {
   }
 }
 
+// An element as a C++ number.
+template <class T>
+SPOOL_DEVICE T FromElement(T x) {
+  return x;
+}
+SPOOL_DEVICE float FromElement(Float16 x) { return __half2float(__ushort_as_half(x.bits)); }
+SPOOL_DEVICE float FromElement(BFloat16 x) { return __bfloat162float(__ushort_as_bfloat16(x.bits)); }
+
 // Kernels are compiled for the few types that they compute in, and find the dtypes of their views as they run. T is
 // floating if and only if the view is, or else the view is bool.
 template <class T>
@@ -52,43 +64,39 @@ SPOOL_DEVICE T Load(const View& view, int64_t position) {
   constexpr bool kFloating = std::is_floating_point_v<T>;
   if (view.data == nullptr) return kFloating ? Converted<T>(view.real) : Converted<T>(view.whole);
   const int64_t at = Offset(view, position);
-  const auto dtype = static_cast<DType>(view.dtype);
-  if constexpr (kFloating) {
-    if (dtype == DType::kF32) return static_cast<const float*>(view.data)[at];
-    if (dtype == DType::kF64) return static_cast<T>(static_cast<const double*>(view.data)[at]);
-    if (dtype == DType::kF16) return __half2float(static_cast<const __half*>(view.data)[at]);
-    if (dtype == DType::kBF16) return __bfloat162float(static_cast<const __nv_bfloat16*>(view.data)[at]);
-  } else {
-    if (dtype == DType::kI64) return T(static_cast<const int64_t*>(view.data)[at]);
-    if (dtype == DType::kI32) return T(static_cast<const int32_t*>(view.data)[at]);
+  switch (static_cast<DType>(view.dtype)) {
+#define SPOOL_CASE(Name, Type, text, category, ...)                                 \
+  case DType::k##Name:                                                              \
+    if constexpr (kFloating == (DTypeTraits::category == DTypeTraits::kFloating)) { \
+      return T(FromElement(static_cast<const Type*>(view.data)[at]));               \
+    }                                                                               \
+    break;
+    SPOOL_DTYPES(SPOOL_CASE)
+#undef SPOOL_CASE
   }
-  return T(static_cast<const uint8_t*>(view.data)[at]);
+  return T(static_cast<const bool*>(view.data)[at]);
 }
 
 template <class T>
 SPOOL_DEVICE void Store(const View& view, int64_t position, T x) {
   const int64_t at = Offset(view, position);
   switch (static_cast<DType>(view.dtype)) {
-    case DType::kBool: static_cast<bool*>(view.data)[at] = Converted<bool>(x); break;
-    case DType::kU8: static_cast<uint8_t*>(view.data)[at] = Converted<uint8_t>(x); break;
-    case DType::kI32: static_cast<int32_t*>(view.data)[at] = Converted<int32_t>(x); break;
-    case DType::kI64: static_cast<int64_t*>(view.data)[at] = Converted<int64_t>(x); break;
-    case DType::kF16: static_cast<__half*>(view.data)[at] = __float2half_rn(Converted<float>(x)); break;
-    case DType::kBF16: static_cast<__nv_bfloat16*>(view.data)[at] = __float2bfloat16_rn(Converted<float>(x)); break;
-    case DType::kF32: static_cast<float*>(view.data)[at] = Converted<float>(x); break;
-    case DType::kF64: static_cast<double*>(view.data)[at] = Converted<double>(x); break;
+#define SPOOL_CASE(Name, Type, ...) \
+  case DType::k##Name: static_cast<Type*>(view.data)[at] = Converted<Type>(x); break;
+    SPOOL_DTYPES(SPOOL_CASE)
+#undef SPOOL_CASE
   }
 }
 
-// The kernel, among those for float, double and Whole, that computes in `dtype`.
+// The kernel, among those for float, double and Integer, that computes in `dtype`.
 #define SPOOL_FLOATING_ENTRY(Name, dtype) ((dtype) == DType::kF64 ? Entry(Name<double>) : Entry(Name<float>))
-#define SPOOL_ANY_ENTRY(Name, dtype) (IsFloating(dtype) ? SPOOL_FLOATING_ENTRY(Name, dtype) : Entry(Name<Whole>))
+#define SPOOL_ANY_ENTRY(Name, dtype) (IsFloating(dtype) ? SPOOL_FLOATING_ENTRY(Name, dtype) : Entry(Name<Integer>))
 
 // The value of the thread whose lane differs in `bits`. The whole warp must call it.
 template <class T>
 SPOOL_DEVICE T Exchanged(T x, int bits) {
-  if constexpr (std::is_same_v<T, Whole>) {
-    return Whole(Exchanged(x.value, bits));
+  if constexpr (std::is_same_v<T, Integer>) {
+    return Integer(Exchanged(x.value, bits));
   } else {
     return __shfl_xor_sync(0xFFFFFFFF, x, bits);
   }

@@ -1,7 +1,7 @@
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/elementwise.h>
-#include <spool/ops/elementwise_list.h>
-#include <spool/ops/philox.h>
+#include <spool/ops/elementwise/elementwise_list.h>
+#include <spool/ops/random/philox.h>
 
 namespace spool::internal::cuda {
 namespace {
@@ -20,7 +20,7 @@ struct alignas(16) Pack {
 // Whether the elements from `first` can move as one Pack.
 template <class T>
 SPOOL_DEVICE bool IsPacked(const View& view, int64_t first, int64_t count) {
-  constexpr DType kOwn = std::is_same_v<T, Whole> ? DType::kI64 : (sizeof(T) == 4 ? DType::kF32 : DType::kF64);
+  constexpr DType kOwn = std::is_same_v<T, Integer> ? DType::kI64 : (sizeof(T) == 4 ? DType::kF32 : DType::kF64);
   return view.data != nullptr && static_cast<DType>(view.dtype) == kOwn && view.axes == 1 && view.strides[0] == 1 &&
          first + kWidth <= count && reinterpret_cast<uintptr_t>(view.data) % alignof(Pack<T>) == 0;
 }
@@ -116,7 +116,7 @@ SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
   };
   SPOOL_FOR_EACH_THREAD(pair, (p.count + 1) / 2) {
     const PhiloxBlock block =
-        Philox(Load<Whole>(p.key, 0).bits(), {static_cast<uint64_t>(pair), Load<Whole>(p.key, 1).bits()});
+        Philox(Load<Integer>(p.key, 0).bits(), {static_cast<uint64_t>(pair), Load<Integer>(p.key, 1).bits()});
     store(2 * pair, block.low);
     if (2 * pair + 1 < p.count) store(2 * pair + 1, block.high);
   }

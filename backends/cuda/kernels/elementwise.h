@@ -24,13 +24,13 @@ Kernel<MapParams> MapKernel(DType dtype);
 
 // Copies several blocks of bytes. Block y of the grid works on entry y.
 struct MoveParams {
-  static constexpr int kMostEntries = 64;
+  static constexpr int kMaxEntries = 64;
 
   struct Entry {
     const void* from;
     void* to;
     int64_t bytes;
-  } entries[kMostEntries];
+  } entries[kMaxEntries];
 };
 
 Kernel<MoveParams> MoveKernel();

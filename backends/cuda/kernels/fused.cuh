@@ -16,8 +16,8 @@ struct ChainParams {
 // Gives an element as the value that is computed with, and back. T is the element's type.
 template <class T>
 struct Element {
-  SPOOL_DEVICE static Whole Value(T x) { return Whole(x); }
-  SPOOL_DEVICE static T From(Whole x) { return static_cast<T>(x.value); }
+  SPOOL_DEVICE static Integer Value(T x) { return Integer(x); }
+  SPOOL_DEVICE static T From(Integer x) { return static_cast<T>(x.value); }
   SPOOL_DEVICE static T From(bool x) { return x; }
   SPOOL_DEVICE static T Scalar(const View& view) { return static_cast<T>(view.whole); }
 };

@@ -1,4 +1,4 @@
-// The shared functors, over the values of one CUDA thread: float, double and Whole. NVRTC reads this file too.
+// The shared functors, over the values of one CUDA thread: float, double and Integer. NVRTC reads this file too.
 #pragma once
 
 #include <spool/backends/cuda/kernels/threads.cuh>
@@ -6,26 +6,26 @@
 namespace spool::internal::cuda {
 
 // Any integer or bool, while it is computed with. It wraps around, which nvcc does not promise for a signed type.
-struct Whole {
+struct Integer {
   using Bits = unsigned long long;
 
-  Whole() = default;
-  SPOOL_DEVICE explicit Whole(int64_t number) : value(number) {}
+  Integer() = default;
+  SPOOL_DEVICE explicit Integer(int64_t number) : value(number) {}
 
-  SPOOL_DEVICE static Whole Wrapped(Bits bits) { return Whole(static_cast<int64_t>(bits)); }
+  SPOOL_DEVICE static Integer Wrapped(Bits bits) { return Integer(static_cast<int64_t>(bits)); }
   SPOOL_DEVICE Bits bits() const { return static_cast<Bits>(value); }
 
-  SPOOL_DEVICE Whole operator-() const { return Wrapped(0 - bits()); }
-  SPOOL_DEVICE Whole operator+(Whole other) const { return Wrapped(bits() + other.bits()); }
-  SPOOL_DEVICE Whole operator-(Whole other) const { return Wrapped(bits() - other.bits()); }
-  SPOOL_DEVICE Whole operator*(Whole other) const { return Wrapped(bits() * other.bits()); }
-  SPOOL_DEVICE bool operator==(Whole other) const { return value == other.value; }
-  SPOOL_DEVICE bool operator<(Whole other) const { return value < other.value; }
-  SPOOL_DEVICE bool operator<=(Whole other) const { return value <= other.value; }
+  SPOOL_DEVICE Integer operator-() const { return Wrapped(0 - bits()); }
+  SPOOL_DEVICE Integer operator+(Integer other) const { return Wrapped(bits() + other.bits()); }
+  SPOOL_DEVICE Integer operator-(Integer other) const { return Wrapped(bits() - other.bits()); }
+  SPOOL_DEVICE Integer operator*(Integer other) const { return Wrapped(bits() * other.bits()); }
+  SPOOL_DEVICE bool operator==(Integer other) const { return value == other.value; }
+  SPOOL_DEVICE bool operator<(Integer other) const { return value < other.value; }
+  SPOOL_DEVICE bool operator<=(Integer other) const { return value <= other.value; }
   // These three are for bools.
   SPOOL_DEVICE bool operator!() const { return value == 0; }
-  SPOOL_DEVICE bool operator&(Whole other) const { return (value & other.value) != 0; }
-  SPOOL_DEVICE bool operator|(Whole other) const { return (value | other.value) != 0; }
+  SPOOL_DEVICE bool operator&(Integer other) const { return (value & other.value) != 0; }
+  SPOOL_DEVICE bool operator|(Integer other) const { return (value | other.value) != 0; }
 
   int64_t value;
 };
@@ -35,24 +35,24 @@ SPOOL_DEVICE V Select(bool condition, V a, V b) {
   return condition ? a : b;
 }
 template <class V>
-SPOOL_DEVICE V Select(Whole condition, V a, V b) {
+SPOOL_DEVICE V Select(Integer condition, V a, V b) {
   return condition.value != 0 ? a : b;
 }
 SPOOL_DEVICE bool AllOf(bool condition) { return condition; }
 
-SPOOL_DEVICE Whole MathAbs(Whole x) { return x.value < 0 ? -x : x; }
-SPOOL_DEVICE Whole MathRound(Whole x) { return x; }
-SPOOL_DEVICE Whole MathFloor(Whole x) { return x; }
-SPOOL_DEVICE Whole MathCeil(Whole x) { return x; }
-SPOOL_DEVICE Whole MathQuotient(Whole a, Whole b) {
-  return b.value == -1 ? -a : Whole(b.value == 0 ? 0 : a.value / b.value);
+SPOOL_DEVICE Integer MathAbs(Integer x) { return x.value < 0 ? -x : x; }
+SPOOL_DEVICE Integer MathRound(Integer x) { return x; }
+SPOOL_DEVICE Integer MathFloor(Integer x) { return x; }
+SPOOL_DEVICE Integer MathCeil(Integer x) { return x; }
+SPOOL_DEVICE Integer MathQuotient(Integer a, Integer b) {
+  return b.value == -1 ? -a : Integer(b.value == 0 ? 0 : a.value / b.value);
 }
-SPOOL_DEVICE Whole MathFmod(Whole a, Whole b) { return a - MathQuotient(a, b) * b; }
+SPOOL_DEVICE Integer MathFmod(Integer a, Integer b) { return a - MathQuotient(a, b) * b; }
 
 // A negative exponent gives the whole part of the reciprocal.
-SPOOL_DEVICE Whole MathPow(Whole base, Whole exponent) {
-  Whole result(1);
-  if (exponent.value < 0) return MathAbs(base) == result ? Select(exponent.value % 2 == 0, result, base) : Whole(0);
+SPOOL_DEVICE Integer MathPow(Integer base, Integer exponent) {
+  Integer result(1);
+  if (exponent.value < 0) return MathAbs(base) == result ? Select(exponent.value % 2 == 0, result, base) : Integer(0);
   for (int64_t left = exponent.value; left > 0; left /= 2, base = base * base) {
     if (left % 2 == 1) result = result * base;
   }
@@ -91,14 +91,14 @@ SPOOL_DEVICE V MathGaussian(V z) {
 }
 
 #define SPOOL_FUNCTOR SPOOL_DEVICE static
-#include <spool/ops/polygamma.h>
+#include <spool/ops/elementwise/polygamma.h>
 
 template <class V>
 SPOOL_DEVICE V MathPolygamma(V order, V x) {
   return static_cast<V>(PolygammaSeries::At(order, x));
 }
 
-#include <spool/ops/functors.h>
+#include <spool/ops/elementwise/functors.h>
 #undef SPOOL_FUNCTOR
 
 }  // namespace spool::internal::cuda

@@ -1,4 +1,4 @@
-// These treat a dominant entry as the decompositions in ops/softmax.cc do.
+// These treat a dominant entry as the decompositions in ops/network/softmax.cc do.
 #include <spool/backends/cuda/kernels/device.cuh>
 #include <spool/backends/cuda/kernels/softmax.h>
 

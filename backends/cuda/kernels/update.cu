@@ -7,7 +7,7 @@ namespace {
 SPOOL_KERNEL Guard(const GuardParams __grid_constant__ p) {
   SPOOL_FOR_EACH_THREAD(only, 1) {
     bool clear = true;
-    for (int i = 0; i < kMostChecks; ++i) clear &= (p.chosen[i / 32] >> i % 32 & 1) == 0 || p.faults[i].site == 0;
+    for (int i = 0; i < kMaxChecks; ++i) clear &= (p.chosen[i / 32] >> i % 32 & 1) == 0 || p.faults[i].site == 0;
     *p.clear = clear;
   }
 }

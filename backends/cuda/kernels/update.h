@@ -2,17 +2,17 @@
 #pragma once
 
 #include <spool/backends/cuda/kernels/kernel.h>
-#include <spool/ops/update.h>
+#include <spool/ops/network/update.h>
 
 namespace spool::internal::cuda {
 
 // How many checks can be waiting for the host to look at them.
-inline constexpr int kMostChecks = 256;
+inline constexpr int kMaxChecks = 256;
 
 // One thread writes whether the chosen faults are all clear.
 struct GuardParams {
   const Fault* faults;
-  uint32_t chosen[kMostChecks / 32];
+  uint32_t chosen[kMaxChecks / 32];
   bool* clear;
 };
 
@@ -28,7 +28,7 @@ Kernel<RelayParams> RelayKernel();
 
 // Updates several dense parameters of one dtype in place, with two launches.
 struct AdamParams {
-  static constexpr int kMostEntries = 48;
+  static constexpr int kMaxEntries = 48;
 
   AdamCoefficients shared;
   bool decoupled;
@@ -47,7 +47,7 @@ struct AdamParams {
     int64_t* steps;
     const void* gradient;
     const double* settings;
-  } entries[kMostEntries];
+  } entries[kMaxEntries];
 };
 // A thread writes the coefficients of each entry.
 Kernel<AdamParams> AdamCoefficientsKernel();

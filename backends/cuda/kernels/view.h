@@ -11,7 +11,7 @@ namespace spool::internal::cuda {
 
 // A tensor as a row-major sequence of elements. Axes that lie one after another are merged, so a dense tensor has one.
 struct View {
-  static constexpr int kMostAxes = 16;
+  static constexpr int kMaxAxes = 16;
 
   // Null for a C++ scalar, which is in `real` and `whole`.
   void* data;
@@ -21,8 +21,8 @@ struct View {
   unsigned char dtype;
   // At least 1. The innermost axis comes first.
   int axes;
-  int64_t sizes[kMostAxes];
-  int64_t strides[kMostAxes];
+  int64_t sizes[kMaxAxes];
+  int64_t strides[kMaxAxes];
 };
 
 }  // namespace spool::internal::cuda

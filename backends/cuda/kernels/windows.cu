@@ -48,7 +48,7 @@ SPOOL_DEVICE void PoolMaximum(const PoolParams& p, int64_t position) {
   int64_t place = window.first();
   T best = Load<T>(p.input, plane + place);
   if (window.size() == 0) {
-    best = Converted<T>(static_cast<DType>(p.input.dtype) == DType::kI32 ? double{INT32_MIN} : -kInfinity<double>);
+    best = Converted<T>(p.lowest);
   }
   window.ForEach([&](int64_t pixel) {
     const T value = Load<T>(p.input, plane + pixel);

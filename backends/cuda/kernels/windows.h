@@ -2,7 +2,7 @@
 #pragma once
 
 #include <spool/backends/cuda/kernels/kernel.h>
-#include <spool/ops/window_axis.h>
+#include <spool/ops/network/window_axis.h>
 
 namespace spool::internal::cuda {
 
@@ -20,7 +20,9 @@ struct PoolParams {
   PoolOp op;
   Geometry geometry;
   bool count_padding;
-  // Of the output.
+  // The maximum of a window that has only padding.
+  double lowest;
+  // The elements of the output.
   int64_t count;
   View input;
   View output;

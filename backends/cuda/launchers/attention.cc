@@ -90,7 +90,7 @@ class Attender {
                    .first = first,
                    .rows_in_group = query_.shape[1],
                    .queries = call_.op().input(0).dim(-2),
-                   .reach = call_.attr(attr::kReach),
+                   .reach = call_.attr(attr::kCausalOffset),
                    .masked = masked,
                    .mask = masked ? View(call_.input(3)) : View(),
                    .scores = weights.data});

@@ -1,6 +1,6 @@
 // Reductions, running totals and sorting. How the work is split depends on the shape alone.
-#include <spool/backends/around_axis.h>
 #include <spool/backends/cuda/launchers/launchers.h>
+#include <spool/backends/device/around_axis.h>
 
 #include <algorithm>
 #include <bit>

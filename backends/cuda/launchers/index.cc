@@ -1,7 +1,7 @@
 // The ops that use integers which the host has not seen.
 #include <spool/backends/cuda/kernels/index.h>
 #include <spool/backends/cuda/launchers/launchers.h>
-#include <spool/ops/refusals.h>
+#include <spool/ops/array/refusals.h>
 
 namespace spool::internal::cuda {
 namespace {

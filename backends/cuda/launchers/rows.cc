@@ -2,7 +2,7 @@
 #include <spool/backends/cuda/kernels/normalize.h>
 #include <spool/backends/cuda/kernels/softmax.h>
 #include <spool/backends/cuda/launchers/launchers.h>
-#include <spool/ops/refusals.h>
+#include <spool/ops/array/refusals.h>
 
 namespace spool::internal::cuda {
 

@@ -1,9 +1,10 @@
 // Pooling, and convolution as matrix products with the patches of a few examples at a time.
 #include <spool/backends/cuda/kernels/windows.h>
 #include <spool/backends/cuda/launchers/launchers.h>
-#include <spool/ops/windows.h>
+#include <spool/ops/network/windows.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace spool::internal::cuda {
 namespace {
@@ -124,6 +125,7 @@ void LaunchPool(Job& job, const Call& call) {
       {.op = op,
        .geometry = GeometryOf(call, (op == PoolOp::kAverageGrad ? output : input).shape, call.attr(attr::kKernelSize)),
        .count_padding = call.attr(attr::kCountIncludePad),
+       .lowest = IsFloating(input.dtype) ? -INFINITY : static_cast<double>(MinInteger(input.dtype)),
        .count = output.size(),
        .input = input,
        .output = output,

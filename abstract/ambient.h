@@ -1,0 +1,72 @@
+// Ambient: the state that a thread's ops run under, which scopes set and restore.
+#pragma once
+
+#include <spool/abstract/device.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spool {
+
+class AbstractContext;
+class CancellationToken;
+
+// Which public function an op works for, so that errors name what the user called.
+struct Origin {
+  // A string with static storage, or null for an op that was called directly.
+  const char* function = nullptr;
+  // Whether the op is part of that function's derivative.
+  bool derivative = false;
+  // Where that function's arguments are, and so where it makes its own constants. It may be no device.
+  Device device = {};
+};
+
+// "MseLoss", or "derivative of MseLoss".
+std::string ToString(const Origin& origin);
+
+// What happens to an op whose inputs are on several devices. If they are copied, it runs where the largest is.
+enum class PlacementPolicy : uint8_t {
+  kRefuse,
+  kCopyAndWarn,  // On stderr.
+  kCopy,
+};
+
+namespace internal {
+
+class FlagLog;
+
+using CancellationTokens = std::vector<CancellationToken>;
+
+struct Ambient {
+  // Null stands for the default context.
+  AbstractContext* context = nullptr;
+  Origin origin;
+  // The device of the innermost DeviceScope, and the policy of the innermost PlacementPolicyScope.
+  Device device;
+  std::optional<PlacementPolicy> policy;
+  // The tokens of all the CancellationScopes, or null if there are none.
+  const CancellationTokens* tokens = nullptr;
+  // Where the uses of flags go while a function is traced.
+  FlagLog* flag_log = nullptr;
+  // How many SealedScopes there are.
+  int seals = 0;
+};
+
+extern constinit thread_local Ambient ambient;
+
+class OriginScope {
+ public:
+  explicit OriginScope(Origin origin) : outer_(std::exchange(ambient.origin, origin)) {}
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope() { ambient.origin = outer_; }
+
+ private:
+  Origin outer_;
+};
+
+}  // namespace internal
+}  // namespace spool

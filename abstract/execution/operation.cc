@@ -1,0 +1,139 @@
+#include <spool/abstract/context.h>
+#include <spool/abstract/error.h>
+#include <spool/abstract/function.h>
+#include <spool/abstract/operation.h>
+#include <spool/abstract/placement.h>
+#include <spool/abstract/tensors/future_handle.h>
+#include <spool/base/message.h>
+
+namespace spool {
+
+using internal::Invalid;
+using internal::Text;
+
+// No number of inputs fits it, so that CheckSignature needs no test of its own for it.
+constinit const OpDef AbstractOperation::kUnset{.name = "Execute", .inputs = {1, 0}};
+
+absl::Status AbstractOperation::Reset(std::string_view name) {
+  if (const OpDef* def = context_->FindOp(name)) {
+    Reset(*def);
+  } else if (const FunctionPtr function = context_->FindFunction(name)) {
+    Reset(ops::kCall);
+    SetAttr(attr::kFunction, function);
+  } else {
+    Reset(kUnset);
+    return absl::NotFoundError(Text("Reset: there is no op or function named \"", name, "\""));
+  }
+  return absl::OkStatus();
+}
+
+void AbstractOperation::DropLeftovers(TensorArg& input) { input = Tensor(WithoutLeftovers(input.tensor())); }
+
+void AbstractOperation::Clear() {
+  inputs_.clear();
+  attrs_.clear();
+}
+
+void AbstractOperation::AddInputList(absl::Span<const Tensor> inputs) {
+  for (const Tensor& input : inputs) AddInput(input);
+}
+
+absl::Status AbstractOperation::SetAttr(std::string_view name, AttrValue value) {
+  for (const AttrKey* key : def_->attrs) {
+    if (key == nullptr || name != key->name) continue;
+    if (key->type != value.index()) return Blame(Invalid("the attribute \"", name, "\" takes another type"));
+    StoreAttr(*key, std::move(value));
+    return absl::OkStatus();
+  }
+  return Blame(absl::NotFoundError(Text("there is no attribute \"", name, "\"")));
+}
+
+void AbstractOperation::SetAttrs(Attrs attrs) {
+  for (const Attribute& attribute : attrs) StoreAttr(*attribute.key, AttrValue(attribute.value));
+}
+
+void AbstractOperation::StoreAttr(const AttrKey& key, AttrValue&& value) {
+  for (Attribute& attribute : attrs_) {
+    if (attribute.key != &key) continue;
+    attribute.value = std::move(value);
+    return;
+  }
+  attrs_.emplace_back(&key, std::move(value));
+}
+
+Device AbstractOperation::device() const {
+  for (const TensorArg& input : inputs_) {
+    if (input.tensor().device()) return input.tensor().device();
+  }
+  return origin_.device ? origin_.device : internal::ambient.device;
+}
+
+Tensor AbstractOperation::AwaitInputs() {
+  for (TensorArg& input : inputs_) {
+    while (const auto* future = dyn_cast<internal::FutureHandle>(input.tensor().handle())) {
+      future->Await();
+      input = input.expiring() ? future->TakeValue() : Tensor(future->Await());
+      if (CarriesError(input.tensor())) return input.tensor();
+    }
+  }
+  return {};
+}
+
+absl::Status AbstractOperation::PassOn(const Tensor& error, absl::Span<Tensor> outputs) const {
+  internal::AbandonResources(attrs(), cast<ErrorHandle>(error.handle())->error());
+  std::ranges::fill(outputs, error);
+  return absl::OkStatus();
+}
+
+absl::Status AbstractOperation::CheckSignature(size_t num_outputs) const {
+  if (num_inputs() < def_->inputs.least || num_inputs() > def_->inputs.most) [[unlikely]] {
+    return Blame(def_ == &kUnset ? Invalid("call Reset first") : Invalid("cannot take ", num_inputs(), " inputs"));
+  }
+  if (def_->outputs != static_cast<int>(num_outputs) && def_->outputs != OpDef::kAnyOutputs) [[unlikely]] {
+    return Blame(Invalid("has ", def_->outputs, " results, but got room for ", num_outputs));
+  }
+  for (const AttrKey* key : def_->attrs) {
+    if (key == nullptr) break;
+    if (attrs().Find(*key) == nullptr) return Blame(Invalid("the attribute \"", key->name, "\" is not set"));
+  }
+  for (const TensorArg& input : inputs_) {
+    if (!input.tensor().defined()) return Blame(Invalid("an argument is an undefined tensor"));
+    if (CarriesError(input.tensor())) return input.tensor().status();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) const {
+  SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
+  if (def_->shape_rule == nullptr) return Blame(Invalid("the op has no shape rule"));
+  for (const TensorArg& input : inputs_) {
+    if (internal::IsRagged(input.tensor())) return Blame(internal::RaggedError(input.tensor()));
+  }
+  if (absl::Status status = def_->shape_rule(*this, outputs); !status.ok()) return Blame(status);
+  for (const TensorSpec& output : outputs) {
+    if (absl::Status status = CheckShape(output.shape); !status.ok()) return Blame(status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AbstractOperation::Decompose(absl::Span<Tensor> outputs) const {
+  if (def_->decomposition == nullptr) return Blame(Invalid("the op has no shape rule, and no decomposition"));
+  if (def_->shape_rule != nullptr) {
+    internal::PooledVector<TensorSpec> specs(outputs.size());
+    SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
+  } else {
+    SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
+  }
+  const ContextScope here(*context_);
+  // The ops in a user's function speak for themselves.
+  const internal::OriginScope named(
+      def_->op_class == OpClass::kCall ? origin_ : Origin{origin().function, origin_.derivative, device()});
+  def_->decomposition(*this, outputs);
+  return absl::OkStatus();
+}
+
+absl::Status AbstractOperation::Blame(const absl::Status& error) const {
+  return internal::Prefixed(ToString(origin()), error);
+}
+
+}  // namespace spool

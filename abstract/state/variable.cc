@@ -1,0 +1,82 @@
+#include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
+#include <spool/abstract/state/variable_cell.h>
+#include <spool/abstract/variable.h>
+
+namespace spool {
+namespace {
+
+using internal::CheckIsCell;
+using internal::Invalid;
+using internal::PublicCall;
+
+absl::Status ReadShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  outputs[0] = op.input(0).spec();
+  return CheckIsCell(op.input(0));
+}
+
+absl::Status AssignShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  if (op.num_inputs() % 2 != 0) return Invalid("needs one value for each variable");
+  for (int i = 0; i < op.num_inputs(); i += 2) {
+    const Tensor& cell = op.input(i);
+    const Tensor& value = op.input(i + 1);
+    SPOOL_RETURN_IF_ERROR(CheckIsCell(cell));
+    if (isa<internal::VariableCell>(value.handle())) return Invalid("a variable cannot hold a variable");
+    if (cell.spec() != value.spec()) return Invalid("cannot store ", value, " in a variable of ", cell);
+  }
+  outputs[0] = {DType::kBool, {}};
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+constinit const OpDef ops::kReadVariable{
+    .name = "ReadVariable", .id = kReadVariableId, .op_class = OpClass::kState, .shape_rule = ReadShape};
+
+constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
+                                            .id = kAssignVariablesId,
+                                            .op_class = OpClass::kState,
+                                            .inputs = {0, Arity::kAny},
+                                            .shape_rule = AssignShape};
+
+Variable::Variable(const Tensor& initial)
+    : cell_(MakeTensor<internal::VariableCell>(
+          initial.spec(), initial.device() ? initial.device() : CurrentContext().DefaultDevice())) {
+  const PublicCall call("Variable");
+  Tensor stored = OpCall(ops::kAssignVariables, cell_, initial).Run();
+  if (CarriesError(stored)) cell_ = std::move(stored);
+}
+
+Variable Variable::FromCell(const Tensor& cell) {
+  Variable variable;
+  if (isa<internal::VariableCell>(cell.handle())) variable.cell_ = cell;
+  return variable;
+}
+
+bool Variable::frozen() const {
+  const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle());
+  return cell != nullptr && cell->frozen().Get();
+}
+
+void Variable::SetFrozen(bool frozen) const {
+  if (const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle())) cell->frozen().Set(frozen);
+}
+
+Tensor Variable::Read() const { return OpCall(ops::kReadVariable, cell_).Run(); }
+
+absl::Status Variable::Assign(const Tensor& value) const {
+  const PublicCall call("Assign");
+  return AssignAll({this, 1}, {&value, 1});
+}
+
+absl::Status AssignAll(absl::Span<const Variable> variables, absl::Span<const Tensor> values) {
+  PublicCall call("AssignAll");
+  if (variables.size() != values.size()) {
+    return call.Refuse("got ", values.size(), " values for ", variables.size(), " variables").status();
+  }
+  OpCall assign(ops::kAssignVariables);
+  for (size_t i = 0; i < values.size(); ++i) assign.Add(variables[i].cell()).Add(values[i]);
+  return assign.Run().status();
+}
+
+}  // namespace spool

@@ -1,0 +1,89 @@
+// Writes tensors as text.
+#include <spool/abstract/tensor.h>
+#include <spool/abstract/tensors/convert.h>
+#include <spool/base/message.h>
+
+#include <algorithm>
+#include <memory>
+#include <new>
+#include <ostream>
+
+namespace spool {
+namespace {
+
+constexpr int64_t kMaxElementsShownWhole = 1000;
+constexpr int64_t kShownAtEachEdge = 3;
+
+class Printer {
+ public:
+  Printer(const TensorSpec& spec, const char* elements)
+      : spec_(spec), strides_(DenseStrides(spec.shape)), elements_(elements) {}
+
+  std::string Print() {
+    std::string text = Block(0, 0);
+    // The first pass found the widest element. Rows are easier to read in columns of that width.
+    if (spec_.shape.size() < 2) return text;
+    padded_width_ = widest_;
+    return Block(0, 0);
+  }
+
+ private:
+  template <class T>
+  T ElementAs(int64_t offset) const {
+    T value{};
+    internal::ConvertElements(spec_.dtype, elements_ + offset * SizeOf(spec_.dtype), DTypeOf<T>(), &value, 1);
+    return value;
+  }
+
+  std::string Element(int64_t offset) {
+    std::string text = IsFloating(spec_.dtype)  ? absl::StrCat(ElementAs<double>(offset))
+                       : IsInteger(spec_.dtype) ? absl::StrCat(ElementAs<int64_t>(offset))
+                                                : (ElementAs<bool>(offset) ? "true" : "false");
+    widest_ = std::max(widest_, text.size());
+    return std::string(std::max(padded_width_, text.size()) - text.size(), ' ') + text;
+  }
+
+  std::string Block(int axis, int64_t offset) {
+    const int rank = spec_.shape.size();
+    if (axis == rank) return Element(offset);
+    const std::string separator =
+        axis == rank - 1 ? ", " : "," + std::string(rank - axis - 1, '\n') + std::string(axis + 1, ' ');
+    const int64_t size = spec_.shape[axis];
+    const bool elide = spec_.shape.Product() > kMaxElementsShownWhole && size > 2 * kShownAtEachEdge;
+    std::string text = "[";
+    for (int64_t i = 0; i < size; ++i) {
+      if (i > 0) text += separator;
+      if (elide && i == kShownAtEachEdge) {
+        text += "..." + separator;
+        i = size - kShownAtEachEdge;
+      }
+      text += Block(axis + 1, offset + i * strides_[axis]);
+    }
+    return text + "]";
+  }
+
+  const TensorSpec& spec_;
+  Dims strides_;
+  const char* elements_;
+  size_t widest_ = 0;
+  size_t padded_width_ = 0;
+};
+
+}  // namespace
+
+std::string ToString(const Tensor& tensor) {
+  using internal::Text;
+  if (!tensor.defined()) return "<undefined>";
+  if (!tensor.ok()) return Text("<error: ", tensor.status().message(), ">");
+  if (internal::IsRagged(tensor)) return Text(tensor, " <parts of different sizes>");
+  if (tensor.size() == 0) return Text(tensor, " []");
+  const std::unique_ptr<char[]> elements(new (std::nothrow) char[tensor.size() * SizeOf(tensor.dtype())]);
+  if (elements == nullptr) return Text(tensor, " <too large to print>");
+  const absl::Status copied = tensor.handle()->CopyToHost(elements.get());
+  if (!copied.ok()) return Text(tensor, " <", copied.message(), ">");
+  return Text(tensor, tensor.rank() < 2 ? " " : "\n", Printer(tensor.spec(), elements.get()).Print());
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << ToString(tensor); }
+
+}  // namespace spool

@@ -1,0 +1,38 @@
+// Fuser: turns chains of elementwise ops into kernels, through NVRTC.
+#pragma once
+
+#include <spool/abstract/function.h>
+#include <spool/backends/cuda/gpu.h>
+#include <spool/backends/device/elementwise_chain.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace spool::internal::cuda {
+
+// A chain runs op by op the first time. The second time, it is compiled together with all the others that have run
+// once, so a step costs one compilation, and a function that is called only once costs none.
+class Fuser {
+ public:
+  explicit Fuser(Gpu& gpu) : gpu_(gpu) {}
+
+  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op);
+  // The first failure to compile. It needs the GPU's lock.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  class Function;
+
+  // The kernels, by their source. That does not depend on shapes, so there are few, and they are all kept.
+  using Cache = std::map<std::string, const void*>;
+
+  void CompileWaiting();
+
+  Gpu& gpu_;
+  Cache cache_;
+  std::vector<Cache::iterator> waiting_;
+  absl::Status status_;
+};
+
+}  // namespace spool::internal::cuda

@@ -1,0 +1,69 @@
+// NativeFile: an open file of the operating system, and the calls on paths that the standard library lacks.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/types/span.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace spool::internal {
+
+absl::Status SystemError(int errno_value);
+
+struct NativeFileInfo {
+  int64_t size;
+  bool is_directory;
+  bool is_regular;
+  unsigned permissions;
+  // Changes when the file is written or replaced.
+  std::string version;
+};
+
+absl::StatusOr<NativeFileInfo> StatPath(const std::string& path);
+
+// Replaces `to` in one step, and returns when the new name is on the disk.
+absl::Status RenameDurably(const std::string& from, const std::string& to);
+
+// Writes always go to the end of the file.
+class NativeFile {
+ public:
+  // Does not wait for the writer of a pipe.
+  static absl::StatusOr<NativeFile> OpenToRead(const std::string& path);
+  static absl::StatusOr<NativeFile> OpenToWrite(const std::string& path);
+
+  // Fails if `path` exists.
+  static absl::StatusOr<NativeFile> Create(const std::string& path);
+
+  // A file in `folder` with no name until Link gives it one, so that a process which dies leaves nothing behind. Fails
+  // where there are no such files.
+  static absl::StatusOr<NativeFile> CreateUnnamed(const std::string& folder);
+
+  // A file to write and to read back, which goes when it is closed.
+  static absl::StatusOr<NativeFile> CreateTemporary();
+
+  NativeFile(NativeFile&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  ~NativeFile();
+
+  absl::StatusOr<NativeFileInfo> Stat() const;
+
+  // Gives how many bytes it read: fewer than `bytes` holds only at the end of the file.
+  absl::StatusOr<int64_t> ReadAt(int64_t offset, absl::Span<char> bytes) const;
+
+  absl::Status Write(std::string_view bytes) const;
+  absl::Status Truncate(int64_t size) const;
+  absl::Status Sync() const;
+  absl::Status SetPermissions(unsigned permissions) const;
+  absl::Status Link(const std::string& path) const;
+
+ private:
+  explicit NativeFile(int descriptor) : descriptor_(descriptor) {}
+
+  static absl::StatusOr<NativeFile> Opened(int descriptor);
+
+  int descriptor_;
+};
+
+}  // namespace spool::internal

@@ -1,0 +1,22 @@
+// What Spool asks the operating system about its own process.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace spool::internal {
+
+// The value of an environment variable. Empty if it is not set.
+std::string EnvironmentVariable(const char* name);
+
+// The number of cores that the process may use.
+int UsableCores();
+
+// Changes in the child of a fork, whose threads and connections are then its parent's. Counting starts at the first
+// call.
+int ForkCount();
+
+// Asks for a block of memory to be kept in large pages, where there are any.
+void PreferHugePages(void* block, int64_t bytes);
+
+}  // namespace spool::internal

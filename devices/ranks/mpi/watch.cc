@@ -1,0 +1,122 @@
+#include <spool/devices/ranks/mpi/watch.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace spool::internal::mpi {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kTag = 0;
+constexpr std::chrono::milliseconds kNap(10);
+
+}  // namespace
+
+Watch::Watch(MPI_Comm group, int rank, int size)
+    : group_(group), rank_(rank), peers_(size), thread_([this] { Work(); }) {}
+
+Watch::~Watch() {
+  std::unique_lock lock(mutex_);
+  // The last words get a moment to go out.
+  for (int naps = 0; naps < 100 && !sending_.empty(); ++naps) wake_.wait_for(lock, kNap);
+  stopping_ = true;
+  lock.unlock();
+  wake_.notify_all();
+  thread_.join();
+  // MPI may still read what is unsent.
+  if (!sending_.empty()) new std::list(std::move(sending_));
+}
+
+void Watch::CountExchange() {
+  const std::lock_guard lock(mutex_);
+  ++peers_[rank_].started;
+}
+
+void Watch::Ping() {
+  const std::lock_guard lock(mutex_);
+  peers_[rank_].heard = Clock::now();
+  SendToAll(Subject::kPing);
+}
+
+std::vector<Peer> Watch::peers() const {
+  const std::lock_guard lock(mutex_);
+  return peers_;
+}
+
+void Watch::Abort(const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_.empty()) return;
+  failure_ = cause;
+  SkipFinalize();
+  SendToAll(Subject::kAbort);
+}
+
+std::string Watch::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+bool Watch::Leave(std::chrono::milliseconds timeout) {
+  std::unique_lock lock(mutex_);
+  if (failure_.empty()) SendToAll(Subject::kLeaving);
+  peers_[rank_].left = true;
+  for (Clock::time_point pinged = Clock::now(); failure_.empty(); wake_.wait_for(lock, kNap)) {
+    if (std::ranges::all_of(peers_, &Peer::left)) return true;
+    const Clock::duration waited = Clock::now() - pinged;
+    if (std::ranges::all_of(peers_, [&](const Peer& peer) { return peer.left || peer.heard >= pinged; })) {
+      if (waited < std::chrono::seconds(1)) continue;
+      pinged = Clock::now();
+      SendToAll(Subject::kPing);
+    } else if (std::chrono::duration_cast<std::chrono::milliseconds>(waited) > timeout) {
+      break;
+    }
+  }
+  return false;
+}
+
+void Watch::Send(Subject subject, int to) {
+  Sending& sending = sending_.emplace_back(Sending{{subject, peers_[rank_].started, {}}});
+  failure_.copy(sending.message.cause, sizeof(Message::cause) - 1);
+  // A rank that cannot be reached shows as one that does not answer.
+  SPOOL_MPI(MPI_Isend, &sending.message, sizeof(Message), MPI_BYTE, to, kTag, group_, &sending.request).IgnoreError();
+}
+
+void Watch::SendToAll(Subject subject) {
+  for (int to = 0; to < std::ssize(peers_); ++to) {
+    if (to != rank_ && (subject != Subject::kPing || !peers_[to].left)) Send(subject, to);
+  }
+}
+
+bool Watch::ReceiveOne() {
+  int arrived = 0;
+  MPI_Status from;
+  if (!SPOOL_MPI(MPI_Iprobe, MPI_ANY_SOURCE, kTag, group_, &arrived, &from).ok() || arrived == 0) return false;
+  Message message;
+  if (!SPOOL_MPI(MPI_Recv, &message, sizeof(message), MPI_BYTE, from.MPI_SOURCE, kTag, group_, &from).ok())
+    return false;
+
+  Peer& peer = peers_[from.MPI_SOURCE];
+  peer = {Clock::now(), message.started, peer.left || message.subject == Subject::kLeaving};
+  // One that leaves wants to know that this rank is alive, as one that pings does.
+  const bool asks = message.subject == Subject::kPing || message.subject == Subject::kLeaving;
+  if (asks && !peers_[rank_].left) Send(Subject::kAnswer, from.MPI_SOURCE);
+  if (message.subject == Subject::kAbort && failure_.empty()) {
+    failure_.assign(message.cause, strnlen(message.cause, sizeof(message.cause)));
+    SkipFinalize();
+  }
+  return true;
+}
+
+void Watch::Work() {
+  for (std::unique_lock lock(mutex_); !stopping_; wake_.wait_for(lock, kNap)) {
+    while (ReceiveOne()) {
+    }
+    sending_.remove_if([](Sending& sending) {
+      int sent = 0;
+      return !SPOOL_MPI(MPI_Test, &sending.request, &sent, MPI_STATUS_IGNORE).ok() || sent != 0;
+    });
+  }
+}
+
+}  // namespace spool::internal::mpi

@@ -1,0 +1,64 @@
+// Watch: the thread that answers the other ranks, whatever this one is busy with.
+#pragma once
+
+#include <spool/devices/ranks/mpi/library.h>
+#include <spool/devices/ranks/transport.h>
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace spool::internal::mpi {
+
+// Any thread may use it.
+class Watch {
+ public:
+  Watch(MPI_Comm group, int rank, int size);
+  ~Watch();
+
+  void CountExchange();
+  void Ping();
+  std::vector<Peer> peers() const;
+  void Abort(const std::string& cause);
+  std::string failure() const;
+
+  // Tells the others that this rank is done, and waits for them. False if one has failed, or is silent for `timeout`.
+  bool Leave(std::chrono::milliseconds timeout);
+
+ private:
+  enum class Subject : int64_t { kPing, kAnswer, kAbort, kLeaving };
+
+  // Small enough that sending it does not wait for the receiver.
+  struct Message {
+    Subject subject;
+    int64_t started;
+    char cause[1008];
+  };
+
+  struct Sending {
+    Message message;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+
+  // These need the mutex.
+  void Send(Subject subject, int to);
+  void SendToAll(Subject subject);
+  bool ReceiveOne();
+
+  void Work();
+
+  const MPI_Comm group_;
+  const int rank_;
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<Peer> peers_;
+  std::string failure_;
+  std::list<Sending> sending_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace spool::internal::mpi

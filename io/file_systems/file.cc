@@ -1,0 +1,67 @@
+#include <spool/abstract/error.h>
+#include <spool/base/message.h>
+#include <spool/io/file_systems/file.h>
+#include <spool/io/path.h>
+
+#include <system_error>
+#include <utility>
+
+namespace spool::internal {
+
+std::string NamingFile(std::string_view function, const std::string& path) {
+  return Text(function, " ", Quoted(DisplayPath(path)));
+}
+
+absl::Status ReportAbout(std::string_view function, const std::string& path, const absl::Status& status) {
+  if (status.ok()) return status;
+  // Any part of the message may have come from the file.
+  return ReportError(Prefixed(NamingFile(function, path), {status.code(), Printable(std::string(status.message()))}));
+}
+
+absl::Status CutOff(int64_t size, int64_t needed) {
+  return absl::DataLossError(
+      Text("the file is cut off: it has ", size, " bytes, and needs at least ", needed, "; download or copy it again"));
+}
+
+absl::Status CheckSize(const char* what, uint64_t bytes, int64_t most) {
+  if (std::cmp_less_equal(bytes, most)) return absl::OkStatus();
+  return Invalid(what, " has ", bytes, " bytes, and the limit is ", most);
+}
+
+absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::string& path) {
+  const absl::StatusOr<FileSystem*> files = FindFileSystem(path);
+  SPOOL_RETURN_IF_ERROR(files.status());
+  absl::StatusOr<std::unique_ptr<RandomAccessFile>> file = (*files)->Open(path);
+  SPOOL_RETURN_IF_ERROR(file.status());
+  return std::make_shared<const InputFile>(*std::move(file));
+}
+
+absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t count) const try {
+  if (offset < 0 || count < 0 || offset > INT64_MAX - count)
+    return absl::DataLossError("the file is damaged: it has an impossible size or offset");
+  if (offset + count > size()) return CutOff(size(), offset + count);
+  std::string bytes;
+  if (static_cast<size_t>(count) > bytes.max_size()) throw std::bad_alloc();
+  bytes.resize(count);
+  SPOOL_RETURN_IF_ERROR(file_->Read(offset, absl::MakeSpan(bytes)));
+  return bytes;
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError(Text("out of memory for ", count, " bytes of the file"));
+}
+
+absl::StatusOr<std::string> ReadWhole(const std::string& path) {
+  const auto file = InputFile::Open(path);
+  SPOOL_RETURN_IF_ERROR(file.status());
+  return (*file)->Read(0, (*file)->size());
+}
+
+absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<absl::Status(WritableFile&)> write) {
+  const absl::StatusOr<FileSystem*> files = FindFileSystem(path);
+  return files.ok() ? (*files)->Replace(path, write) : files.status();
+}
+
+absl::Status ReplaceFile(const std::string& path, std::string_view contents) {
+  return ReplaceFile(path, [&](WritableFile& file) { return file.Append(contents); });
+}
+
+}  // namespace spool::internal

@@ -1,0 +1,109 @@
+#include <spool/abstract/execution/public_call.h>
+#include <spool/base/message.h>
+#include <spool/nn/module.h>
+#include <spool/ops/cast.h>
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace spool::nn {
+
+void Visitor::Call(const Callback& callback, std::string_view name, Variable& variable) const {
+  if (variable.defined() && callback) callback(prefix_ + std::string(name), variable);
+}
+
+size_t Visitor::Enter(std::string_view name) {
+  const size_t outer = prefix_.size();
+  prefix_.append(name).push_back('.');
+  return outer;
+}
+
+std::vector<NamedVariable> NamedParameters(ModuleRef module) {
+  std::vector<NamedVariable> parameters;
+  std::set<const AbstractTensorHandle*> seen;
+  module.Walk({[&](const std::string& name, const Variable& parameter) {
+    if (seen.insert(parameter.cell().handle()).second) parameters.push_back({name, parameter});
+  }});
+  return parameters;
+}
+
+std::vector<Variable> Parameters(ModuleRef module) {
+  std::vector<Variable> parameters;
+  for (NamedVariable& named : NamedParameters(module)) parameters.push_back(std::move(named.variable));
+  return parameters;
+}
+
+std::vector<NamedVariable> NamedVariables(ModuleRef module) {
+  std::vector<NamedVariable> variables;
+  const auto add = [&](const std::string& name, const Variable& variable) { variables.push_back({name, variable}); };
+  module.Walk({add, add});
+  return variables;
+}
+
+void SetTraining(ModuleRef module, bool training) {
+  module.Walk({.on_mode = [training](const Flag& flag) { flag.Set(training); }});
+}
+
+void SetFrozen(ModuleRef module, bool frozen) {
+  module.Walk({[frozen](const std::string&, const Variable& parameter) { parameter.SetFrozen(frozen); }});
+}
+
+std::string Summary(ModuleRef module) {
+  struct Row {
+    std::string name;
+    std::string spec;
+    std::string note;
+  };
+  std::vector<Row> rows;
+  std::map<const AbstractTensorHandle*, std::string> first_names;
+  int64_t trained = 0;
+  int64_t frozen = 0;
+  int64_t bytes = 0;
+  const auto add = [&](const std::string& name, const Variable& variable, bool is_parameter) {
+    const auto [first, is_new] = first_names.emplace(variable.cell().handle(), name);
+    const char* role = !is_parameter ? "buffer" : variable.frozen() ? "frozen" : "";
+    rows.push_back({name, ToString(variable.spec()), is_new ? role : "tied to " + first->second});
+    if (!is_new) return;
+    bytes += variable.cell().size() * SizeOf(variable.dtype());
+    if (is_parameter) (variable.frozen() ? frozen : trained) += variable.cell().size();
+  };
+  module.Walk({[&](const std::string& name, const Variable& variable) { add(name, variable, true); },
+               [&](const std::string& name, const Variable& variable) { add(name, variable, false); }});
+
+  int name_width = 0;
+  int spec_width = 0;
+  for (const Row& row : rows) {
+    name_width = std::max(name_width, static_cast<int>(row.name.size()));
+    spec_width = std::max(spec_width, static_cast<int>(row.spec.size()));
+  }
+  std::string text;
+  for (const auto& [name, spec, note] : rows) {
+    absl::StrAppendFormat(&text, "%-*s  %-*s%s\n", name_width, name, note.empty() ? 0 : spec_width + 2, spec, note);
+  }
+  return internal::Text(text, trained + frozen, " parameters, of which ", trained, " are trained; ", bytes, " bytes\n");
+}
+
+}  // namespace spool::nn
+
+void spool::internal::Detach(nn::ModuleRef copy, const nn::CloneOptions& options) {
+  // The originals are held, so that no clone can come to have the address of one.
+  std::map<const AbstractTensorHandle*, std::pair<Variable, Variable>> clones;
+  const auto replace = [&](const std::string&, Variable& variable) {
+    auto& [original, clone] = clones[variable.cell().handle()];
+    if (!clone.defined()) {
+      PublicCall call("nn::Clone");
+      if (!IsFloating(options.dtype.value_or(DType::kF32)))
+        call.Refuse("needs a floating dtype, but got ", *options.dtype);
+      Tensor value = call.failed() ? call.error() : variable.Read();
+      if (options.dtype.has_value() && IsFloating(value.dtype())) value = Cast(value, *options.dtype);
+      original = variable;
+      clone = Variable(options.device ? ToDevice(value, options.device) : value);
+      clone.SetFrozen(variable.frozen());
+    }
+    variable = clone;
+  };
+  copy.Walk({replace, replace, [](Flag& training) { training = Flag(training.Get()); }});
+}

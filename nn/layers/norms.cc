@@ -1,0 +1,132 @@
+#include <spool/abstract/op_call.h>
+#include <spool/nn/layers/initialise.h>
+#include <spool/nn/norms.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/math.h>
+#include <spool/ops/norm.h>
+#include <spool/ops/reduce.h>
+
+namespace spool::nn {
+namespace {
+
+using internal::PublicCall;
+using internal::ReadIfDefined;
+
+Variable Filled(const char* layer, bool wanted, const Shape& shape, double value, DType dtype) {
+  PublicCall call(layer);
+  if (!wanted) return {};
+  return Variable(IsFloating(dtype) ? Full(shape, value, dtype)
+                                    : call.Refuse("needs a floating dtype, but got ", dtype));
+}
+
+Tensor Flat(const Variable& variable) { return variable.defined() ? spool::Flatten(variable) : Tensor(); }
+
+// Gives normalise(x with its last axes as one), in the shape of x.
+template <class Normalise>
+Tensor OverLastAxes(const char* layer, const Tensor& x, const Shape& shape, const Normalise& normalise) {
+  PublicCall call(layer, x);
+  const int leading = x.rank() - shape.size();
+  if (shape.empty() || leading < 0 || x.shape().From(leading) != shape) call.Refuse(x, " does not end in ", shape);
+  return call.failed() ? call.error() : Reshape(normalise(spool::Flatten(x, leading)), x.shape());
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& normalized_shape, const NormLayerOptions& options)
+    : weight(Filled("nn::LayerNorm", options.affine, normalized_shape, 1, options.dtype)),
+      bias(Filled("nn::LayerNorm", options.affine && options.bias, normalized_shape, 0, options.dtype)),
+      shape(normalized_shape),
+      eps(options.eps) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return OverLastAxes("nn::LayerNorm", x, shape,
+                      [this](const Tensor& rows) { return spool::LayerNorm(rows, Flat(weight), Flat(bias), {eps}); });
+}
+
+void LayerNorm::Visit(Visitor& visit) {
+  visit("weight", weight);
+  visit("bias", bias);
+}
+
+RmsNorm::RmsNorm(const Shape& normalized_shape, const RmsNormOptions& options)
+    : weight(Filled("nn::RmsNorm", options.affine, normalized_shape, 1, options.dtype)),
+      shape(normalized_shape),
+      eps(options.eps) {}
+
+Tensor RmsNorm::operator()(const Tensor& x) const {
+  const double added = eps.value_or(x.dtype() == DType::kF64 ? 0x1p-52 : 0x1p-23);
+  return OverLastAxes("nn::RmsNorm", x, shape,
+                      [&](const Tensor& rows) { return spool::RmsNorm(rows, Flat(weight), {added}); });
+}
+
+GroupNorm::GroupNorm(int64_t group_count, int64_t channels, const NormLayerOptions& options)
+    : weight(Filled("nn::GroupNorm", options.affine, channels, 1, options.dtype)),
+      bias(Filled("nn::GroupNorm", options.affine && options.bias, channels, 0, options.dtype)),
+      groups(group_count),
+      eps(options.eps) {}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  return spool::GroupNorm(x, groups, ReadIfDefined(weight), ReadIfDefined(bias), {eps});
+}
+
+void GroupNorm::Visit(Visitor& visit) {
+  visit("weight", weight);
+  visit("bias", bias);
+}
+
+BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
+    : weight(Filled("nn::BatchNorm", options.affine, channels, 1, options.dtype)),
+      bias(Filled("nn::BatchNorm", options.affine, channels, 0, options.dtype)),
+      running_mean(Filled("nn::BatchNorm", true, channels, 0, options.dtype)),
+      running_var(Filled("nn::BatchNorm", true, channels, 1, options.dtype)),
+      num_batches_tracked(Zeros({}, DType::kI64)),
+      eps(options.eps),
+      momentum(options.momentum) {}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+  PublicCall call("nn::BatchNorm", x, running_mean.cell());
+  const int64_t channels = running_mean.cell().size();
+  if (x.rank() < 2 || x.dim(1) != channels || x.dtype() != running_mean.dtype()) {
+    call.Refuse("needs ", running_mean.dtype(), "[batch,", channels, ",...], but got ", x);
+  }
+  if (call.failed()) return call.error();
+  const DType wide = Widened(x.dtype());
+  const auto per_channel = [&](const Tensor& values) {
+    return Reshape(Cast(values, wide), Shape::Filled(x.rank() - 1, 1).With(0, channels));
+  };
+
+  if (!training.Get()) {
+    Tensor scale = Rsqrt(per_channel(running_var) + eps);
+    if (weight.defined()) scale *= per_channel(weight);
+    Tensor y = (Cast(x, wide) - per_channel(running_mean)) * scale;
+    return Cast(bias.defined() ? std::move(y) + per_channel(bias) : y, x.dtype());
+  }
+
+  Tensor y = spool::BatchNorm(x, ReadIfDefined(weight), ReadIfDefined(bias), {eps});
+  if (CarriesError(y) || x.size() == 0) return y;
+  const Axes others = Axes::Iota(x.rank()).Without(1);
+  const Tensor seen = Cast(StopGradient(x), wide);
+  const Tensor mean = Mean(seen, others);
+  const Tensor unbiased = Sum(Square(seen - per_channel(mean)), others) / (x.size() / channels - 1);
+  const Tensor batches = num_batches_tracked + 1;
+  const Tensor share = momentum.has_value() ? Full({}, *momentum, wide) : 1 / Cast(batches, wide);
+  OpCall assign(ops::kAssignVariables, num_batches_tracked.cell(), batches);
+  for (const auto& [running, latest] : {std::pair(&running_mean, &mean), {&running_var, &unbiased}}) {
+    assign.Add(running->cell()).Add(Cast((1 - share) * Cast(*running, wide) + share * *latest, x.dtype()));
+  }
+  Tensor stored = assign.Run();
+  return CarriesError(stored) ? stored : y;
+}
+
+void BatchNorm::Visit(Visitor& visit) {
+  visit("weight", weight);
+  visit("bias", bias);
+  visit.Buffer("running_mean", running_mean);
+  visit.Buffer("running_var", running_var);
+  visit.Buffer("num_batches_tracked", num_batches_tracked);
+  visit.TrainingMode(training);
+}
+
+}  // namespace spool::nn

@@ -1,0 +1,138 @@
+#include <spool/abstract/op_call.h>
+#include <spool/nn/layers/initialise.h>
+#include <spool/nn/recurrent.h>
+#include <spool/ops/activation.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/linalg.h>
+#include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
+#include <spool/ops/slice.h>
+
+#include <algorithm>
+
+namespace spool::internal {
+
+Recurrent::Recurrent(const char* name, int64_t gates, int64_t in, int64_t hidden, Generator& generator,
+                     const nn::RecurrentOptions& options)
+    : name_(name), options_(options), dropout_(options.dropout, generator) {
+  constexpr int64_t kMaxLayers = 1 << 10;
+  PublicCall call(name);
+  if (hidden < 1 || hidden > INT32_MAX || options.layers < 1 || options.layers > kMaxLayers) {
+    call.Refuse("cannot have ", options.layers, " layers of ", hidden, " units");
+  }
+  const int64_t directions = options.bidirectional ? 2 : 1;
+  const auto map = [&](int64_t inputs) {
+    const auto draw = [&](const Shape& shape) {
+      return UniformVariable(call, shape, BoundFor(hidden), generator, options.dtype);
+    };
+    const int64_t outputs = call.failed() ? 0 : gates * hidden;
+    Variable weight = draw({outputs, inputs});
+    return nn::Linear(std::move(weight), options.bias ? draw(outputs) : Variable());
+  };
+  do {
+    cells.push_back({map(std::ssize(cells) < directions ? in : directions * hidden), map(hidden)});
+  } while (!call.failed() && std::ssize(cells) < options.layers * directions);
+}
+
+void Recurrent::Visit(nn::Visitor& visit) {
+  const size_t directions = options_.bidirectional ? 2 : 1;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string layer = Text("_l", i / directions, i % directions == 1 ? "_reverse" : "");
+    visit("weight_ih" + layer, cells[i].from_input.weight);
+    visit("weight_hh" + layer, cells[i].from_hidden.weight);
+    visit("bias_ih" + layer, cells[i].from_input.bias);
+    visit("bias_hh" + layer, cells[i].from_hidden.bias);
+  }
+  dropout_.Visit(visit);
+}
+
+Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) const {
+  PublicCall call(name_, x, cells.back().from_hidden.weight.cell());
+  const int64_t time_axis = options_.batch_first ? 1 : 0;
+  const int64_t in = cells[0].from_input.weight.cell().dim(1);
+  if (x.rank() != 3 || x.dim(2) != in || x.dim(time_axis) == 0) {
+    call.Refuse("needs ", options_.batch_first ? "[batch,time," : "[time,batch,", in, "] with some time, but got ", x);
+  }
+  const TensorSpec wanted{x.dtype(),
+                          {std::ssize(cells), x.dim(1 - time_axis), cells[0].from_hidden.weight.cell().dim(1)}};
+  for (const Tensor& part : state) {
+    call.Allow(part);
+    if (part.defined() && part.spec() != wanted)
+      call.Refuse("the state for ", x, " must be ", wanted, ", but it is ", part);
+  }
+  if (call.failed()) {
+    std::ranges::fill(state, call.error());
+    return call.error();
+  }
+
+  const size_t directions = options_.bidirectional ? 2 : 1;
+  PooledVector<TensorList> last(state.size());
+  Tensor sequence = Transpose(x, 0, time_axis);
+  TensorList outputs;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    TensorList now;
+    for (const Tensor& part : state) {
+      now.push_back(part.defined() ? Select(part, 0, static_cast<int64_t>(i))
+                                   : Zeros(wanted.shape.From(1), wanted.dtype));
+    }
+    outputs.push_back(sweep(cells[i], sequence, i % directions == 1, absl::MakeSpan(now)));
+    for (size_t part = 0; part < state.size(); ++part) last[part].push_back(now[part]);
+
+    if (outputs.size() < directions) continue;
+    sequence = directions == 1 ? outputs[0] : Concat(outputs, 2);
+    outputs.clear();
+    if (i + 1 < cells.size()) sequence = dropout_(sequence);
+  }
+  for (size_t part = 0; part < state.size(); ++part) state[part] = Stack(last[part]);
+  return Transpose(sequence, 0, time_axis);
+}
+
+}  // namespace spool::internal
+
+namespace spool::nn {
+
+RecurrentResult<LstmState> Lstm::operator()(const Tensor& x, const LstmState& initial) const {
+  Tensor both[] = {initial.hidden, initial.cell};
+  Tensor output = Run(x, both, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
+    const Tensor own = internal::ReadIfDefined(cell.from_input.bias);
+    const Tensor other = internal::ReadIfDefined(cell.from_hidden.bias);
+    const Tensor bias = own.defined() && other.defined() ? own + other : own.defined() ? own : other;
+    Tensor results[3];
+    OpCall(ops::kLstm, spool::Linear(sequence, cell.from_input.weight, bias), cell.from_hidden.weight.Read(), state[0],
+           state[1])
+        .Set(attr::kReverse, reverse)
+        .Run(results);
+    for (int part = 0; part < 2; ++part) state[part] = Select(results[part], 0, reverse ? 0 : -1);
+    return results[0];
+  });
+  return {std::move(output), {std::move(both[0]), std::move(both[1])}};
+}
+
+RecurrentResult<Tensor> Gru::operator()(const Tensor& x, const Tensor& initial) const {
+  Tensor hidden = initial;
+  Tensor output =
+      Run(x, {&hidden, 1}, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
+        // One product serves all the times.
+        internal::TensorList steps(sequence.dim(0));
+        Unstack(cell.from_input(sequence), 0, absl::MakeSpan(steps));
+        const Tensor weight = cell.from_hidden.weight;
+        const Tensor bias = internal::ReadIfDefined(cell.from_hidden.bias);
+        const int64_t width = state[0].dim(1);
+        for (size_t t = 0; t < steps.size(); ++t) {
+          Tensor& step = steps[reverse ? steps.size() - 1 - t : t];
+          // Reset, update and candidate.
+          Tensor a[3];
+          Tensor b[3];
+          Split(step, {width, width, width}, 1, a);
+          Split(spool::Linear(state[0], weight, bias), {width, width, width}, 1, b);
+          const Tensor candidate = Tanh(a[2] + Sigmoid(a[0] + b[0]) * b[2]);
+          step = state[0] = candidate + Sigmoid(a[1] + b[1]) * (state[0] - candidate);
+        }
+        return Stack(steps);
+      });
+  return {std::move(output), std::move(hidden)};
+}
+
+}  // namespace spool::nn

@@ -1,0 +1,104 @@
+#include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace spool {
+namespace {
+
+using internal::PublicCall;
+
+absl::Status IotaShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  outputs[0] = {DType::kI64, op.attr(attr::kLength)};
+  return absl::OkStatus();
+}
+
+Tensor Filled(const char* function, const Shape& shape, Number value, DType dtype) {
+  const PublicCall call(function);
+  return OpCall(ops::kBroadcastTo, Immediate(value, dtype)).Set(attr::kShape, shape).Run();
+}
+
+Tensor FilledLike(const char* function, const Tensor& like, Number value) {
+  const PublicCall call(function, like);
+  return call.failed() ? call.error() : Full(like.shape(), value, like.dtype());
+}
+
+// f64 cannot tell large integers apart, and their difference may not fit in i64.
+int64_t WholeSteps(Number start, Number stop, Number step) {
+  int64_t from = 0;
+  int64_t to = 0;
+  int64_t by = 0;
+  start.Store(DType::kI64, &from);
+  stop.Store(DType::kI64, &to);
+  step.Store(DType::kI64, &by);
+  if (by < 0) std::swap(from, to);
+  if (to <= from) return 0;
+  return static_cast<int64_t>((static_cast<uint64_t>(to - from) - 1) / static_cast<uint64_t>(by < 0 ? -by : by) + 1);
+}
+
+}  // namespace
+
+// () -> 0, 1, ..., length - 1.
+constinit const OpDef ops::kIota{
+    .name = "Iota", .id = kIotaId, .inputs = 0, .attrs = {&attr::kLength}, .shape_rule = IotaShape};
+
+Tensor internal::FromHost(DType dtype, const void* values, size_t count, const Shape* shape) {
+  PublicCall call("Constant");
+  const TensorSpec spec{dtype, shape != nullptr ? *shape : Shape(static_cast<int64_t>(count))};
+  if (const absl::Status status = CheckShape(spec.shape); !status.ok()) return call.Fail(status);
+  if (spec.shape.Product() != static_cast<int64_t>(count)) {
+    return call.Refuse(spec, " has ", spec.shape.Product(), " elements, but got ", count, " values");
+  }
+  absl::StatusOr<Tensor> copy = CurrentContext().CopyFromHost(spec, values);
+  return copy.ok() ? *std::move(copy) : call.Fail(copy.status());
+}
+
+Tensor Full(const Shape& shape, Number value, DType dtype) { return Filled("Full", shape, value, dtype); }
+Tensor Zeros(const Shape& shape, DType dtype) { return Filled("Zeros", shape, 0, dtype); }
+Tensor Ones(const Shape& shape, DType dtype) { return Filled("Ones", shape, 1, dtype); }
+Tensor FullLike(const Tensor& like, Number value) { return FilledLike("FullLike", like, value); }
+Tensor ZerosLike(const Tensor& like) { return FilledLike("ZerosLike", like, 0); }
+Tensor OnesLike(const Tensor& like) { return FilledLike("OnesLike", like, 1); }
+
+Tensor Arange(int64_t count, DType dtype) {
+  const PublicCall call("Arange");
+  return Cast(OpCall(ops::kIota).Set(attr::kLength, count).Run(), dtype);
+}
+
+Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype) {
+  PublicCall call("Arange");
+  const bool whole = !IsFloating(start.dtype()) && !IsFloating(stop.dtype()) && !IsFloating(step.dtype());
+  const double steps = std::ceil((stop.ToDouble() - start.ToDouble()) / step.ToDouble());
+  if (!(steps < 0x1p56) || step.ToDouble() == 0) {
+    return call.Refuse("cannot go from ", start.ToDouble(), " to ", stop.ToDouble(), " in steps of ", step.ToDouble());
+  }
+  const int64_t count = whole ? WholeSteps(start, stop, step) : static_cast<int64_t>(std::max(steps, 0.0));
+  const DType exact = whole ? DType::kI64 : DType::kF64;
+  const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
+  return Cast(values, dtype.value_or(whole ? DType::kI64 : DType::kF32));
+}
+
+Tensor Linspace(double start, double stop, int64_t count, DType dtype) {
+  const PublicCall call("Linspace");
+  const Tensor steps = Arange(count, DType::kF64);
+  const double last = std::max(static_cast<double>(count) - 1, 1.0);
+  const double step = stop / last - start / last;
+  // Each half is measured from its own end, so that both ends are exact.
+  return Cast(Where(steps < last / 2, start + steps * step, stop - (last - steps) * step), dtype);
+}
+
+Tensor Eye(int64_t size, DType dtype) {
+  const PublicCall call("Eye");
+  const Tensor positions = Arange(size);
+  return Cast(Unsqueeze(positions, 1) == positions, dtype);
+}
+
+}  // namespace spool

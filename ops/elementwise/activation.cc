@@ -1,0 +1,60 @@
+#include <spool/abstract/execution/public_call.h>
+#include <spool/ops/activation.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/elementwise.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
+
+#include <cmath>
+
+namespace spool {
+
+using internal::Elementwise;
+using internal::PublicCall;
+using internal::RoundLike;
+using internal::Widen;
+
+Tensor Relu(Operand x) { return Elementwise(ops::kRelu, x); }
+
+Tensor LeakyRelu(const Tensor& x, const LeakyReluOptions& options) {
+  const PublicCall call("LeakyRelu");
+  return Where(x <= 0, ChainProduct(x, options.slope), x);
+}
+
+Tensor Elu(const Tensor& x, const EluOptions& options) {
+  const PublicCall call("Elu");
+  const Tensor wide = Widen(x);
+  // At 0 the slope is that of the left side and the curvature that of the right, as in PyTorch.
+  return RoundLike(Where(wide > 0, wide, options.alpha * Where(wide == 0, wide, Expm1(wide))), x);
+}
+
+Tensor Sigmoid(Operand x) { return Elementwise(ops::kSigmoid, x); }
+
+Tensor LogSigmoid(const Tensor& x) {
+  const PublicCall call("LogSigmoid");
+  return -Softplus(x * -1.0);
+}
+
+Tensor Silu(const Tensor& x) {
+  const PublicCall call("Silu");
+  const Tensor wide = Widen(x);
+  return RoundLike(ChainProduct(wide, Sigmoid(wide)), x);
+}
+
+Tensor Softplus(const Tensor& x, const SoftplusOptions& options) {
+  PublicCall call("Softplus");
+  const double beta = options.beta;
+  if (beta == 0 || !std::isfinite(beta)) return call.Refuse("beta must be finite and not 0, but it is ", beta);
+  if (Operand plain(x); beta == 1) return Elementwise(ops::kSoftplus, plain);
+  const Tensor wide = Widen(x);
+  const Tensor scaled = wide * beta;
+  return RoundLike(Where(scaled == INFINITY, wide, Softplus(scaled) / beta), x);
+}
+
+Tensor Gelu(Operand x, const GeluOptions& options) {
+  const PublicCall call("Gelu");
+  return Elementwise(options.approximate ? ops::kGeluTanh : ops::kGelu, x);
+}
+
+}  // namespace spool

@@ -1,0 +1,173 @@
+#include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
+#include <spool/abstract/state/variable_cell.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
+#include <spool/ops/random.h>
+#include <spool/ops/reduce.h>
+#include <spool/ops/shape_rules.h>
+#include <spool/ops/sort.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace spool {
+namespace {
+
+using internal::Invalid;
+using internal::PublicCall;
+
+absl::Status CheckKey(const Tensor& key) {
+  return key.spec() == TensorSpec{DType::kI64, 2} ? absl::OkStatus() : Invalid("the key must be i64[2], not ", key);
+}
+
+absl::Status NextKeyShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  outputs[0] = op.input(0).spec();
+  SPOOL_RETURN_IF_ERROR(internal::CheckIsCell(op.input(0)));
+  return CheckKey(op.input(0));
+}
+
+absl::Status UniformShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  outputs[0] = {op.attr(attr::kDType), op.attr(attr::kShape)};
+  if (!IsFloating(outputs[0].dtype)) return Invalid("needs a floating dtype, but got ", outputs[0].dtype);
+  return CheckKey(op.input(0));
+}
+
+absl::Status IntegerShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  outputs[0] = {DType::kI64, op.attr(attr::kShape)};
+  const int64_t low = op.attr(attr::kLow);
+  const int64_t high = op.attr(attr::kHigh);
+  if (low >= high) return Invalid("there is no integer from ", low, " up to ", high);
+  return CheckKey(op.input(0));
+}
+
+// A draw runs where its key is.
+Tensor NextKey(Generator& generator) {
+  Tensor key = OpCall(ops::kNextKey, generator.state().cell()).Run();
+  return internal::PlacedDevice() ? ToDevice(key, internal::PlacedDevice()) : key;
+}
+
+Tensor UnitUniform(const Shape& shape, DType dtype, Generator& generator) {
+  return OpCall(ops::kRandomUniform, NextKey(generator)).Set(attr::kShape, shape).Set(attr::kDType, dtype).Run();
+}
+
+// In f64, and never 0.
+Tensor OpenUniform(const Shape& shape, Generator& generator) {
+  return Maximum(UnitUniform(shape, DType::kF64, generator), 0x1p-54);
+}
+
+// For a `tail` up to 1. Log(Erfc(x)) is concave, so Newton's method closes in steadily from a start beyond the answer.
+Tensor InverseErfc(const Tensor& tail) {
+  Tensor x = Sqrt(-Log(tail));
+  for (int step = 0; step < 5; ++step) {
+    const Tensor reached = Erfc(x);
+    x += Log(reached / tail) * reached * Exp(Square(x)) / (2 * std::numbers::inv_sqrtpi);
+  }
+  return x;
+}
+
+}  // namespace
+
+// (a generator's state) -> its value, which is the key for one draw. Counts that draw in the state.
+constinit const OpDef ops::kNextKey{
+    .name = "NextKey", .id = kNextKeyId, .op_class = OpClass::kState, .shape_rule = NextKeyShape};
+
+// (key) -> values in [0, 1).
+constinit const OpDef ops::kRandomUniform{.name = "RandomUniform",
+                                          .id = kRandomUniformId,
+                                          .op_class = OpClass::kRandom,
+                                          .attrs = {&attr::kShape, &attr::kDType},
+                                          .shape_rule = UniformShape};
+
+// (key) -> values in [low, high).
+constinit const OpDef ops::kRandomInteger{.name = "RandomInteger",
+                                          .id = kRandomIntegerId,
+                                          .op_class = OpClass::kRandom,
+                                          .attrs = {&attr::kShape, &attr::kLow, &attr::kHigh},
+                                          .shape_rule = IntegerShape};
+
+Generator::Generator(uint64_t seed) : state_(Constant<int64_t>({static_cast<int64_t>(seed), 0})) {}
+
+Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options) {
+  PublicCall call("RandomUniform");
+  const double width = options.high - options.low;
+  if (!(width >= 0 && std::isfinite(width))) {
+    return call.Refuse("no range runs from ", options.low, " to ", options.high);
+  }
+  Tensor unit = UnitUniform(shape, options.dtype, generator);
+  return options.low == 0 && width == 1 ? unit : std::move(unit) * width + options.low;
+}
+
+Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options) {
+  PublicCall call("RandomNormal");
+  if (!(options.stddev >= 0)) return call.Refuse("stddev must not be negative, but it is ", options.stddev);
+  // Box and Muller's method. 1 - u is never 0.
+  const DType wide = Widened(options.dtype);
+  Tensor radius = Sqrt(-2 * Log1p(-UnitUniform(shape, wide, generator)));
+  if (CarriesError(radius)) return radius;
+  Tensor unit = std::move(radius) * Cos(2 * std::numbers::pi * UnitUniform(shape, wide, generator));
+  return Cast(std::move(unit) * options.stddev + options.mean, options.dtype);
+}
+
+Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options) {
+  PublicCall call("RandomTruncatedNormal");
+  // The upper tail keeps its precision, so a range that lies mostly below the mean is mirrored.
+  const double scale =
+      (options.high - options.mean < options.mean - options.low ? -1 : 1) * std::numbers::sqrt2 * options.stddev;
+  const double tails[] = {std::erfc((options.low - options.mean) / scale),
+                          std::erfc((options.high - options.mean) / scale)};
+  if (!(options.stddev > 0 && options.low < options.high && std::max(tails[0], tails[1]) > 1e-280)) {
+    return call.Refuse("a normal with mean ", options.mean, " and stddev ", options.stddev, " has no values from ",
+                       options.low, " to ", options.high);
+  }
+  if (!IsFloating(options.dtype)) return call.Refuse("needs a floating dtype, but got ", options.dtype);
+  const Tensor tail = tails[0] + OpenUniform(shape, generator) * (tails[1] - tails[0]);
+  const Tensor size = InverseErfc(Maximum(Minimum(tail, 2 - tail), 1e-300));
+  return Cast(Clip(options.mean + scale * Where(tail > 1, -size, size), options.low, options.high), options.dtype);
+}
+
+Tensor RandomBernoulli(const Tensor& probability, Generator& generator) {
+  PublicCall call("RandomBernoulli", probability);
+  call.Check(internal::CheckFloating(probability));
+  return call.failed() ? call.error() : UnitUniform(probability.shape(), DType::kF64, generator) < probability;
+}
+
+Tensor RandomCategorical(const Tensor& logits, Generator& generator) {
+  PublicCall call("RandomCategorical", logits);
+  call.Check(internal::CheckFloating(logits));
+  if (logits.dim(-1) == 0) call.Refuse("the logits ", logits, " have no classes");
+  if (call.failed()) return call.error();
+  // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
+  const Tensor wide = Cast(StopGradient(logits), DType::kF64);
+  return ArgMax(wide - Max(wide, -1, {.keep_dims = true}) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
+}
+
+Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator) {
+  const PublicCall call("RandomInteger");
+  return OpCall(ops::kRandomInteger, NextKey(generator))
+      .Set(attr::kShape, shape)
+      .Set(attr::kLow, low)
+      .Set(attr::kHigh, high)
+      .Run();
+}
+
+Tensor RandomPermutation(int64_t count, Generator& generator) {
+  const PublicCall call("RandomPermutation");
+  return ArgSort(RandomInteger(count, INT64_MIN, INT64_MAX, generator));
+}
+
+Tensor Dropout(const Tensor& x, double rate, Generator& generator) {
+  PublicCall call("Dropout", x);
+  if (!(rate >= 0 && rate <= 1)) call.Refuse("the rate must be between 0 and 1, but it is ", rate);
+  if (call.failed()) return call.error();
+  if (rate == 0) return x;
+  return Where(UnitUniform(x.shape(), DType::kF32, generator) < rate, 0, x * (rate < 1 ? 1 / (1 - rate) : 0));
+}
+
+}  // namespace spool
