@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(spool VERSION 0.1.0 DESCRIPTION "Automatic differentiation for C++ programs" LANGUAGES CXX)
+project(spool VERSION 0.2.0 DESCRIPTION "Automatic differentiation for C++ programs" LANGUAGES CXX)
 
 # Inside another project, Spool builds only its library, and leaves that project's settings alone.
 option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -61,8 +61,10 @@
 #include <spool/nn/transformer.h>
 #include <spool/nn/weights.h>
 #include <spool/ops/activation.h>
+#include <spool/ops/assign.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/conv.h>
 #include <spool/ops/create.h>
@@ -92,7 +94,6 @@
 #include <spool/tape/grad.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>
-#include <spool/transforms/batching.h>
 #include <spool/transforms/check_gradients.h>
 #include <spool/transforms/custom_gradient.h>
 #include <spool/transforms/jacobian.h>

@@ -37,6 +37,8 @@ enum class PlacementPolicy : uint8_t {
 namespace internal {
 
 class FlagLog;
+struct Reroute;
+class Transaction;
 
 using CancellationTokens = std::vector<CancellationToken>;
 
@@ -53,6 +55,10 @@ struct Ambient {
   FlagLog* flag_log = nullptr;
   // How many SealedScopes there are.
   int seals = 0;
+  // The decorators that are calling the functions of an op, innermost first.
+  const Reroute* reroutes = nullptr;
+  // The innermost Transaction, whose variables' values updates may write over.
+  Transaction* transaction = nullptr;
 };
 
 extern constinit thread_local Ambient ambient;

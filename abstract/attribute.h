@@ -24,6 +24,8 @@ struct AttrKey {
   const char* name;
   // The alternative of AttrValue that the attribute holds.
   size_t type;
+  // Whether an op may leave it unset.
+  bool has_default = false;
 };
 
 namespace internal {
@@ -40,11 +42,20 @@ constexpr size_t AttrTypeOf() {
 }  // namespace internal
 
 // Declares an attribute:  inline constexpr Attr<double> kSlope("slope");
+//
+// A bool, a number or a dtype can have a default:  kSlope("slope", 0.01). Give one to an attribute that is added to an
+// op later, so that the graphs that were saved without it still load.
 template <class T>
 struct Attr : AttrKey {
+  using Default = std::conditional_t<std::is_scalar_v<T>, T, std::monostate>;
+
   constexpr explicit Attr(const char* attr_name) : AttrKey{attr_name, internal::AttrTypeOf<T>()} {}
+  constexpr Attr(const char* attr_name, Default value) requires std::is_scalar_v<T>
+      : AttrKey{attr_name, internal::AttrTypeOf<T>(), true}, default_value(value) {}
   Attr(const Attr&) = delete;
   Attr& operator=(const Attr&) = delete;
+
+  Default default_value = {};
 };
 
 struct Attribute {
@@ -73,12 +84,16 @@ class Attrs {
     return nullptr;
   }
 
-  // Zero or empty if it is not set. An op is refused before it runs if it lacks an attribute that it declares.
+  // An attribute that is not set gives its default, or else zero or an empty value.
   template <class T>
   const T& operator[](const Attr<T>& key) const {
     if (const T* value = std::get_if<T>(Find(key))) return *value;
-    static const T unset{};
-    return unset;
+    if constexpr (std::is_scalar_v<T>) {
+      return key.default_value;
+    } else {
+      static const T unset{};
+      return unset;
+    }
   }
 
  private:

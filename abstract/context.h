@@ -13,6 +13,10 @@
 
 namespace spool {
 
+namespace internal {
+class Target;
+}
+
 class AbstractContext {
  public:
   AbstractContext(const AbstractContext&) = delete;
@@ -28,6 +32,9 @@ class AbstractContext {
   virtual PlacementPolicy placement_policy() const { return PlacementPolicy::kRefuse; }
   // Whether this is a custom device, which takes an op if any of its inputs is there.
   virtual bool attracts_ops() const { return false; }
+
+  // What compiles graphs for this context. Null if it runs them op by op.
+  virtual const internal::Target* target() const { return nullptr; }
 
   // A tensor with a copy of `elements`, which are in row-major order.
   virtual absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) = 0;

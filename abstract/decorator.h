@@ -6,12 +6,19 @@
 namespace spool {
 
 // Leaves everything but CreateOperation to its parent, which must outlive it.
+//
+// A decorator sees the ops in the functions of a traced Cond, Scan, While or Checkpoint too. When it hands such an op
+// to its parent, the functions are called under the decorator, and traced again if they have to be.
 class DecoratorContext : public AbstractContext {
  public:
   static constexpr Kind kKind{"DecoratorContext"};
   static bool classof(const AbstractContext* context) { return context->kind().Is(kKind); }
 
-  AbstractContext& parent() const { return *parent_; }
+  // The context that this one's ops go to. While a function is traced under this one, that is the trace.
+  AbstractContext& parent() const { return internal::ambient.reroutes == nullptr ? *parent_ : ReroutedParent(); }
+
+  // False for a transform that has a rule for each op with pure regions, or has no business in them.
+  virtual bool enters_pure_regions() const { return true; }
 
   Device DefaultDevice() const override { return parent_->DefaultDevice(); }
   AbstractContext* FindDevice(Device device) override { return parent_->FindDevice(device); }
@@ -26,6 +33,8 @@ class DecoratorContext : public AbstractContext {
   DecoratorContext(const Kind& kind, AbstractContext* parent) : AbstractContext(kind), parent_(parent) {}
 
  private:
+  AbstractContext& ReroutedParent() const;
+
   AbstractContext* parent_;
 };
 
@@ -43,8 +52,9 @@ class DecoratorOperation : public AbstractOperation {
 
   // Resets the backing operation to this op and its attributes, ready for its inputs.
   AbstractOperation& StartBacking() {
-    backing_->ResetLike(*this);
-    return *backing_;
+    AbstractOperation& backing = def().regions == nullptr ? *backing_ : BackingForRegions();
+    backing.ResetLike(*this);
+    return backing;
   }
   // Runs the op in the parent, on the same inputs. They stay readable here.
   absl::Status ExecuteInParent(absl::Span<Tensor> outputs);
@@ -52,7 +62,10 @@ class DecoratorOperation : public AbstractOperation {
   absl::Status HandToParent(absl::Span<Tensor> outputs);
 
  private:
+  AbstractOperation& BackingForRegions();
+
   OperationPtr backing_;
+  OperationPtr region_backing_;
 };
 
 }  // namespace spool

@@ -30,19 +30,22 @@ namespace internal {
 // What a traced function found in flags, and what it set them to. As with variables, tracing changes none.
 class FlagLog {
  public:
-  // While this lasts, this thread's uses of flags go to `log`.
+  // While this lasts, this thread's uses of flags go to `log`. Its first read of each goes on to the log around it.
   class Scope {
    public:
     explicit Scope(FlagLog& log);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
-
-   private:
-    FlagLog* outer_;
   };
 
+  // Whether the flags that the function read have those values now.
   bool StillHolds() const;
+  // Whether they have them after its writes, so that a second call would do the same as the first.
+  bool Repeats() const;
+  // Whether the writes of this log and those of `other` would leave every flag the same.
+  bool AgreesWith(const FlagLog& other) const;
+
   void ApplyWrites() const;
 
  private:
@@ -53,8 +56,11 @@ class FlagLog {
     bool value;
   };
 
-  static Setting* Find(std::vector<Setting>& settings, const Flag& flag);
+  static const Setting* Find(const std::vector<Setting>& settings, const Flag& flag);
+  bool Read(const Flag& flag);
+  bool AfterWrites(const Flag& flag) const;
 
+  FlagLog* outer_ = nullptr;
   std::vector<Setting> reads_;
   std::vector<Setting> writes_;
 };

@@ -24,9 +24,13 @@ class AbstractFunction {
 
   // Whether it is known to draw random numbers.
   virtual bool draws() const { return false; }
+  // Whether it is known to have ops that must run even if nothing uses their results.
+  virtual bool has_effects() const { return false; }
 
   // Runs the function's ops in the current context. Errors are carried in the outputs.
   void Call(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const;
+  // The same, but it may move from the inputs, and so write over those that nothing else refers to.
+  void CallTaking(absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const;
 
  protected:
   AbstractFunction(const Kind& kind, std::string name, int num_inputs, int num_outputs)
@@ -35,6 +39,9 @@ class AbstractFunction {
  private:
   // Gets the declared numbers of inputs and outputs.
   virtual void Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
+  virtual void RunTaking(absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const { Run(inputs, outputs); }
+
+  void CallChecked(size_t num_inputs, absl::Span<Tensor> outputs, absl::FunctionRef<void()> run) const;
 
   const Kind* kind_;
   std::string name_;
@@ -51,6 +58,18 @@ namespace internal {
 
 // Whether an op draws random numbers, itself or in a function that it holds.
 bool Draws(const OpDef& op, Attrs attrs);
+
+// Whether an op must run even if nothing uses its results, for its own sake or for that of a function that it calls.
+bool HasEffects(const OpDef& op, Attrs attrs);
+
+// The RegionCall that does nothing but call.
+TensorList CallRegion(const AbstractFunction& function, absl::Span<Tensor> inputs);
+
+// The decomposition of every op with regions.
+void DecomposeRegions(const AbstractOperation& op, absl::Span<Tensor> outputs);
+
+// Regions::run for an op that only calls its `function` on its inputs.
+void CallFunctionAttribute(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, RegionCall call);
 
 }  // namespace internal
 

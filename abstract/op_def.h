@@ -4,6 +4,7 @@
 #include <spool/abstract/attribute.h>
 #include <spool/abstract/tensor.h>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 #include <absl/types/span.h>
 
@@ -16,6 +17,7 @@ class AbstractOperation;
 class BatchedOp;
 struct CpuKernel;
 class GradientRule;
+struct OpDef;
 
 // What transforms may assume of an op.
 enum class OpClass : uint8_t {
@@ -24,10 +26,30 @@ enum class OpClass : uint8_t {
   kLinear,       // Linear in its floating inputs, taken together.
   kBilinear,     // Linear in each of its first two inputs. A third is broadcast and added to their product.
   kFused,        // Means the same as its decomposition, which transforms may use in its place.
-  kCall,         // Runs a function, which may use variables and draw random numbers. Transforms look inside.
-  kRandom,       // Makes an array of the shape in its `shape` attribute from a generator's key.
-  kCollective,   // Linear, and other ranks take part in it. So it always runs, and in its turn.
-  kState,        // Reads or writes variables. No derivative passes through a write.
+  kRandom,       // Makes an array of the shape in its `shape` attribute from a generator's key, its first input.
+};
+
+// What an op does besides giving its results.
+enum class Effects : uint8_t {
+  kNone,
+  kReadsVariable,
+  kWritesVariables,  // No derivative passes through a write.
+  kOrdered,          // It always runs, and in its turn: other ranks take part in it, or it is there in order to fail.
+};
+
+// Which input's memory a result may take, if nothing else refers to that input.
+enum class Aliasing : uint8_t {
+  kNone,
+  kElementwise,  // The last result may take that of any input with its dtype and shape.
+  kUpdate,       // Result i is input i with some elements changed, and may take its memory.
+};
+
+// What mixed precision does with an op.
+enum class Precision : uint8_t {
+  kAsGiven,
+  kProduct,        // Rounds its f32 inputs.
+  kMaskedProduct,  // The same, except for an optional fourth input, which is added to the product.
+  kDecomposed,     // Goes on to its decomposition, which has products in it.
 };
 
 // Where the elements of a view lie, in elements from the first of the tensor that it is a view of.
@@ -43,8 +65,27 @@ using Decomposition = void (*)(const AbstractOperation& op, absl::Span<Tensor> o
 // Turns `layout` from that of the input of `op` into that of its result. False if the elements must be copied.
 using ViewRule = bool (*)(const AbstractOperation& op, const Shape& result, ViewLayout& layout);
 
-// Runs `op` on a whole batch: see transforms/batching.h.
+// Runs `op` on a whole batch: see ops/batching.h.
 using BatchRule = bool (*)(const BatchedOp& op, absl::Span<Tensor> outputs);
+
+// Calls one of the functions that an op holds. It may move from the inputs.
+using RegionCall = absl::FunctionRef<internal::TensorList(const AbstractFunction& function, absl::Span<Tensor> inputs)>;
+
+// For an op whose work is to call the functions among its attributes.
+struct Regions {
+  // Does that work in the current context, with each call made through `call`. It may move from the inputs.
+  void (*run)(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, RegionCall call);
+  // Whether the functions are traced, and so use nothing but their inputs. Others may capture tensors and variables.
+  bool pure = true;
+};
+
+// How an update that has written over its first input is taken back.
+struct Undo {
+  // Copies the elements that `op` is about to change.
+  Tensor (*save)(const AbstractOperation& op);
+  // An update that takes the same attributes and inputs, with that copy in place of the last.
+  const OpDef* restore;
+};
 
 // How many inputs an op takes.
 struct Arity {
@@ -70,7 +111,7 @@ struct OpDef {
   OpClass op_class = OpClass::kGeneral;
   Arity inputs = 1;
   int outputs = 1;
-  // All are required.
+  // All are required, except those that have a default.
   std::array<const AttrKey*, 6> attrs = {};
 
   ShapeRule shape_rule = nullptr;
@@ -80,7 +121,18 @@ struct OpDef {
   // An op from outside the built-in tables brings these with it.
   const CpuKernel* cpu_kernel = nullptr;
   const GradientRule* gradient = nullptr;
+
   BatchRule batching = nullptr;
+  Precision precision = Precision::kAsGiven;
+  Effects effects = Effects::kNone;
+  Aliasing aliasing = Aliasing::kNone;
+  const Undo* undo = nullptr;
+  const Regions* regions = nullptr;
+
+  // Whether its inputs include the cells of variables.
+  constexpr bool uses_variables() const {
+    return effects == Effects::kReadsVariable || effects == Effects::kWritesVariables;
+  }
 };
 
 // The ops that this folder defines take the first ids.

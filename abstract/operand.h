@@ -31,6 +31,8 @@ class TensorArg {
   }
 
   const Tensor& tensor() const { return tensor_; }
+  // Whether this holds a reference, rather than borrowing one.
+  bool owned() const { return owned_; }
   // Whether this is the last reference.
   bool expiring() const { return owned_ && tensor_.defined() && tensor_.handle()->unique(); }
   // Hands the reference on, if there is one, and keeps borrowing the tensor.

@@ -3,6 +3,7 @@
 
 #include <spool/abstract/ambient.h>
 #include <spool/abstract/attribute.h>
+#include <spool/abstract/function.h>
 #include <spool/abstract/op_def.h>
 #include <spool/abstract/operand.h>
 #include <spool/abstract/wrapper_handle.h>
@@ -78,7 +79,7 @@ class AbstractOperation : public internal::Pooled {
   }
   // The public function that the op works for: the op itself, if it was called directly.
   Origin origin() const { return origin_.function != nullptr ? origin_ : Origin{def_->name, false, origin_.device}; }
-  // That of the first input that is on one, or else that of the origin, or else that of the DeviceScope, or else none.
+  // The device that the op runs on: its first placed input's, else the one given to PlaceOn, else the DeviceScope's.
   Device device() const;
 
   // What follows is for the authors of contexts.
@@ -99,6 +100,9 @@ class AbstractOperation : public internal::Pooled {
   absl::Status InferOutputs(absl::Span<TensorSpec> outputs) const;
   // Runs the op's decomposition in this operation's context.
   absl::Status Decompose(absl::Span<Tensor> outputs) const;
+  // The same, but an op with regions hands its inputs to them, and makes its calls through `call`. The inputs must not
+  // be touched again.
+  absl::Status DecomposeTakingInputs(absl::Span<Tensor> outputs, RegionCall call = internal::CallRegion);
   // Puts the name of the origin before the message.
   absl::Status Blame(const absl::Status& error) const;
 
@@ -112,6 +116,7 @@ class AbstractOperation : public internal::Pooled {
   static const OpDef kUnset;
 
   static void DropLeftovers(TensorArg& input);
+  absl::Status RunDecomposed(size_t num_outputs, absl::FunctionRef<void()> run) const;
   void Clear();
   void StoreAttr(const AttrKey& key, AttrValue&& value);
 
@@ -122,6 +127,10 @@ class AbstractOperation : public internal::Pooled {
   internal::SmallVector<TensorArg, 4> inputs_;
   internal::SmallVector<Attribute, 6> attrs_;
 };
+
+namespace internal {
+TensorList InputsOf(const AbstractOperation& op);
+}
 
 // The deleter of owning pointers to contexts and operations.
 struct Releaser {

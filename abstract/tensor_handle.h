@@ -39,7 +39,8 @@ class AbstractTensorHandle : public internal::Pooled {
   virtual absl::Status CopyToHost(void* destination) const = 0;
 
   // Whether there is exactly one reference, whose holder may then reuse the value's memory.
-  bool unique() const { return references_.load(std::memory_order_acquire) == 1; }
+  bool unique() const { return references() == 1; }
+  int64_t references() const { return references_.load(std::memory_order_acquire); }
 
  protected:
   AbstractTensorHandle(const Kind& kind, const TensorSpec& spec, Device device)

@@ -11,7 +11,8 @@ set(SPOOL_CUDA_ARCHITECTURES 75 CACHE STRING "The GPUs to compile for, such as 8
 
 # The headers that NVRTC reads, as strings.
 set(embedded "")
-foreach(header IN ITEMS backends/cuda/kernels/fused.cuh backends/cuda/kernels/scalars.cuh
+foreach(header IN ITEMS backends/cuda/kernels/fold.cuh backends/cuda/kernels/fold.h backends/cuda/kernels/fused.cuh
+    backends/cuda/kernels/scalars.cuh
     backends/cuda/kernels/threads.cuh backends/cuda/kernels/view.h ops/elementwise/functors.h ops/elementwise/polygamma.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)

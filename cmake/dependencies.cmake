@@ -71,6 +71,17 @@ spool_find(nlohmann_json::nlohmann_json nlohmann_json CONFIG)
 spool_fetch_headers(nlohmann_json::nlohmann_json include json n/nlohmann-json3/nlohmann-json3_3.11.2.orig.tar.gz
   d69f9deb6a75e2580465c6c4c5111b89c4dc2fa94e3a85fcd2ffcd9a143d9273)
 
+# It has no package file.
+if(NOT SPOOL_FETCH_DEPENDENCIES)
+  find_path(SPOOL_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+endif()
+if(SPOOL_PROTOZERO_INCLUDE_DIR AND NOT TARGET protozero::protozero)
+  add_library(protozero::protozero INTERFACE IMPORTED)
+  target_include_directories(protozero::protozero INTERFACE ${SPOOL_PROTOZERO_INCLUDE_DIR})
+endif()
+spool_fetch_headers(protozero::protozero include protozero p/protozero/protozero_1.8.1.orig.tar.gz
+  6c7a896f1dc08435e8cd4f3780ff688cd0bfce6890599b755f6f3cb36398dc25)
+
 spool_find(ZLIB::ZLIB ZLIB)
 if(TARGET ZLIB::ZLIB AND NOT SPOOL_FETCH_DEPENDENCIES)
   set(SPOOL_ZLIB ZLIB::ZLIB)

@@ -22,20 +22,40 @@ if(TARGET spool_remote_plugin)
   install(TARGETS spool_remote_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR}/spool)
 endif()
 
-# The headers that users include, and those that these include. No other is installed.
-set(unread spool.h devices/cuda.h devices/eigen.h devices/mpi.h devices/nccl.h plugin/abi.h plugin/remote.h)
-set(headers "")
-while(unread)
-  list(POP_FRONT unread header)
-  if(NOT header IN_LIST headers)
-    list(APPEND headers ${header})
-    cmake_path(GET header PARENT_PATH folder)
-    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder})
-    file(STRINGS ${header} included REGEX "^#include <spool/")
-    list(TRANSFORM included REPLACE "^#include <spool/(.*)>.*" "\\1")
-    list(APPEND unread ${included})
-  endif()
-endwhile()
+function(spool_install_headers folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE headers)
+  install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder} COMPONENT headers)
+endfunction()
+
+# The headers that the manual shows, and those that these include. No other is installed.
+spool_install_headers(base casting.h message.h pool.h small_vector.h)
+spool_install_headers(abstract ambient.h attribute.h cancellation.h context.h decorator.h device.h dtype.h error.h
+  flag.h function.h op_call.h op_def.h operand.h operation.h placement.h resource.h shape.h strided_handle.h tensor.h
+  tensor_handle.h tree.h variable.h wrapper_handle.h)
+spool_install_headers(ops activation.h assign.h attention.h attributes.h batching.h cast.h conv.h create.h cumulative.h
+  einsum.h elementwise.h factorisation.h index.h layout.h linalg.h logic.h loss.h math.h norm.h op_list.h pooling.h
+  random.h rearrange.h reduce.h resize.h shape_rules.h slice.h softmax.h sort.h statistics.h)
+spool_install_headers(ops/elementwise elementwise_list.h)
+spool_install_headers(ir graph.h interpreted_function.h)
+spool_install_headers(io block_cache.h file_system.h idx.h metrics_log.h path.h tensor_file.h)
+spool_install_headers(io/formats stored_tensor.h)
+spool_install_headers(gradients registry.h rule.h step.h)
+spool_install_headers(backends/cpu cpu_context.h instruction_set.h kernel.h thread_pool.h)
+spool_install_headers(backends/cuda cuda_context.h)
+spool_install_headers(backends/device device_context.h memory_stats.h)
+spool_install_headers(tape arguments.h grad.h gradient_observer.h recording.h tape.h tape_context.h)
+spool_install_headers(transforms check_gradients.h custom_gradient.h flat.h jacobian.h jvp.h mixed_precision.h
+  nan_check.h profiler.h substitute.h vmap.h)
+spool_install_headers(graph checkpoint.h compile.h control_flow.h graph_file.h graph_function.h key.h passes.h
+  tracing_context.h)
+spool_install_headers(devices async_context.h collectives.h communicator.h cuda.h custom_device.h default_context.h
+  dlpack.h eigen.h mpi.h nccl.h parallel_device.h placement_context.h registry.h user_memory.h)
+spool_install_headers(nn adam.h averaged.h batch_stream.h batches.h checkpoint.h clip.h conv.h distributions.h
+  functional.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h recurrent.h rmsprop.h schedule.h sequential.h sgd.h
+  transformer.h weights.h)
+spool_install_headers(nn/optimizers gradient_buckets.h)
+spool_install_headers(plugin abi.h plugin.h remote.h)
+spool_install_headers(. spool.h)
 
 install(EXPORT spool NAMESPACE spool:: FILE spool-targets.cmake DESTINATION ${config_dir})
 configure_file(cmake/spool-config.cmake.in spool-config.cmake @ONLY)

@@ -73,7 +73,7 @@ target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_link_libraries(spool
   PUBLIC absl::function_ref absl::span absl::status absl::statusor absl::strings
   PRIVATE $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-          absl::str_format Threads::Threads ${SPOOL_ZLIB} ${CMAKE_DL_LIBS})
+          $<BUILD_INTERFACE:protozero::protozero> absl::str_format Threads::Threads ${SPOOL_ZLIB} ${CMAKE_DL_LIBS})
 # Only Highway's headers are used.
 target_include_directories(spool SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 spool_warnings(spool)

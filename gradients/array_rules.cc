@@ -75,6 +75,7 @@ Tensor Place(const Step& s, const Tensor& x, const Tensor& updates) {
 }
 
 Tensor ScatterRule(const Step& s) {
+  if (s.attr(attr::kUnique)) return Pick(s, s.g());
   // An update that a later one overwrote has no effect.
   const int64_t axis = s.attr(attr::kAxis);
   const Tensor order = BroadcastTo(
@@ -121,6 +122,9 @@ constexpr RuleEntry kArrayRules[] = {
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
     {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
     {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},
+    {kUpdateSlice, {Reads::kNothing, [](const Step& s) { return OpCall(kUpdateSlice, s.g(), Zeros(s.shape(1), s.dtype(1)))
+                                                                    .SetAll(s.attrs()).Run(); }},
+                   {Reads::kNothing, [](const Step& s) { return UpdatedPart(s.g(), s.shape(1), s.attrs()); }}},
     {kSplit,       Reads::kNothing, [](const Step& s) { return SplitRule(s); }},
     {kConcat,      GradientRule::Jointly(Reads::kNothing, ConcatRule)},
 
@@ -142,8 +146,12 @@ constexpr RuleEntry kArrayRules[] = {
                    {},
                    {Reads::kB, [](const Step& s) { return Pick(s, s.g()); }}},
 
+    {kStraightThrough, {Reads::kNothing, [](const Step&) { return 0; }},
+                       {Reads::kNothing, [](const Step&) { return 1; }}},
+
     {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
-    {kIota, kConstant}, {kCheckDivisor, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
+    {kIota, kConstant}, {kCheckDivisor, kConstant}, {kCheckRange, kConstant}, {kAdamUpdate, kConstant},
+    {kNextKey, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
 };
 // clang-format on
 

@@ -43,7 +43,8 @@ void AttentionRule(const Step& s, absl::Span<Tensor> cotangents) {
   TensorList inputs;
   for (int i = 0; i < s.num_inputs(); ++i) inputs.push_back(s.input(i));
   OpCall(kAttentionGrad).AddAll(inputs).Add(s.g()).SetAll(s.attrs()).Run(cotangents.first(3));
-  if (s.num_inputs() == 4 && s.needs(3)) cotangents[3] = AttentionScoresGrad(inputs, s.g(), s.attrs());
+  if (HasMask(s.def(), s.num_inputs(), s.attrs()) && s.needs(3))
+    cotangents[3] = AttentionScoresGrad(inputs, s.g(), s.attrs());
 }
 
 void LstmRule(const Step& s, absl::Span<Tensor> cotangents) {

@@ -15,7 +15,6 @@ struct Entry {
   // Which tensors of the result there are. The graph has one more output, so that even a call without any can fail.
   std::vector<bool> defined;
   std::shared_ptr<const GraphFunction> function;
-  bool writes_variables = false;
 };
 
 TensorList Defined(absl::Span<const Tensor> tensors) {
@@ -52,8 +51,6 @@ class CompileCache {
   std::vector<std::shared_ptr<const Entry>> entries;
   // Threads that make the same first call trace it once.
   std::recursive_mutex tracing_mutex;
-  // Calls that write variables take turns, so that none loses an update or repeats a random draw.
-  std::mutex writing_mutex;
 };
 
 CompiledBase::CompiledBase(const CompileOptions& options) : cache_(std::make_shared<CompileCache>(options)) {}
@@ -100,16 +97,15 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Ten
     const TensorList examples = Defined(inputs);
     Graph graph = TraceFlat(call, body, SpecsOf(examples), {.examples = examples});
     if (call.failed()) return {TensorList(fresh->defined.size(), call.error()), fresh->structure};
-    fresh->writes_variables = std::ranges::any_of(graph.nodes, &GraphNode::writes_variables);
     fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);
-    cache_->Add(entry = std::move(fresh));
+    entry = std::move(fresh);
+    cache_->Add(entry);
   }
   if (tracing.owns_lock()) tracing.unlock();
 
-  std::unique_lock writing(cache_->writing_mutex, std::defer_lock);
-  if (entry->writes_variables) writing.lock();
   TensorList outputs(entry->function->num_outputs());
-  entry->function->Call(Defined(inputs), absl::MakeSpan(outputs));
+  TensorList arguments = Defined(inputs);
+  entry->function->CallTaking(absl::MakeSpan(arguments), absl::MakeSpan(outputs));
   if (!CarriesError(outputs.back())) entry->flags.ApplyWrites();
   FlatResult result{TensorList(entry->defined.size()), entry->structure};
   auto next = outputs.begin();

@@ -63,7 +63,11 @@ class Compiled : public internal::CompiledBase {
   auto operator()(const Args&... args) const {
     using Result = std::decay_t<std::invoke_result_t<const F&, const Args&...>>;
     if constexpr (std::is_void_v<Result>) {
-      return Run([this](const auto&... given) { return f_(given...), Done(absl::OkStatus()); }, args...).status();
+      const auto then_done = [this](const auto&... given) {
+        f_(given...);
+        return Done(absl::OkStatus());
+      };
+      return Run(then_done, args...).status();
     } else if constexpr (std::is_same_v<Result, absl::Status>) {
       return Run([this](const auto&... given) { return Done(f_(given...)); }, args...).status();
     } else {

@@ -16,11 +16,10 @@ namespace spool {
 namespace internal {
 
 // Each of these calls at least one of its functions, apart from the body of a While, whatever fails.
-TensorList FlatCond(const Tensor& predicate, FlatFunction if_true, FlatFunction if_false,
-                    absl::Span<const Tensor> operands);
+TensorList FlatCond(const Tensor& predicate, FlatFunction if_true, FlatFunction if_false, TensorList operands);
 // `f` maps (carried..., entries...) to (carried..., outputs...).
 TensorList FlatScan(FlatFunction f, absl::Span<const Tensor> initial, absl::Span<const Tensor> sequences, bool reverse);
-TensorList FlatWhile(FlatFunction condition, FlatFunction body, absl::Span<const Tensor> initial);
+TensorList FlatWhile(FlatFunction condition, FlatFunction body, TensorList initial);
 
 // For a result whose structure is not that of the tree that it must replace.
 Tensor StructureError(const char* function);
@@ -28,7 +27,8 @@ Tensor StructureError(const char* function);
 }  // namespace internal
 
 // if_true(operands...) if the one bool in `predicate` holds, and otherwise if_false(operands...). The two must give the
-// same structure, dtypes and shapes. If the predicate differs between the examples of a Vmap, both run.
+// same structure, dtypes and shapes. If the predicate differs between the examples of a Vmap, each branch that any of
+// them takes runs on the whole batch, but an example that does not take it cannot make it fail, hang or give a NaN.
 template <class IfTrue, class IfFalse, class... Operands>
 auto Cond(const Tensor& predicate, const IfTrue& if_true, const IfFalse& if_false, const Operands&... operands) {
   std::tuple<Operands...> trees(operands...);

@@ -1,4 +1,4 @@
-// The ops that exist only for graphs: those that passes make, and those that hold a traced function.
+// The ops that exist only for graphs: those that hold a traced function, and a barrier.
 #pragma once
 
 #include <spool/abstract/function.h>
@@ -21,12 +21,6 @@ namespace ops {
 
 // Gives its input. No pass merges or folds it, so what is computed from it is really computed again.
 extern const OpDef kBarrier;
-// A `function` of elementwise ops over one shape, which may end in a reduction.
-extern const OpDef kFusedLoop;
-// Linear, and Conv with an optional bias, followed by the unary op that `activation` names, if it names one.
-extern const OpDef kFusedLinear;
-extern const OpDef kFusedConv;
-
 // Calls its `function`, and calls it again for its gradient.
 extern const OpDef kCheckpoint;
 // (predicate, arguments...) -> the results of `function` if it holds, and of `otherwise` if not.
@@ -42,13 +36,6 @@ namespace internal {
 
 // The op of this name among all those that Spool can put in a graph, or null.
 const OpDef* FindGraphOp(std::string_view name);
-
-// Whether a fused product can apply `op` to its result.
-bool IsActivation(const OpDef& op);
-
-// The shape rule and the decomposition of an op that just calls its traced `function`.
-absl::Status CalledShapes(const AbstractOperation& op, absl::Span<TensorSpec> outputs);
-void CallAttribute(const AbstractOperation& op, absl::Span<Tensor> outputs);
 
 }  // namespace internal
 }  // namespace spool

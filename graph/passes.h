@@ -27,7 +27,7 @@ struct PassOptions {
   // Lets a matrix product or a convolution add its bias, and apply an activation, while its result is in cache. In the
   // gradient of a Relu and a MaxPool, applies the mask to the pooled values.
   bool fuse_epilogues = true;
-  // Runs chains of elementwise ops, and a reduction of their result, a tile at a time.
+  // Runs chains of elementwise ops and casts, and a reduction of their result, a tile at a time.
   bool fuse_elementwise = true;
   // Lets values that are not needed at the same time share memory. This applies when the graph runs.
   bool plan_memory = true;

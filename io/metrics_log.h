@@ -25,7 +25,7 @@ class MetricsLog {
   struct File;
 
   explicit MetricsLog(std::shared_ptr<File> file) : file_(std::move(file)) {}
-  absl::Status AddEvent(int64_t step, std::string_view payload) const;
+  absl::Status AddEvent(const std::string& event) const;
 
   std::shared_ptr<File> file_;
 };

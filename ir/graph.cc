@@ -57,7 +57,7 @@ class Checker {
 
   absl::Status CheckNode(const GraphNode& node) {
     if (node.op == nullptr || node.outputs.empty()) return Invalid("a node needs an op and a result");
-    for (const ValueId input : node.inputs) SPOOL_RETURN_IF_ERROR(Use(input, node.op->op_class == OpClass::kState));
+    for (const ValueId input : node.inputs) SPOOL_RETURN_IF_ERROR(Use(input, node.op->uses_variables()));
     for (const Attribute& attribute : node.attrs) {
       const bool declared = attribute.key != nullptr && std::ranges::count(node.op->attrs, attribute.key) > 0;
       if (!declared || attribute.key->type != attribute.value.index()) {

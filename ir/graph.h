@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/ambient.h>
+#include <spool/abstract/function.h>
 #include <spool/abstract/op_def.h>
 #include <spool/abstract/variable.h>
 
@@ -42,9 +43,9 @@ struct GraphNode {
   const T& attr(const Attr<T>& key) const {
     return Attrs(attrs)[key];
   }
-  bool writes_variables() const { return op->op_class == OpClass::kState && op != &ops::kReadVariable; }
+  bool writes_variables() const { return op->effects == Effects::kWritesVariables; }
   // Whether it must run even if nothing uses its results.
-  bool has_effects() const { return writes_variables() || op->op_class == OpClass::kCollective; }
+  bool has_effects() const { return internal::HasEffects(*op, Attrs(attrs)); }
 };
 
 // For Import: the input of the other graph that has this name is to be this value.

@@ -1,8 +1,8 @@
 // Writes graphs as text and as Graphviz. Names are escaped, so that they cannot be read as anything else.
 #include <spool/base/message.h>
 #include <spool/base/quoting.h>
-#include <spool/graph/graph_function.h>
 #include <spool/ir/graph.h>
+#include <spool/ir/interpreted_function.h>
 #include <spool/ir/node_operation.h>
 
 #include <absl/strings/escaping.h>
@@ -51,7 +51,7 @@ void Print(const Graph& graph, const std::string& title, const std::string& inde
     text += Text(indent, "  ", Declarations(graph, node.outputs), " = ", Escaped(node.op->name), "(",
                  References(node.inputs), ")", Attributes(node), "\n");
     for (const Attribute& attribute : node.attrs) {
-      if (const GraphFunction* held = internal::GraphFunctionIn(attribute.value)) {
+      if (const internal::InterpretedFunction* held = internal::TracedFunctionIn(attribute.value)) {
         Print(held->graph(), attribute.key->name, indent + "    ", text);
       }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/attribute.h>
+#include <spool/abstract/op_def.h>
 #include <spool/abstract/tensor.h>
 
 #include <cstdint>
@@ -19,6 +20,10 @@ struct AttentionOptions {
   bool align_last = false;
   // Multiplies the scores. 1 / sqrt(width) if absent.
   std::optional<double> scale = {};
+  // Integers that broadcast to [batch]: only this many of the first keys and values count, whatever the rest hold. It
+  // can change between the calls of a compiled function, so it suits a cache that is filling up. `align_last` then
+  // aligns with the last key that counts.
+  Tensor key_length = {};
 };
 
 // Mixes value [batch, groups, keys, out] by how well query [batch, heads, queries, width] matches key
@@ -39,6 +44,9 @@ Tensor Rope(const Tensor& x, const RopeOptions& options = {});
 Tensor Rope(const Tensor& x, const Tensor& offset, const RopeOptions& options = {});
 
 namespace internal {
+
+// Whether the fourth input of an Attention or AttentionGrad op is a mask. Any key length follows it.
+bool HasMask(const OpDef& def, int num_inputs, Attrs attrs);
 
 // For the inputs and attributes of the Attention op, the cotangent of the scores, from that of the result.
 Tensor AttentionScoresGrad(absl::Span<const Tensor> inputs, const Tensor& g, Attrs attrs);

@@ -24,12 +24,19 @@ inline constexpr Attr<bool> kDescending("descending");
 inline constexpr Attr<bool> kReverse("reverse");
 inline constexpr Attr<int64_t> kStart("start");
 inline constexpr Attr<int64_t> kStep("step");
+// The same two, for each axis.
+inline constexpr Attr<Dims> kStarts("starts");
+inline constexpr Attr<Dims> kSteps("steps");
 // The size of the result along `axis`.
 inline constexpr Attr<int64_t> kLength("length");
 // The size of each part along `axis`. The last entry stands for any further parts too.
 inline constexpr Attr<Dims> kSizes("sizes");
 // Whether a negative index counts from the end. If not, it is an error.
 inline constexpr Attr<bool> kWrap("wrap");
+// A promise that no two indices name the same element.
+inline constexpr Attr<bool> kUnique("unique", false);
+// What an error calls the op's input.
+inline constexpr Attr<std::string> kSubject("subject");
 
 // One entry for each spatial axis.
 inline constexpr Attr<Dims> kKernelSize("kernel_size");
@@ -51,7 +58,11 @@ inline constexpr Attr<bool> kAcrossBatch("across_batch");
 // Whether the mean is taken off.
 inline constexpr Attr<bool> kCentre("centre");
 inline constexpr Attr<double> kScale("scale");
+// Query i sees the keys up to i plus this. Saved graphs know it by the name below.
 inline constexpr Attr<int64_t> kCausalOffset("reach");
+inline constexpr Attr<bool> kHasKeyLength("has_key_length", false);
+// Whether the causal offset shrinks by the number of keys that lie past the key length.
+inline constexpr Attr<bool> kAlignLast("align_last", false);
 inline constexpr Attr<int64_t> kIgnoreIndex("ignore_index");
 
 inline constexpr Attr<int64_t> kLow("low");

@@ -12,18 +12,19 @@
 // clang-format off
 #define SPOOL_FACTORISATIONS(X)                                                             \
   X(Cholesky) X(Eigh) X(Qr) X(Svd) X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)
-#define SPOOL_OTHER_OPS(X)                                                                  \
-  X(Cast) X(ToDevice) X(StopGradient) X(Iota) X(CheckDivisor)                               \
-  X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(Split) X(Concat)               \
-  X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort)                               \
-  X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                        \
-  X(Gather) X(Scatter) X(ScatterAdd)                                                        \
-  X(MatMul) X(Linear) X(LinearGrad) X(Conv) X(ConvInputGrad) X(ConvWeightGrad)              \
-  SPOOL_FACTORISATIONS(X)                                                                   \
-  X(MaxPool) X(AvgPool) X(AvgPoolGrad)                                                      \
-  X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)   \
-  X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)           \
-  X(NextKey) X(RandomUniform) X(RandomInteger)                                              \
+#define SPOOL_OTHER_OPS(X)                                                                    \
+  X(Cast) X(ToDevice) X(StopGradient) X(StraightThrough) X(Iota) X(CheckDivisor) X(CheckRange)\
+  X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(UpdateSlice) X(Split) X(Concat)  \
+  X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort)                                 \
+  X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                          \
+  X(Gather) X(Scatter) X(ScatterAdd)                                                          \
+  X(MatMul) X(Linear) X(LinearGrad) X(Conv) X(ConvInputGrad) X(ConvWeightGrad)                \
+  X(FusedLinear) X(FusedConv)                                                                 \
+  SPOOL_FACTORISATIONS(X)                                                                     \
+  X(MaxPool) X(AvgPool) X(AvgPoolGrad)                                                        \
+  X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)     \
+  X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)             \
+  X(NextKey) X(RandomUniform) X(RandomInteger)                                                \
   X(AdamUpdate)
 // clang-format on
 
@@ -58,6 +59,17 @@ inline bool IsFactorisation(const OpDef& def) {
   return SPOOL_FACTORISATIONS(SPOOL_IS_THIS) false;
 #undef SPOOL_IS_THIS
 }
+
+// Whether a built-in elementwise op is arithmetic: it has one or two inputs, and they and the result share a dtype.
+inline bool KeepsDType(const OpDef& def) {
+#define SPOOL_KEEPS_DTYPE(Name, arity, domain, form) Form::form == Form::kArithmetic,
+  static constexpr bool kKeeps[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_KEEPS_DTYPE)};
+#undef SPOOL_KEEPS_DTYPE
+  return kKeeps[def.id - kNumCoreOps];
+}
+
+// Whether a fused product can apply `op` to its result.
+bool IsActivation(const OpDef& op);
 
 inline bool IsBuiltInElementwise(const OpDef& def) {
   return def.id >= kNumCoreOps && def.id < kNumCoreOps + kNumElementwiseOps;

@@ -61,6 +61,10 @@ Tensor RandomCategorical(const Tensor& logits, Generator& generator);
 // Uniform i64 values from `low` up to but not including `high`.
 Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator);
 
+// The same numbers, from an integer `high` that broadcasts to `shape`, and can change between the calls of a compiled
+// function.
+Tensor RandomInteger(const Shape& shape, int64_t low, const Tensor& high, Generator& generator);
+
 // The i64 values 0 to count - 1, in a random order.
 Tensor RandomPermutation(int64_t count, Generator& generator);
 

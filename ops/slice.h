@@ -1,6 +1,7 @@
 // Functions that cut tensors along an axis, and join them. The parts share the memory of the whole.
 #pragma once
 
+#include <spool/abstract/attribute.h>
 #include <spool/abstract/tensor.h>
 
 #include <absl/types/span.h>
@@ -23,8 +24,9 @@ struct Range {
 // The same along each of the first ranges.size() axes:  Slice(x, {{1, 3}, {}, {.step = 2}}).
 Tensor Slice(const Tensor& x, absl::Span<const Range> ranges);
 
-// `x` with `update`, of the same dtype, in place of that slice. It broadcasts to the slice's shape.
-Tensor UpdateSlice(const Tensor& x, absl::Span<const Range> ranges, const Tensor& update);
+// `x` with `update`, of the same dtype, in place of that slice. It broadcasts to the slice's shape. If `x` is
+// given up with std::move, and nothing else refers to it, it is written in place.
+Tensor UpdateSlice(Tensor x, absl::Span<const Range> ranges, const Tensor& update);
 
 // Entry `index` along `axis`, without that axis. A negative index counts from the end.
 Tensor Select(const Tensor& x, int64_t axis, int64_t index);
@@ -45,7 +47,10 @@ Tensor Stack(absl::Span<const Tensor> parts, int64_t axis = 0);
 
 namespace internal {
 
-// By the attribute `sizes`.
+// The slice of `x` that an UpdateSlice op with these attributes replaces by an update of the shape `part`.
+Tensor UpdatedPart(Tensor x, const Shape& part, Attrs attrs);
+
+// The size of a part of a Split, by its attribute `sizes`.
 inline int64_t SizeOfPart(const Dims& sizes, int64_t part) { return part < sizes.size() ? sizes[part] : sizes.back(); }
 
 }  // namespace internal

@@ -65,7 +65,7 @@ absl::Status Builder::Apply(const SpoolNode& asked, int64_t num_outputs) {
   }
   GraphNode node{ops::Find(asked.op), {}};
   if (node.op == nullptr) return absl::NotFoundError(Text("there is no op named ", Quoted(asked.op)));
-  if (node.op->op_class == OpClass::kState) return Invalid("a plugin cannot apply ", asked.op);
+  if (node.op->uses_variables()) return Invalid("a plugin cannot apply ", asked.op);
   for (int64_t i = 0; i < asked.num_inputs; ++i) {
     SPOOL_RETURN_IF_ERROR(CheckValue(asked.inputs[i]));
     node.inputs.push_back(static_cast<ValueId>(asked.inputs[i]));

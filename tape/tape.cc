@@ -85,7 +85,7 @@ int32_t Tape::NodeOf(const Tensor& tensor) const {
 
 bool Tape::ShouldRecord(const AbstractOperation& op) const {
   if (!recording()) return false;
-  if (op.def().op_class == OpClass::kState) {
+  if (op.def().uses_variables()) {
     return &op.def() == &ops::kReadVariable && op.num_inputs() == 1 && NodeOf(op.input(0)) != kNone;
   }
   for (int i = 0; i < op.num_inputs(); ++i) {

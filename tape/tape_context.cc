@@ -8,7 +8,6 @@ namespace spool {
 OperationPtr TapeContext::CreateOperation() { return OperationPtr(new TapeOperation(this)); }
 
 absl::Status TapeOperation::Execute(absl::Span<Tensor> outputs) {
-  if (def().op_class == OpClass::kCall) return Decompose(outputs);
   const auto& owner = *cast<TapeContext>(&context());
   Tape& tape = owner.tape();
   bool record = tape.ShouldRecord(*this);

@@ -23,6 +23,7 @@ class TapeContext final : public DecoratorContext {
   const GradientRegistry& registry() const { return *registry_; }
 
   OperationPtr CreateOperation() override;
+  bool enters_pure_regions() const override { return false; }
 
  private:
   Tape* tape_;

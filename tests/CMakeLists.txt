@@ -38,6 +38,8 @@ spool_test_objects(spool_support_objects expect.cc)
 target_precompile_headers(spool_support_objects PRIVATE expect.h)
 # These run on every device.
 spool_test_objects(spool_op_test_objects gradients/op_table.cc gradients/op_table_test.cc)
+spool_test_objects(spool_device_test_objects ops/every_device/assign_test.cc ops/every_device/dtype_test.cc)
+target_precompile_headers(spool_device_test_objects REUSE_FROM spool_support_objects)
 target_precompile_headers(spool_op_test_objects REUSE_FROM spool_support_objects)
 # These run on every file system.
 spool_test_objects(spool_conformance_objects io/conformance.cc)
@@ -48,7 +50,7 @@ target_precompile_headers(spool_rank_test_objects REUSE_FROM spool_support_objec
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX
-  "/tests/((api|backends/cuda|compatibility|emulator|fuzz|mpi|pytorch|reference|remote)/.*|io/conformance.cc|devices/ranks_test.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
+  "/tests/((api|backends/cuda|compatibility|emulator|fuzz|mpi|ops/every_device|pytorch|reference|remote)/.*|io/conformance.cc|devices/ranks_test.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
 spool_test_program(spool_tests ${sources})
 spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
@@ -56,7 +58,7 @@ target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURC
   SPOOL_EXAMPLE_PLUGIN="$<TARGET_FILE:squared_relu>" SPOOL_OLDER_PLUGIN="$<TARGET_FILE:older_plugin>")
 add_library(older_plugin MODULE plugin/older.c)
 add_dependencies(spool_tests older_plugin squared_relu)
-target_link_libraries(spool_tests PRIVATE spool_support_objects spool_op_test_objects spool_rank_test_objects
+target_link_libraries(spool_tests PRIVATE spool_support_objects spool_op_test_objects spool_device_test_objects spool_rank_test_objects
   spool_conformance_objects dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ${SPOOL_ZLIB})
 if(sanitized)
   # Starting a process for each test would take longer than the tests.

@@ -3,9 +3,8 @@
 file(GLOB sources CONFIGURE_DEPENDS remote/*.cc)
 spool_test_program(spool_tests_remote ${sources})
 spool_group_by_folder(spool_tests_remote)
-target_precompile_headers(spool_tests_remote REUSE_FROM spool_support_objects)
 target_link_libraries(spool_tests_remote PRIVATE spool_support_objects spool_conformance_objects spool::remote GTest::gtest_main)
-set_property(SOURCE remote/nginx_test.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(spool_tests_remote PRIVATE
   SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPOOL_GPT2="$<TARGET_FILE:gpt2>"
   SPOOL_INSPECT="$<TARGET_FILE:spool-inspect>"

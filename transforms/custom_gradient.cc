@@ -3,8 +3,8 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/gradients/chain_rule.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
-#include <spool/transforms/batching.h>
 #include <spool/transforms/custom_gradient.h>
 #include <spool/transforms/vmap.h>
 

@@ -1,4 +1,4 @@
-// There are no forward rules. An op's tangent follows from its class and its one reverse rule.
+// Few ops have a forward rule. The tangent of any other follows from its class and its one reverse rule.
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/gradients/chain_rule.h>
@@ -21,7 +21,7 @@ class Linearised {
   // Leaves a zero undefined. Runs in the parent context.
   void Tangents(const GradientRule* rule, absl::Span<Tensor> tangents) {
     const OpClass op_class = op_.def().op_class;
-    if (op_class == OpClass::kLinear || op_class == OpClass::kCollective) return OfLinear(tangents);
+    if (op_class == OpClass::kLinear) return OfLinear(tangents);
     if (op_class == OpClass::kBilinear) return OfBilinear(tangents[0]);
     for (int i = 0; i < op_.num_inputs(); ++i) {
       values_.emplace_back(
@@ -128,13 +128,12 @@ class JvpOperation final : public DecoratorOperation {
   explicit JvpOperation(JvpContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    if (def().op_class == OpClass::kCall) return Decompose(outputs);
     const auto& owner = *cast<JvpContext>(&context());
     const auto dual = [&](int i) { return TrackedBy<DualHandle>(owner.trace(), input(i)); };
     const GradientRule* rule = owner.registry().Find(def());
     bool tracked = false;
     for (int i = 0; i < num_inputs(); ++i) tracked |= dual(i) != nullptr;
-    tracked &= def().op_class != OpClass::kState && (rule == nullptr || rule->differentiable());
+    tracked &= !def().uses_variables() && (rule == nullptr || rule->differentiable());
     if (tracked && def().decomposition != nullptr && (rule == nullptr || def().op_class == OpClass::kFused)) {
       return Decompose(outputs);
     }

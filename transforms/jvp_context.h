@@ -33,6 +33,7 @@ class JvpContext final : public DecoratorContext {
   const GradientRegistry& registry() const { return registry_; }
 
   OperationPtr CreateOperation() override;
+  bool enters_pure_regions() const override { return false; }
 
  private:
   const GradientRegistry& registry_;

@@ -1,20 +1,10 @@
 #include <spool/abstract/op_call.h>
 #include <spool/base/message.h>
 #include <spool/ops/cast.h>
-#include <spool/ops/op_list.h>
 #include <spool/transforms/mixed_precision.h>
-
-#include <algorithm>
 
 namespace spool {
 namespace {
-
-bool IsProduct(const OpDef& def) {
-  constexpr int kProducts[] = {ops::kMatMulId,    ops::kLinearId,        ops::kLinearGradId,
-                               ops::kConvId,      ops::kConvInputGradId, ops::kConvWeightGradId,
-                               ops::kAttentionId, ops::kAttentionGradId};
-  return std::ranges::count(kProducts, def.id) > 0;
-}
 
 class MixedPrecisionOperation final : public DecoratorOperation {
  public:
@@ -23,10 +13,10 @@ class MixedPrecisionOperation final : public DecoratorOperation {
   explicit MixedPrecisionOperation(MixedPrecisionContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    // An LSTM has products inside it.
-    if (def().op_class == OpClass::kCall || &def() == &ops::kLstm || &def() == &ops::kLstmGrad)
-      return Decompose(outputs);
-    if (!IsProduct(def()) || num_inputs() == 0 || input(0).dtype() != DType::kF32) return HandToParent(outputs);
+    const Precision precision = def().precision;
+    if (precision == Precision::kDecomposed) return Decompose(outputs);
+    if (precision == Precision::kAsGiven || num_inputs() == 0 || input(0).dtype() != DType::kF32)
+      return HandToParent(outputs);
     const auto& owner = *cast<MixedPrecisionContext>(&context());
     if (!IsHalf(owner.dtype()))
       return Blame(internal::Invalid("mixed precision needs f16 or bf16, not ", owner.dtype()));
@@ -36,9 +26,12 @@ class MixedPrecisionOperation final : public DecoratorOperation {
 
     const ContextScope in_parent(owner.parent());
     const internal::OriginScope named(origin());
-    const bool masked = def().id >= ops::kAttentionId && num_inputs() > def().inputs.least;
+    const bool masked = precision == Precision::kMaskedProduct && num_inputs() > def().inputs.least;
     OpCall call(def());
-    for (int i = 0; i < num_inputs(); ++i) call.Add(masked && i == 3 ? input(i) : Cast(input(i), owner.dtype()));
+    for (int i = 0; i < num_inputs(); ++i) {
+      const bool rounded = input(i).dtype() == DType::kF32 && !(masked && i == 3);
+      call.Add(rounded ? Cast(input(i), owner.dtype()) : input(i));
+    }
     call.SetAll(attrs()).Run(outputs);
     for (Tensor& output : outputs) output = Cast(output, DType::kF32);
     return absl::OkStatus();

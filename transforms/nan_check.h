@@ -5,6 +5,12 @@
 
 namespace spool {
 
+namespace ops {
+// (an op's results..., its inputs...) -> true, or the error that the context gives for them. It stands in for the check
+// in a trace.
+extern const OpDef kCheckFinite;
+}  // namespace ops
+
 struct NanCheckOptions {
   bool allow_inf = false;
 };

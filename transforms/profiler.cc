@@ -33,7 +33,8 @@ class ProfilingContext::Operation final : public DecoratorOperation {
   explicit Operation(ProfilingContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    if (def().op_class == OpClass::kCall) return Decompose(outputs);
+    // The ops in a region have events of their own. Traced again, those of a Checkpoint would take no time.
+    if (def().regions != nullptr) return def().op_class == OpClass::kFused ? Decompose(outputs) : HandToParent(outputs);
     std::string inputs;
     for (int i = 0; i < num_inputs(); ++i) inputs += internal::Text(i > 0 ? ", " : "", input(i));
     const Clock::time_point start = Clock::now();
@@ -41,7 +42,7 @@ class ProfilingContext::Operation final : public DecoratorOperation {
     const Clock::time_point end = Clock::now();
 
     int64_t bytes = 0;
-    if (def().view == nullptr && def().op_class != OpClass::kState) {
+    if (def().view == nullptr && !def().uses_variables()) {
       for (const Tensor& output : outputs) bytes += output.size() * SizeOf(output.dtype());
     }
     auto& profile = *cast<ProfilingContext>(&context());

@@ -13,8 +13,7 @@ class SubstituteOperation final : public DecoratorOperation {
   explicit SubstituteOperation(SubstituteContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    if (def().op_class == OpClass::kCall) return Decompose(outputs);
-    for (int i = 0; i < num_inputs() && def().op_class == OpClass::kState; ++i) {
+    for (int i = 0; i < num_inputs() && def().uses_variables(); ++i) {
       const Tensor* value = cast<SubstituteContext>(&context())->Find(input(i));
       if (value == nullptr) continue;
       if (&def() != &ops::kReadVariable) {

@@ -24,6 +24,7 @@ class SubstituteContext final : public DecoratorContext {
   const Tensor* Find(const Tensor& cell) const;
 
   OperationPtr CreateOperation() override;
+  bool enters_pure_regions() const override { return false; }
 
  private:
   struct Replacement {

@@ -2,34 +2,16 @@
 #include <spool/abstract/function.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
+#include <spool/ops/math.h>
 #include <spool/ops/slice.h>
-#include <spool/transforms/batching.h>
 #include <spool/transforms/vmap_context.h>
 
 #include <algorithm>
 
 namespace spool {
-
-using internal::BatchedHandle;
-
-bool BatchedOp::batched(int i) const { return TrackedBy<BatchedHandle>(trace_, op_.input(i)) != nullptr; }
-
-void BatchedOp::MarkShared(int output) const { shared_.push_back(output); }
-
-bool BatchedOp::shared(int output) const { return std::ranges::find(shared_, output) != shared_.end(); }
-
-const Tensor& BatchedOp::input(int i) const {
-  return batched(i) ? cast<BatchedHandle>(op_.input(i).handle())->value() : op_.input(i);
-}
-
-Tensor BatchedOp::Expanded(int i) const { return BroadcastTo(input(i), Shape(size_).Then(shape(i))); }
-
-Tensor BatchedOp::Aligned(int i, int rank) const {
-  if (!batched(i) || shape(i).size() == rank) return input(i);
-  return Reshape(input(i), Shape(size_).Then(Shape::Filled(rank - shape(i).size(), 1)).Then(shape(i)));
-}
 
 namespace internal {
 namespace {
@@ -56,13 +38,17 @@ class VmapOperation final : public DecoratorOperation {
   explicit VmapOperation(VmapContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
-    if (def().op_class == OpClass::kCall) return Decompose(outputs);
-    const BatchedOp batch(*this, owner().trace(), owner().size(), owner().same_draws());
+    SmallVector<const Tensor*, 4> batches;
     bool batched = false;
-    for (int i = 0; i < num_inputs(); ++i) batched |= batch.batched(i);
+    for (int i = 0; i < num_inputs(); ++i) {
+      const auto* handle = TrackedBy<BatchedHandle>(owner().trace(), input(i));
+      batches.emplace_back(handle != nullptr ? &handle->value() : nullptr);
+      batched |= handle != nullptr;
+    }
+    const BatchedOp batch(*this, batches, owner().size(), owner().same_draws());
     const bool draws = !owner().same_draws() && Draws(def(), attrs());
     if (!batched && !draws) return HandToParent(outputs);
-    if (def().op_class == OpClass::kState) {
+    if (def().uses_variables()) {
       return Blame(
           Invalid("cannot store a value that differs for each example of a Vmap in one variable; return it from "
                   "the function, and reduce it outside"));
@@ -71,7 +57,7 @@ class VmapOperation final : public DecoratorOperation {
     // Checking one example first makes errors speak of the shapes that the user sees.
     PooledVector<TensorSpec> specs(def().shape_rule != nullptr ? outputs.size() : 0);
     SPOOL_RETURN_IF_ERROR(specs.empty() ? CheckSignature(outputs.size()) : InferOutputs(absl::MakeSpan(specs)));
-    if (!RunBatch(batch, batched, specs, outputs)) return Decompose(outputs);
+    if (!RunBatch(batch, specs, outputs)) return Decompose(outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (batch.shared(static_cast<int>(i))) continue;
       const Tensor& output = outputs[i];
@@ -88,16 +74,19 @@ class VmapOperation final : public DecoratorOperation {
   const VmapContext& owner() const { return *cast<VmapContext>(&context()); }
 
   // False if the op is to be decomposed instead.
-  bool RunBatch(const BatchedOp& batch, bool batched, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs) {
+  bool RunBatch(const BatchedOp& batch, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs) {
     const ContextScope in_parent(owner().parent());
     const OriginScope named({origin().function, origin().derivative, device()});
-    if (!batched && def().op_class == OpClass::kRandom) {
-      OpCall draw(def());
-      for (int i = 0; i < num_inputs(); ++i) draw.Add(input(i));
+    if (def().op_class == OpClass::kRandom && !batch.batched(0) && !batch.same_draws()) {
+      const auto stream = static_cast<int64_t>(owner().stream());
+      OpCall draw(def(), stream == 0 ? input(0) : input(0) + Constant<int64_t>({stream, 0}));
+      for (int i = 1; i < num_inputs(); ++i) draw.Add(batch.Expanded(i));
       draw.SetAll(attrs()).Set(attr::kShape, Shape(batch.size()).Then(attr(attr::kShape))).Run(outputs);
       return true;
     }
-    if (const BatchRule rule = FindBatchRule(def()); rule != nullptr && rule(batch, outputs)) return true;
+    const bool elementwise = def().batching == nullptr && def().op_class == OpClass::kElementwise;
+    const BatchRule rule = elementwise ? BatchElementwise : def().batching;
+    if (rule != nullptr && rule(batch, outputs)) return true;
     if (def().decomposition != nullptr || specs.empty()) return false;
     RunEachExample(batch, specs, outputs);
     return true;

@@ -94,7 +94,9 @@ absl::Status AbstractOperation::CheckSignature(size_t num_outputs) const {
   }
   for (const AttrKey* key : def_->attrs) {
     if (key == nullptr) break;
-    if (attrs().Find(*key) == nullptr) return Blame(Invalid("the attribute \"", key->name, "\" is not set"));
+    if (!key->has_default && attrs().Find(*key) == nullptr) {
+      return Blame(Invalid("the attribute \"", key->name, "\" is not set"));
+    }
   }
   for (const TensorArg& input : inputs_) {
     if (!input.tensor().defined()) return Blame(Invalid("an argument is an undefined tensor"));
@@ -117,19 +119,40 @@ absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) con
 }
 
 absl::Status AbstractOperation::Decompose(absl::Span<Tensor> outputs) const {
+  return RunDecomposed(outputs.size(), [&] { def_->decomposition(*this, outputs); });
+}
+
+absl::Status AbstractOperation::DecomposeTakingInputs(absl::Span<Tensor> outputs, RegionCall call) {
+  if (def_->regions == nullptr) return Decompose(outputs);
+  return RunDecomposed(outputs.size(), [&] {
+    internal::TensorList inputs;
+    inputs.reserve(inputs_.size());
+    for (TensorArg& input : inputs_) inputs.push_back(input.Take());
+    def_->regions->run(attrs(), absl::MakeSpan(inputs), outputs, call);
+  });
+}
+
+absl::Status AbstractOperation::RunDecomposed(size_t num_outputs, absl::FunctionRef<void()> run) const {
   if (def_->decomposition == nullptr) return Blame(Invalid("the op has no shape rule, and no decomposition"));
   if (def_->shape_rule != nullptr) {
-    internal::PooledVector<TensorSpec> specs(outputs.size());
+    internal::PooledVector<TensorSpec> specs(num_outputs);
     SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
   } else {
-    SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
+    SPOOL_RETURN_IF_ERROR(CheckSignature(num_outputs));
   }
   const ContextScope here(*context_);
   // The ops in a user's function speak for themselves.
-  const internal::OriginScope named(
-      def_->op_class == OpClass::kCall ? origin_ : Origin{origin().function, origin_.derivative, device()});
-  def_->decomposition(*this, outputs);
+  const bool users_function = def_->regions != nullptr && !def_->regions->pure;
+  const internal::OriginScope named(users_function ? origin_ : Origin{origin().function, origin_.derivative, device()});
+  run();
   return absl::OkStatus();
+}
+
+internal::TensorList internal::InputsOf(const AbstractOperation& op) {
+  TensorList inputs;
+  inputs.reserve(op.num_inputs());
+  for (int i = 0; i < op.num_inputs(); ++i) inputs.push_back(op.input(i));
+  return inputs;
 }
 
 absl::Status AbstractOperation::Blame(const absl::Status& error) const {

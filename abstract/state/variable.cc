@@ -31,13 +31,13 @@ absl::Status AssignShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 }  // namespace
 
 constinit const OpDef ops::kReadVariable{
-    .name = "ReadVariable", .id = kReadVariableId, .op_class = OpClass::kState, .shape_rule = ReadShape};
+    .name = "ReadVariable", .id = kReadVariableId, .shape_rule = ReadShape, .effects = Effects::kReadsVariable};
 
 constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
                                             .id = kAssignVariablesId,
-                                            .op_class = OpClass::kState,
                                             .inputs = {0, Arity::kAny},
-                                            .shape_rule = AssignShape};
+                                            .shape_rule = AssignShape,
+                                            .effects = Effects::kWritesVariables};
 
 Variable::Variable(const Tensor& initial)
     : cell_(MakeTensor<internal::VariableCell>(

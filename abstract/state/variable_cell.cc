@@ -1,5 +1,8 @@
+#include <spool/abstract/operation.h>
 #include <spool/abstract/state/variable_cell.h>
 #include <spool/base/message.h>
+
+#include <algorithm>
 
 namespace spool::internal {
 namespace {
@@ -24,6 +27,30 @@ void VariableCell::Store(Tensor value) const {
 absl::Status VariableCell::CopyToHost(void* destination) const {
   const Tensor value = Load();
   return value.defined() ? value.handle()->CopyToHost(destination) : NeverAssigned();
+}
+
+WriteLock::WriteLock(absl::Span<const Variable> variables) {
+  for (const Variable& variable : variables) Add(variable.cell());
+  LockAll();
+}
+
+WriteLock::WriteLock(const AbstractOperation& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) Add(op.input(i));
+  LockAll();
+}
+
+WriteLock::~WriteLock() {
+  for (const VariableCell* cell : cells_) cell->writer_mutex_.unlock();
+}
+
+void WriteLock::Add(const Tensor& cell) {
+  if (isa<VariableCell>(cell.handle())) cells_.emplace_back(cast<VariableCell>(cell.handle()));
+}
+
+void WriteLock::LockAll() {
+  // Everybody locks in one order, so that two writers cannot wait for each other.
+  std::sort(cells_.begin(), cells_.end(), std::less());
+  for (const VariableCell* cell : cells_) cell->writer_mutex_.lock();
 }
 
 absl::Status NeverAssigned() {

@@ -20,7 +20,10 @@ class FutureHandle final : public AbstractTensorHandle {
 
   const Tensor& Await() const;
   // Moves the value out. Only for the holder of the last reference.
-  Tensor TakeValue() const { return Await(), std::move(value_); }
+  Tensor TakeValue() const {
+    Await();
+    return std::move(value_);
+  }
 
   absl::Status status() const override { return Await().status(); }
   bool pending() const override;

@@ -1,6 +1,7 @@
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_operation.h>
 #include <spool/backends/cpu/host_memory.h>
+#include <spool/backends/cpu/program/target.h>
 #include <spool/base/message.h>
 
 #include <cstring>
@@ -18,6 +19,8 @@ int CpuContext::threads() const { return cpu_->threads(); }
 std::string_view CpuContext::instruction_set() const { return cpu_->simd().instruction_set; }
 
 OperationPtr CpuContext::CreateOperation() { return OperationPtr(new internal::CpuOperation(this, *cpu_)); }
+
+const internal::Target* CpuContext::target() const { return &internal::CpuTarget(); }
 
 absl::StatusOr<Tensor> CpuContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
   SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));

@@ -42,6 +42,7 @@ class CpuContext final : public DeviceContext {
   const internal::CpuDevice& cpu() const { return *cpu_; }
 
   OperationPtr CreateOperation() override;
+  const internal::Target* target() const override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;
 

@@ -1,30 +1,33 @@
-// Executes one op on the CPU: checks it, finds room for its results, and calls its kernel.
+// Executes one op on the CPU: gives its kernel the layouts and dtypes that it takes, and calls it.
 #pragma once
 
-#include <spool/abstract/operation.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/backends/device/device_operation.h>
 
 namespace spool::internal {
 
-class CpuOperation final : public AbstractOperation {
+class CpuOperation final : public DeviceOperation {
  public:
   static constexpr Kind kKind{"CpuOperation"};
   static bool classof(const AbstractOperation* operation) { return &operation->kind() == &kKind; }
 
-  CpuOperation(AbstractContext* context, const CpuDevice& device)
-      : AbstractOperation(kKind, context), device_(device) {}
+  CpuOperation(DeviceContext* context, const CpuDevice& device) : DeviceOperation(kKind, context), device_(device) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override;
 
  private:
+  bool ChooseKernel() override;
+  absl::Status RunKernel(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results) override;
+  absl::Status RunView(const TensorSpec& spec, Tensor& result) override;
+  absl::Status Assign(Tensor& result) override;
+  Tensor ViewOf(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides) const override;
+
   bool TryAlignedElementwise(absl::Span<Tensor> outputs);
-  [[gnu::noinline]] absl::Status ExecuteAny(absl::Span<Tensor> outputs);
-  absl::Status RunView(const TensorSpec& spec, Tensor& output) const;
-  absl::Status RunKernel(const CpuKernel& kernel, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs);
-  Tensor AdaptInput(const CpuKernel& kernel, const Tensor& input, const Shape& result) const;
+  Tensor AdaptInput(const Tensor& input, const Shape& result) const;
 
   const CpuDevice& device_;
+  const CpuKernel* kernel_ = nullptr;
 };
 
 }  // namespace spool::internal

@@ -1,3 +1,4 @@
+#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
@@ -36,6 +37,11 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
   // A long chain has the time to fetch its outputs' lines, and would only be held up by copying to them.
   const bool waits_on_memory = std::ssize(loop.code) * kLine <= kShortChain * call.device().simd().vector_bytes;
   streamed_ = !only_read && waits_on_memory && size * loop.element_bytes > kStreamedBytes;
+
+  // An output that takes the place of an input is in the cache already.
+  for (int i = 0; i < loop.num_inputs && streamed_; ++i) {
+    streamed_ = call.input(i).data() != call.output(static_cast<int>(loop.outputs.size()) - 1).data();
+  }
 
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
@@ -121,6 +127,8 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
       simd.Activation(*step.op, paired, step.dtype)(
           count, writable(step.result), paired ? writable(step.second_result) : nullptr,
           {operands[0], scaled ? operands[1] : nullptr, shifted ? operands[2] : nullptr, negated});
+    } else if (step.variant == FusedLoop::Variant::kCast) {
+      ConvertElements(step.dtype, operands[0], step.result_dtype, writable(step.result), count);
     } else {
       const bool summed = step.variant == FusedLoop::Variant::kSummed;
       const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);

@@ -14,6 +14,7 @@ namespace spool::internal {
 struct FusedLoop {
   enum class Variant : uint8_t {
     kAlone,
+    kCast,
     kSummed,      // The third operand is added to the op's result.
     kActivation,  // It takes its operands as `argument` says.
     kPaired,      // The same, and the other op of its pair gives `second_result`.
@@ -30,8 +31,9 @@ struct FusedLoop {
     const OpDef* op;
     Variant variant;
     Argument argument;
-    // That of the last operand.
+    // The dtypes of the last operand and of the result.
     DType dtype;
+    DType result_dtype;
     int32_t result;
     int32_t second_result;
     std::array<int32_t, 3> operands;
@@ -41,7 +43,7 @@ struct FusedLoop {
   int num_inputs = 0;
   std::vector<DType> outputs = {};
   int num_slots = 0;
-  // Of the widest dtype in it.
+  // The size of the widest dtype in the loop.
   int64_t element_bytes = 1;
   std::vector<Instruction> code = {};
 };

@@ -1,4 +1,6 @@
+
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/device/kernel_table.h>
 #include <spool/ops/op_list.h>
 
 #include <array>
@@ -14,42 +16,43 @@ constexpr CpuKernel Moving(decltype(CpuKernel::run) run) {
 }
 
 constexpr auto kKernels = [] {
-  std::array<CpuKernel, ops::kNumBuiltInOps> table = {};
-#define SPOOL_ENTRY(Name, ...) table[ops::k##Name##Id] = Strided(ElementwiseKernel);
-  SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
-#undef SPOOL_ENTRY
-  table[ops::kCastId] = Moving(CastKernel);
-  table[ops::kIotaId] = Dense(IotaKernel);
-  table[ops::kCheckDivisorId] = Dense(CheckDivisorKernel);
-  table[ops::kUnsliceId] = Moving(UnsliceKernel);
-  table[ops::kConcatId] = Moving(ConcatKernel);
-  table[ops::kSumId] = table[ops::kMeanId] = table[ops::kMaxId] = table[ops::kMinId] = Strided(ReduceKernel);
-  table[ops::kArgMaxId] = table[ops::kArgMinId] = Dense(ArgExtremeKernel);
-  table[ops::kArgSortId] = Dense(ArgSortKernel);
-  for (const int id : {ops::kCumSumId, ops::kCumProdId, ops::kLogCumSumExpId, ops::kRecurrenceId}) {
-    table[id] = Dense(CumulativeKernel);
-  }
-  table[ops::kGatherId] = Moving(GatherKernel);
-  table[ops::kScatterId] = table[ops::kScatterAddId] = Strided(ScatterKernel);
-  table[ops::kMatMulId] = Strided(MatMulKernel);
-  table[ops::kLinearId] = Strided(LinearKernel);
-  table[ops::kLinearGradId] = Strided(LinearGradKernel);
-#define SPOOL_ENTRY(Name) table[ops::k##Name##Id] = Dense(FactorisationKernel);
-  SPOOL_FACTORISATIONS(SPOOL_ENTRY)
-#undef SPOOL_ENTRY
-  table[ops::kConvId] = Dense(ConvKernel);
-  table[ops::kConvInputGradId] = Dense(ConvInputGradKernel);
-  table[ops::kConvWeightGradId] = Dense(ConvWeightGradKernel);
-  table[ops::kMaxPoolId] = Dense(MaxPoolKernel);
-  table[ops::kAvgPoolId] = table[ops::kAvgPoolGradId] = Dense(AvgPoolKernel);
-  table[ops::kSoftmaxId] = table[ops::kLogSoftmaxId] = Dense(SoftmaxKernel);
-  table[ops::kSoftmaxGradId] = table[ops::kLogSoftmaxGradId] = Dense(SoftmaxGradKernel);
-  table[ops::kClassLossId] = table[ops::kClassLossGradId] = Dense(ClassLossKernel);
-  table[ops::kNormalizeId] = table[ops::kNormalizeGradId] = Dense(NormalizeKernel);
-  table[ops::kAttentionId] = table[ops::kAttentionGradId] = Strided(AttentionKernel);
-  table[ops::kLstmId] = table[ops::kLstmGradId] = Dense(LstmKernel);
-  table[ops::kRandomUniformId] = {.run = RandomUniformKernel, .takes_halves = true};
-  table[ops::kRandomIntegerId] = Dense(RandomIntegerKernel);
+  using enum ops::PrimitiveId;
+  KernelTable<CpuKernel> table;
+#define SPOOL_ID(Name, ...) k##Name##Id,
+  table.Add({SPOOL_ELEMENTWISE_OPS(SPOOL_ID)}, Strided(ElementwiseKernel));
+  table.Add({SPOOL_FACTORISATIONS(SPOOL_ID)}, Dense(FactorisationKernel));
+#undef SPOOL_ID
+  table.Add({kCastId}, Moving(CastKernel));
+  table.Add({kIotaId}, Dense(IotaKernel));
+  table.Add({kCheckDivisorId}, Dense(CheckDivisorKernel));
+  table.Add({kCheckRangeId}, Dense(CheckRangeKernel));
+  table.Add({kUnsliceId}, Moving(UnsliceKernel));
+  table.Add({kUpdateSliceId}, Moving(UpdateSliceKernel));
+  table.Add({kConcatId}, Moving(ConcatKernel));
+  table.Add({kSumId, kMeanId, kMaxId, kMinId}, Strided(ReduceKernel));
+  table.Add({kArgMaxId, kArgMinId}, Dense(ArgExtremeKernel));
+  table.Add({kArgSortId}, Dense(ArgSortKernel));
+  table.Add({kCumSumId, kCumProdId, kLogCumSumExpId, kRecurrenceId}, Dense(CumulativeKernel));
+  table.Add({kGatherId}, Moving(GatherKernel));
+  table.Add({kScatterId}, Moving(ScatterKernel));
+  table.Add({kScatterAddId}, Strided(ScatterKernel));
+  table.Add({kMatMulId}, Strided(MatMulKernel));
+  table.Add({kLinearId, kFusedLinearId}, Strided(LinearKernel));
+  table.Add({kLinearGradId}, Strided(LinearGradKernel));
+  table.Add({kConvId, kFusedConvId}, Dense(ConvKernel));
+  table.Add({kConvInputGradId}, Dense(ConvInputGradKernel));
+  table.Add({kConvWeightGradId}, Dense(ConvWeightGradKernel));
+  table.Add({kMaxPoolId}, Dense(MaxPoolKernel));
+  table.Add({kAvgPoolId, kAvgPoolGradId}, Dense(AvgPoolKernel));
+  table.Add({kSoftmaxId, kLogSoftmaxId}, Dense(SoftmaxKernel));
+  table.Add({kSoftmaxGradId, kLogSoftmaxGradId}, Dense(SoftmaxGradKernel));
+  table.Add({kClassLossId, kClassLossGradId}, Dense(ClassLossKernel));
+  table.Add({kNormalizeId, kNormalizeGradId}, Dense(NormalizeKernel));
+  table.Add({kAttentionId, kAttentionGradId}, Strided(AttentionKernel));
+  table.Add({kLstmId, kLstmGradId}, Dense(LstmKernel));
+  table.Add({kRandomUniformId}, {.run = RandomUniformKernel, .takes_halves = true});
+  table.Add({kRandomIntegerId}, Dense(RandomIntegerKernel));
+  table.Add({kAdamUpdateId}, Dense(AdamKernel));
   return table;
 }();
 
@@ -62,9 +65,8 @@ absl::Status CallKernel(const CpuKernel& kernel, AbstractContext& cpu, const Cpu
   return kernel.run(call);
 }
 
-const CpuKernel* FindCpuKernel(const OpDef& def) {
-  if (def.id >= ops::kNumBuiltInOps) return def.cpu_kernel;
-  return kKernels[def.id].run != nullptr ? &kKernels[def.id] : nullptr;
+const CpuKernel* FindCpuKernel(const AbstractOperation& op) {
+  return op.def().id < ops::kNumBuiltInOps ? kKernels.Find(op) : op.def().cpu_kernel;
 }
 
 }  // namespace spool::internal

@@ -10,7 +10,7 @@
 namespace spool::internal {
 
 // Null for an op without one: a view, an op on variables, or one that is only decomposed.
-const CpuKernel* FindCpuKernel(const OpDef& def);
+const CpuKernel* FindCpuKernel(const AbstractOperation& op);
 
 // Runs `kernel`. A user's may use tensors of its own: their ops run in `cpu`, where a tracked one is refused.
 absl::Status CallKernel(const CpuKernel& kernel, AbstractContext& cpu, const CpuKernelCall& call);
@@ -20,6 +20,8 @@ absl::Status ElementwiseKernel(const CpuKernelCall& call);
 absl::Status CastKernel(const CpuKernelCall& call);
 absl::Status IotaKernel(const CpuKernelCall& call);
 absl::Status CheckDivisorKernel(const CpuKernelCall& call);
+absl::Status CheckRangeKernel(const CpuKernelCall& call);
+absl::Status UpdateSliceKernel(const CpuKernelCall& call);
 absl::Status UnsliceKernel(const CpuKernelCall& call);
 absl::Status ConcatKernel(const CpuKernelCall& call);
 absl::Status ReduceKernel(const CpuKernelCall& call);
@@ -45,6 +47,10 @@ absl::Status AttentionKernel(const CpuKernelCall& call);
 absl::Status LstmKernel(const CpuKernelCall& call);
 absl::Status RandomUniformKernel(const CpuKernelCall& call);
 absl::Status RandomIntegerKernel(const CpuKernelCall& call);
+absl::Status AdamKernel(const CpuKernelCall& call);
+
+// For an update: gives output `i` the elements of input `i`, unless the two are the same memory.
+void CopyUnlessInPlace(const CpuKernelCall& call, int i);
 
 // WithElementType for a kernel that takes only the dtypes for which `kTakes` holds. Its shape rule, and the widening of
 // halves, have kept the others from it.

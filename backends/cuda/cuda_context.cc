@@ -2,8 +2,7 @@
 #include <spool/backends/cuda/cuda_context.h>
 #include <spool/backends/cuda/cuda_operation.h>
 #include <spool/backends/cuda/job.h>
-#include <spool/backends/cuda/program/fuser.h>
-#include <spool/backends/cuda/program/recording.h>
+#include <spool/backends/cuda/program/target.h>
 #include <spool/base/message.h>
 
 #include <map>
@@ -43,7 +42,7 @@ absl::StatusOr<CudaContext*> CudaContext::Open(int ordinal) {
 CudaContext::CudaContext(std::unique_ptr<cuda::Gpu> gpu)
     : DeviceContext(kKind, gpu->device(), gpu->NewMemorySource()),
       gpu_(std::move(gpu)),
-      fuser_(std::make_unique<cuda::Fuser>(*gpu_)) {
+      target_(std::make_unique<cuda::GpuTarget>(*gpu_)) {
   gpu_->set_allocator(allocator());
 }
 
@@ -56,7 +55,7 @@ void CudaContext::AllowTf32(bool allow) {
 
 absl::Status CudaContext::fusion_status() const {
   const cuda::Gpu::Lock lock(*gpu_);
-  return fuser_->status();
+  return target_->fuser().status();
 }
 
 OperationPtr CudaContext::CreateOperation() { return OperationPtr(new cuda::CudaOperation(this, *gpu_)); }
@@ -96,10 +95,6 @@ absl::Status CudaContext::Wait() {
   return gpu_->Wait();
 }
 
-FunctionPtr CudaContext::Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) {
-  return fuser_->Fuse(chain, std::move(op_by_op));
-}
-
-FunctionPtr CudaContext::Record(FunctionPtr function) { return cuda::Recorded(*gpu_, std::move(function)); }
+const internal::Target* CudaContext::target() const { return target_.get(); }
 
 }  // namespace spool

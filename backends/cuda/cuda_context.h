@@ -7,8 +7,8 @@
 
 namespace spool {
 namespace internal::cuda {
-class Fuser;
 class Gpu;
+class GpuTarget;
 }  // namespace internal::cuda
 
 // An op is queued on the context's stream, and returns before it has run. Reading a value waits for it.
@@ -36,8 +36,7 @@ class CudaContext final : public DeviceContext {
   void ReleaseCachedMemory() override;
   void SetMemoryLimit(int64_t bytes) override;
   absl::Status Wait() override;
-  FunctionPtr Fuse(const internal::ElementwiseChain& chain, FunctionPtr op_by_op) override;
-  FunctionPtr Record(FunctionPtr function) override;
+  const internal::Target* target() const override;
   void Release() override {}
 
  private:
@@ -45,7 +44,7 @@ class CudaContext final : public DeviceContext {
   ~CudaContext() override;
 
   std::unique_ptr<internal::cuda::Gpu> gpu_;
-  std::unique_ptr<internal::cuda::Fuser> fuser_;
+  std::unique_ptr<internal::cuda::GpuTarget> target_;
 };
 
 }  // namespace spool

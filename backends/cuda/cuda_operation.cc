@@ -1,94 +1,116 @@
 #include <spool/abstract/error.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/cuda_operation.h>
-#include <spool/backends/cuda/state_ops.h>
-#include <spool/ops/op_list.h>
+#include <spool/base/message.h>
 
 #include <algorithm>
 
 namespace spool::internal::cuda {
 
-absl::Status CudaOperation::Execute(absl::Span<Tensor> outputs) {
-  if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
-  if (&def() == &ops::kToDevice) return Transfer(*this, outputs);
-  const Launcher launcher = FindLauncher(def());
-  const bool stateful = def().op_class == OpClass::kState && def().id < ops::kNumBuiltInOps;
-  const bool native = launcher != nullptr || def().view != nullptr || stateful || IsFactorisation(def());
-  if (!native && def().decomposition != nullptr) return Decompose(outputs);
+bool CudaOperation::ChooseKernel() {
+  launcher_ = FindLauncher(*this);
+  return launcher_ != nullptr || IsFactorisation(def());
+}
 
-  PooledVector<TensorSpec> specs(outputs.size());
-  SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
-  if (!native) return Blame(absl::UnimplementedError("the op has no CUDA kernel, and no decomposition"));
-  if (const absl::Status here = CheckInputsAreOn(gpu_.device(), *this); !here.ok()) return Blame(here);
+Tensor CudaOperation::ViewOf(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides) const {
+  return MakeTensor<CudaHandle>(gpu_, spec, owner, data, strides);
+}
+
+absl::Status CudaOperation::RunKernel(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results) {
+  Job job(gpu_);
+  if (launcher_ == nullptr && job.ok()) job.Note(gpu_.Wait());
+  if (const Tensor earlier = job.DependOn(*this); earlier.defined()) return PassOn(earlier, results);
+  SPOOL_RETURN_IF_ERROR(job.status());
+  if (launcher_ == nullptr) return RunOnHost(results);
+
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (!results[i].defined()) results[i] = job.Allocate(specs[i]);
+  }
+  SPOOL_RETURN_IF_ERROR(job.status());
+  if (std::ranges::any_of(results, [](const Tensor& result) { return result.size() > 0; }))
+    launcher_(job, Call(*this, results));
+  for (Tensor& result : results) {
+    // A result in the memory of a variable gets a handle of its own: what a variable holds has no pending checks.
+    if (result.handle()->unique()) {
+      cast<CudaHandle>(result.handle())->set_pending_checks(job.pending_checks());
+    } else {
+      result = job.WithPendingChecks(result);
+    }
+  }
+  return job.status();
+}
+
+absl::Status CudaOperation::RunView(const TensorSpec& spec, Tensor& result) {
+  Job job(gpu_);
+  if (const Tensor earlier = job.DependOn(*this); earlier.defined()) return PassOn(earlier, {&result, 1});
+  const Tensor source = isa<CudaHandle>(input(0).handle()) ? input(0) : job.Clone(Array(input(0)));
+  SPOOL_RETURN_IF_ERROR(job.status());
+  result = TryView(source, spec);
+  if (!result.defined()) {
+    result = job.Allocate(spec);
+    SPOOL_RETURN_IF_ERROR(job.status());
+    job.Copy(Array(source), Array(result).Reshaped(source.shape()));
+  }
+  cast<CudaHandle>(result.handle())->set_pending_checks(job.pending_checks());
+  return job.status();
+}
+
+// Some of the variables may have been written in place already, so a lack of memory or a refused launch must not stop
+// the others. Waiting needs neither.
+absl::Status CudaOperation::Assign(Tensor& result) {
+  return TryAssign(/*wait=*/false, result).ok() ? absl::OkStatus() : TryAssign(/*wait=*/true, result);
+}
+
+// A write happens only if no check that the values depend on has failed. Unless the host waits to learn that, the GPU
+// chooses between each old value and the new one.
+absl::Status CudaOperation::TryAssign(bool wait, Tensor& result) const {
+  const auto cell = [&](int i) { return cast<VariableCell>(input(i).handle()); };
+  TensorList values;
+  for (int i = 0; i < num_inputs(); i += 2) values.push_back(cell(i)->Load());
 
   Job job(gpu_);
-  if (IsFactorisation(def()) && job.ok()) job.Note(gpu_.Wait());
-  for (int i = 0; i < num_inputs(); ++i) {
-    const Tensor earlier = job.DependOn(input(i));
-    if (!earlier.defined()) continue;
-    std::ranges::fill(outputs, earlier);
-    return absl::OkStatus();
-  }
-  if (!job.ok()) return Blame(job.status());
-  if (IsFactorisation(def())) return RunOnHost(outputs);
+  if (const Tensor earlier = job.DependOn(*this); earlier.defined()) return PassOn(earlier, {&result, 1});
+  // A new variable has no value to fall back on.
+  const bool guarded = job.pending_checks() && !wait && std::ranges::all_of(values, &Tensor::defined);
+  if (job.pending_checks() && !guarded) job.Note(gpu_.Wait());
+  if (const Tensor late = job.pending_checks().Error(); late.defined()) return PassOn(late, {&result, 1});
 
-  if (stateful) {
-    outputs[0] = RunStateOp(job, *this);
-  } else if (launcher != nullptr) {
-    RunLauncher(job, launcher, specs, outputs);
-  } else {
-    outputs[0] = RunView(job, specs[0]);
+  result = guarded ? job.AllClear() : Immediate(true, DType::kBool);
+  for (int i = 0; i < num_inputs() && job.ok(); i += 2) {
+    const Array value(input(i + 1));
+    Tensor& kept = values[i / 2];
+    const bool in_place =
+        isa<CudaHandle>(kept.handle()) && value.data == Array(kept).data && value.strides == Array(kept).strides;
+    if (in_place) continue;
+    if (guarded) {
+      Tensor chosen = job.Allocate(kept.spec());
+      if (job.ok()) job.Map(ops::kWhere, {Array(result), value, Array(kept)}, Array(chosen));
+      kept = std::move(chosen);
+    } else {
+      kept = value.number.has_value() ? job.Clone(value) : input(i + 1);
+    }
   }
-  if (!job.ok()) return Blame(job.status());
-  for (const Tensor& output : outputs) {
-    const auto* handle = dyn_cast<CudaHandle>(output.handle());
-    if (handle != nullptr && !stateful) handle->set_pending_checks(job.pending_checks());
-  }
-  return absl::OkStatus();
+  for (int i = 0; i < num_inputs() && job.ok(); i += 2) cell(i)->Store(std::move(values[i / 2]));
+  return job.status();
 }
 
-Tensor CudaOperation::RunView(Job& job, const TensorSpec& spec) const {
-  const Tensor source = isa<CudaHandle>(input(0).handle()) ? input(0) : job.Clone(Array(input(0)));
-  if (!job.ok()) return {};
-  const Array array(source);
-  if (ViewLayout layout{array.strides}; def().view(*this, spec.shape, layout)) {
-    return MakeTensor<CudaHandle>(gpu_, spec, source, array.as<char>() + layout.offset * SizeOf(spec.dtype),
-                                  layout.strides);
-  }
-  Tensor copy = job.Allocate(spec);
-  if (job.ok()) job.Copy(array, Array(copy).Reshaped(array.shape));
-  return copy;
-}
-
-void CudaOperation::RunLauncher(Job& job, Launcher launcher, absl::Span<const TensorSpec> specs,
-                                absl::Span<Tensor> outputs) {
-  // An output may be where one of the inputs was borrowed from.
-  TensorList results;
-  for (const TensorSpec& spec : specs) {
-    if (!results.emplace_back(TakeExpiringInput(*this, spec)).defined()) results.back() = job.Allocate(spec);
-  }
-  if (!job.ok()) return;
-  if (std::ranges::any_of(results, [](const Tensor& result) { return result.size() > 0; })) {
-    launcher(job, Call(*this, results));
-  }
-  std::ranges::move(results, outputs.begin());
-}
-
-absl::Status CudaOperation::RunOnHost(absl::Span<Tensor> outputs) const {
+absl::Status CudaOperation::RunOnHost(absl::Span<Tensor> results) const {
   static auto* const cpu = new CpuContext;
   const OperationPtr op = cpu->CreateOperation();
   op->ResetLike(*this);
   for (int i = 0; i < num_inputs(); ++i) {
     absl::StatusOr<Tensor> copy = cpu->CopyFromDevice(*input(i).handle());
-    if (!copy.ok()) return Blame(copy.status());
+    SPOOL_RETURN_IF_ERROR(copy.status());
     op->AddInput(*std::move(copy));
   }
-  SPOOL_RETURN_IF_ERROR(op->Execute(outputs));
-  for (Tensor& output : outputs) {
-    absl::StatusOr<Tensor> copy = cast<DeviceContext>(&context())->CopyFromDevice(*output.handle());
-    if (!copy.ok()) return Blame(copy.status());
-    output = *std::move(copy);
+  // This error names the op already.
+  if (absl::Status status = op->Execute(results); !status.ok()) return PassOn(ErrorTensor(std::move(status)), results);
+  for (Tensor& result : results) {
+    absl::StatusOr<Tensor> copy = cast<DeviceContext>(&context())->CopyFromDevice(*result.handle());
+    SPOOL_RETURN_IF_ERROR(copy.status());
+    result = *std::move(copy);
   }
   return absl::OkStatus();
 }

@@ -20,6 +20,13 @@ Tensor Job::DependOn(const Tensor& input) {
   return handle->pending_checks().Error();
 }
 
+Tensor Job::DependOn(const AbstractOperation& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (Tensor earlier = DependOn(op.input(i)); earlier.defined()) return earlier;
+  }
+  return {};
+}
+
 Check Job::NewCheck(Site site) {
   Capture* capture = gpu_.capture();
   if (capture == nullptr) return NewCheck(std::make_shared<const std::vector<Site>>(1, std::move(site)));
@@ -35,6 +42,16 @@ Tensor Job::WithPendingChecks(const Tensor& tensor) const {
   Tensor view = MakeTensor<CudaHandle>(gpu_, handle->spec(), tensor, handle->data(), handle->strides());
   cast<CudaHandle>(view.handle())->set_pending_checks(pending_checks_);
   return view;
+}
+
+Tensor Job::AllClear() {
+  if (!pending_checks_) return Immediate(true, DType::kBool);
+  const Tensor clear = Allocate({DType::kBool, {}});
+  if (!ok()) return {};
+  GuardParams params{gpu_.checks().faults(), {}, Array(clear).as<bool>()};
+  std::ranges::copy(pending_checks_.slots, params.chosen);
+  Launch(GuardKernel(), Threads(1), params);
+  return WithPendingChecks(clear);
 }
 
 Buffer Job::NewBuffer(const TensorSpec& spec) {

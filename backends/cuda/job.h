@@ -24,12 +24,17 @@ class Job {
   // Takes on the pending checks of an input. If it is known to have failed, gives its error, and otherwise an undefined
   // tensor.
   Tensor DependOn(const Tensor& input);
+  // The same for all the inputs of `op`.
+  Tensor DependOn(const AbstractOperation& op);
   const PendingChecks& pending_checks() const { return pending_checks_; }
   // For a kernel that may refuse a value. A job can have one, and its pending checks then include it.
   Check NewCheck(Site site);
   Check NewCheck(Sites sites);
   // The same value, with the job's pending checks.
   Tensor WithPendingChecks(const Tensor& tensor) const;
+
+  // A bool that holds if none of the job's pending checks has failed. It has those checks itself.
+  Tensor AllClear();
 
   // Dense and unwritten. The tensor is undefined after an error, and the scratch space lasts as long as the job.
   Tensor Allocate(const TensorSpec& spec);

@@ -12,7 +12,6 @@ namespace internal {
 class Allocator;
 class FunctionLibrary;
 class MemorySource;
-struct ElementwiseChain;
 }  // namespace internal
 
 // Runs every op on its own device, and refuses inputs from any other. Several threads may use one at once.
@@ -36,11 +35,6 @@ class DeviceContext : public AbstractContext {
 
   // A tensor here, with the elements of one that is on another device.
   virtual absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) = 0;
-
-  // Compile calls these two, on any device but the CPU. Each may give a faster function that does the same as its last
-  // argument. That of Record uses no variables, and is always called with the same dtypes and shapes.
-  virtual FunctionPtr Fuse(const internal::ElementwiseChain& /*chain*/, FunctionPtr op_by_op) { return op_by_op; }
-  virtual FunctionPtr Record(FunctionPtr function) { return function; }
 
   Device DefaultDevice() const final { return device_; }
   AbstractContext* FindDevice(Device device) final { return device == device_ ? this : nullptr; }
@@ -66,14 +60,11 @@ namespace internal {
 absl::Status OutOfMemory(const TensorSpec& wanted);
 absl::Status NoSuchDevice(Device device);
 
-// Refuses an input that no device can read: one that is tracked, or a variable's cell.
+// Refuses an input that no device can read: one that is tracked, or a variable's cell. The error does not name the op.
+absl::Status CheckIsPlain(const AbstractOperation& op, const Tensor& input);
+
+// CheckIsPlain for every input, with the op's name in the error.
 absl::Status CheckInputsArePlain(const AbstractOperation& op);
-
-// Refuses those, and one that is not on `device`. The error does not name the op.
-absl::Status CheckInputsAreOn(Device device, const AbstractOperation& op);
-
-// Executes ToDevice, in a device's context.
-absl::Status Transfer(const AbstractOperation& op, absl::Span<Tensor> outputs);
 
 }  // namespace internal
 }  // namespace spool

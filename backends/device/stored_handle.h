@@ -17,6 +17,9 @@ class StoredHandle : public StridedHandle {
     return dense() && (!owner_.defined() || (isa<StoredHandle>(owner_.handle()) && owner_.handle()->unique()));
   }
 
+  // What keeps the memory of a view alive. Undefined if this is no view.
+  const Tensor& owner() const { return owner_; }
+
  protected:
   StoredHandle(const Kind& kind, const TensorSpec& spec, Device device, void* own_elements)
       : StridedHandle(kind, spec, device, own_elements) {}
@@ -31,7 +34,10 @@ class StoredHandle : public StridedHandle {
   Tensor owner_;
 };
 
-// An input that an elementwise op can write its result over, since nothing else needs it. Undefined if there is none.
-Tensor TakeExpiringInput(AbstractOperation& op, const TensorSpec& result);
+// Whether a result like `spec` can be written over `tensor`, by the holder of a reference to it.
+inline bool IsSpare(const Tensor& tensor, const TensorSpec& spec) {
+  const auto* stored = dyn_cast<StoredHandle>(tensor.handle());
+  return stored != nullptr && stored->unique() && stored->writable() && stored->spec() == spec;
+}
 
 }  // namespace spool::internal

@@ -2,7 +2,6 @@
 #include <spool/base/message.h>
 #include <spool/devices/async/queued_op.h>
 #include <spool/devices/async_context.h>
-#include <spool/graph/graph_function.h>
 #include <spool/ops/array/colocate.h>
 
 #include <algorithm>
@@ -24,9 +23,8 @@ class AsyncOperation final : public AbstractOperation {
       return Blame(internal::Invalid("the parent of an AsyncContext cannot be a ", parent.kind().name));
     }
     // A C++ function may refer to the caller's stack, so it runs here.
-    const FunctionPtr& function = attr(attr::kFunction);
-    if (function != nullptr && (def().op_class == OpClass::kCall || !isa<GraphFunction>(function.get())))
-      return Decompose(outputs);
+    const bool traced = def().regions != nullptr && def().regions->pure;
+    if (attr(attr::kFunction) != nullptr && !traced) return Decompose(outputs);
     if (const Tensor error = internal::Colocate(*this); error.defined()) return PassOn(error, outputs);
 
     OperationPtr queued = parent.CreateOperation();

@@ -43,7 +43,9 @@ class OpJob final : public WorkQueue::Job {
 bool MustRunAtOnce(const AbstractOperation& op) {
   bool ragged = &op.def() == &ops::kPack;
   for (int i = 0; i < op.num_inputs(); ++i) ragged |= IsRagged(op.input(i));
-  return ragged || op.def().op_class == OpClass::kState || op.def().shape_rule == nullptr;
+  // A transaction would wait for its ops anyway, and lends its variables' values only to those on its own thread.
+  const bool on_variables = op.def().uses_variables() || ambient.transaction != nullptr;
+  return ragged || on_variables || op.def().shape_rule == nullptr;
 }
 
 }  // namespace

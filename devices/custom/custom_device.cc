@@ -42,7 +42,7 @@ class CustomOperation final : public AbstractOperation {
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
     if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
-    if (def().op_class == OpClass::kState) return internal::RunOnWholeValues(*this, outputs);
+    if (def().uses_variables()) return internal::RunOnWholeValues(*this, outputs);
     if (def().decomposition != nullptr && attrs().Find(attr::kFunction) != nullptr) return Decompose(outputs);
     SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
     SPOOL_RETURN_IF_ERROR(internal::CheckInputsArePlain(*this));

@@ -5,10 +5,10 @@
 #include <spool/devices/custom_device.h>
 #include <spool/gradients/rule.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/shape_rules.h>
-#include <spool/transforms/batching.h>
 
 #include <string>
 

@@ -98,7 +98,7 @@ absl::Status ParallelDevice::Execute(const AbstractOperation& op, absl::Span<Ten
     if (const absl::Status own = op.input(i).device() ? CheckIsOwn(op.input(i)) : absl::OkStatus(); !own.ok())
       return op.Blame(own);
   }
-  const bool collective = op.def().op_class == OpClass::kCollective;
+  const bool collective = op.attrs().Find(attr::kRanks) != nullptr;
   internal::PooledVector<TensorList> results(components_.size(), TensorList(outputs.size()));
   const absl::Status started =
       collective ? StartCollective(op, absl::MakeSpan(results)) : StartParts(op, absl::MakeSpan(results));

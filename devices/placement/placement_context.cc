@@ -18,9 +18,10 @@ class PlacementOperation final : public AbstractOperation {
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
     // Each op of a function finds its own device.
-    if (def().decomposition != nullptr && attrs().Find(attr::kFunction) != nullptr) return Decompose(outputs);
+    if (def().decomposition != nullptr && attrs().Find(attr::kFunction) != nullptr)
+      return DecomposeTakingInputs(outputs);
     if (const Tensor error = internal::Colocate(*this); error.defined()) return PassOn(error, outputs);
-    if (def().op_class == OpClass::kState && internal::HasInputsOnSeveralDevices(*this)) {
+    if (def().uses_variables() && internal::HasInputsOnSeveralDevices(*this)) {
       return internal::RunOnWholeValues(*this, outputs);
     }
 

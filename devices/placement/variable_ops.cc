@@ -9,9 +9,6 @@
 #include <spool/base/message.h>
 #include <spool/devices/placement/variable_ops.h>
 #include <spool/ops/cast.h>
-#include <spool/ops/create.h>
-#include <spool/ops/math.h>
-#include <spool/ops/op_list.h>
 
 #include <mutex>
 #include <utility>
@@ -27,22 +24,15 @@ Tensor StoreAll(const AbstractOperation& op) {
     if (CarriesError(value)) return value;
     if (absl::Status late = value.status(); !late.ok()) return MakeTensor<ErrorHandle>(std::move(late), /*seen=*/false);
   }
+  const WriteLock lock(op);
   for (int i = 0; i < op.num_inputs(); i += 2)
     cast<VariableCell>(op.input(i).handle())->Store(std::move(values[i / 2]));
   return Immediate(true, DType::kBool);
 }
 
-Tensor TakeKey(const VariableCell& state) {
-  const std::lock_guard lock(state.mutex());
-  Tensor next = Awaited(state.locked_value() + Constant<int64_t>({0, 1}));
-  return next.ok() ? std::exchange(state.locked_value(), std::move(next)) : next;
-}
-
 }  // namespace
 
 absl::Status RunOnWholeValues(AbstractOperation& op, absl::Span<Tensor> outputs) {
-  if (op.def().decomposition != nullptr) return op.Decompose(outputs);
-  if (op.def().id >= ops::kNumBuiltInOps) return op.Blame(absl::UnimplementedError("the op has no decomposition"));
   TensorSpec result;
   SPOOL_RETURN_IF_ERROR(op.CheckSignature(outputs.size()));
   SPOOL_RETURN_IF_ERROR(op.InferOutputs({&result, 1}));
@@ -54,11 +44,8 @@ absl::Status RunOnWholeValues(AbstractOperation& op, absl::Span<Tensor> outputs)
     outputs[0] = StoreAll(op);
     return absl::OkStatus();
   }
-  const VariableCell& cell = *cast<VariableCell>(op.input(0).handle());
-  Tensor value = cell.Load();
-  if (!value.defined()) return op.Blame(NeverAssigned());
-  outputs[0] = &op.def() == &ops::kNextKey ? TakeKey(cell) : std::move(value);
-  return absl::OkStatus();
+  outputs[0] = cast<VariableCell>(op.input(0).handle())->Load();
+  return outputs[0].defined() ? absl::OkStatus() : op.Blame(NeverAssigned());
 }
 
 }  // namespace spool::internal

@@ -3,11 +3,11 @@
 #include <spool/devices/ranks/collective_ops.h>
 #include <spool/devices/ranks/ranks.h>
 #include <spool/gradients/rule.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/shape_rules.h>
-#include <spool/transforms/batching.h>
 
 namespace spool {
 namespace {
@@ -75,14 +75,15 @@ bool BatchCollective(const BatchedOp& op, absl::Span<Tensor> outputs) {
 
 constexpr OpDef CollectiveOp(const char* name, int most_inputs, const AttrKey* option, const GradientRule& rule) {
   return {.name = name,
-          .op_class = OpClass::kCollective,
+          .op_class = OpClass::kLinear,
           .inputs = {1, most_inputs},
           .outputs = OpDef::kAnyOutputs,
           .attrs = {&attr::kRanks, option},
           .shape_rule = CollectiveShapes,
           .decomposition = internal::LaunchCollective,
           .gradient = &rule,
-          .batching = BatchCollective};
+          .batching = BatchCollective,
+          .effects = Effects::kOrdered};
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 #include <spool/gradients/rule.h>
 #include <spool/graph/checkpoint.h>
+#include <spool/graph/control/batched_regions.h>
 #include <spool/graph/control/closure.h>
-#include <spool/graph/control/higher_order.h>
+#include <spool/graph/control/loop_checks.h>
 #include <spool/graph/graph_ops.h>
 
 #include <algorithm>
@@ -23,6 +24,14 @@ void Recompute(const Step& s, absl::Span<Tensor> cotangents) {
                     cotangents.begin());
 }
 
+// Where no transform tracks an input, there will be no gradient, and nothing to compute again.
+void CallCheckpointed(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, RegionCall call) {
+  const auto f = Calling(call, attrs, attr::kFunction);
+  const auto is_tracked = [](const Tensor& input) { return isa<WrapperHandle>(input.handle()); };
+  const bool tracked = UnderTransform() && std::ranges::any_of(inputs, is_tracked);
+  std::ranges::move(tracked ? FlatCheckpoint(f, inputs) : f(inputs), outputs.begin());
+}
+
 bool Batch(const BatchedOp& op, absl::Span<Tensor> outputs) {
   PublicCall call(kCheckpointName);
   Mask batched(outputs.size());
@@ -31,6 +40,7 @@ bool Batch(const BatchedOp& op, absl::Span<Tensor> outputs) {
 }
 
 constexpr GradientRule kCheckpointRule = GradientRule::Jointly(Reads::kInputs, Recompute);
+constexpr Regions kCheckpointRegions{CallCheckpointed};
 
 }  // namespace
 
@@ -39,6 +49,7 @@ TensorList FlatCheckpoint(FlatFunction f, absl::Span<const Tensor> inputs) {
   for (const Tensor& input : inputs) call.Require(input);
   Closures closure(call);
   const size_t count = closure.Add(f, SpecsOf(inputs)).size();
+  if (!call.failed()) closure.flags(0).ApplyWrites();
   const FunctionPtr function = closure.Pure(0, "checkpointed");
   return closure.Commit(RunCheckpoint(call, function, closure.Inputs(inputs), closure.state_size() + count));
 }
@@ -53,6 +64,7 @@ constinit const OpDef ops::kCheckpoint{.name = internal::kCheckpointName,
                                        .shape_rule = internal::CalledShapes,
                                        .decomposition = internal::CallAttribute,
                                        .gradient = &internal::kCheckpointRule,
-                                       .batching = internal::Batch};
+                                       .batching = internal::Batch,
+                                       .regions = &internal::kCheckpointRegions};
 
 }  // namespace spool

@@ -1,6 +1,5 @@
 #include <spool/graph/control/closure.h>
 #include <spool/graph/control/higher_order.h>
-#include <spool/graph/graph_function.h>
 #include <spool/graph/tracing_context.h>
 #include <spool/ir/node_operation.h>
 
@@ -11,13 +10,15 @@ namespace spool::internal {
 Specs Closures::Add(FlatFunction f, const Specs& arguments) {
   const size_t first_capture = captures_.size();
   Specs results;
+  FlagLog flags;
   const auto noting_results = [&](absl::Span<Tensor> inputs) {
+    const FlagLog::Scope logging(flags);
     TensorList outputs = f(inputs);
     results = SpecsOf(outputs);
     return outputs;
   };
-  functions_.push_back(
-      {TraceFlat(call_, noting_results, arguments, {.captures = &captures_}), arguments.size(), first_capture});
+  Graph graph = TraceFlat(call_, noting_results, arguments, {.captures = &captures_});
+  functions_.push_back({std::move(graph), arguments.size(), first_capture, std::move(flags)});
   FindVariables(functions_.back().graph);
   return results;
 }
@@ -51,7 +52,8 @@ FunctionPtr Closures::Pure(size_t position, const char* name) const {
     for (size_t i = 0; i < read_.size(); ++i) tracer.Bind(read_[i], parts[2][i]);
     TensorList results(traced.graph.outputs.size());
     const auto captures = parts[3].subspan(traced.first_capture, own.size() - traced.num_arguments);
-    call_.Allow(Replay(traced.graph, Joined({parts[1], captures}), absl::MakeSpan(results)));
+    TensorList arguments = Joined({parts[1], captures});
+    call_.Allow(Replay(traced.graph, absl::MakeSpan(arguments), absl::MakeSpan(results)));
     return Joined({TensorList(written_.begin(), written_.end()), results});
   });
 }

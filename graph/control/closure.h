@@ -1,6 +1,7 @@
 // Turns C++ functions, with whatever they capture, into pure graph functions for an op to hold.
 #pragma once
 
+#include <spool/abstract/flag.h>
 #include <spool/graph/trace/tracer.h>
 
 #include <vector>
@@ -22,6 +23,9 @@ class Closures {
 
   // The rest is for once all are added, and none has failed.
   int64_t state_size() const { return std::ssize(written_); }
+  // What the function that was added at `position` did with flags. Its writes have not been applied.
+  const FlagLog& flags(size_t position) const { return functions_[position].flags; }
+
   // The function that was added at `position`.
   FunctionPtr Pure(size_t position, const char* name) const;
   // The op's inputs around `arguments`. This reads the variables, in the current context.
@@ -34,6 +38,7 @@ class Closures {
     Graph graph;
     size_t num_arguments;
     size_t first_capture;
+    FlagLog flags;
   };
 
   void FindVariables(const Graph& graph);

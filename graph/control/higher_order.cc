@@ -1,8 +1,7 @@
 #include <spool/graph/control/higher_order.h>
+#include <spool/graph/passes.h>
 #include <spool/ops/create.h>
-#include <spool/ops/layout.h>
 #include <spool/tape/recording.h>
-#include <spool/transforms/vmap_context.h>
 
 #include <algorithm>
 
@@ -33,6 +32,10 @@ TensorList Joined(std::initializer_list<TensorSpan> lists) {
   return joined;
 }
 
+TensorList Taken(absl::Span<Tensor> tensors) {
+  return {std::make_move_iterator(tensors.begin()), std::make_move_iterator(tensors.end())};
+}
+
 TensorList GatherByMask(TensorSpan tensors, const Mask& mask, size_t first) {
   TensorList picked;
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -50,18 +53,8 @@ TensorSpan ScatterByMask(TensorSpan picked, const Mask& mask, size_t first, size
   return picked;
 }
 
-TensorList InputsOf(const AbstractOperation& op) {
-  return Tabulated<TensorList>(op.num_inputs(), [&](int i) { return op.input(i); });
-}
-
 TensorList InputsOf(const Step& step) {
   return Tabulated<TensorList>(step.num_inputs(), [&](int i) { return step.input(i); });
-}
-
-TensorList InputsOf(const BatchedOp& op) { return InputsOf(op, BatchedInputs(op)); }
-
-TensorList InputsOf(const BatchedOp& op, const Mask& mask) {
-  return Tabulated<TensorList>(op.num_inputs(), [&](int i) { return mask[i] ? op.Expanded(i) : op.input(i); });
 }
 
 TensorList CotangentsOf(const Step& step) {
@@ -70,29 +63,6 @@ TensorList CotangentsOf(const Step& step) {
 
 Mask NeedsOf(const Step& step) {
   return Tabulated<Mask>(step.num_inputs(), [&](int i) { return step.needs(i); });
-}
-
-Mask BatchedInputs(const BatchedOp& op) {
-  return Tabulated<Mask>(op.num_inputs(), [&](int i) { return op.batched(i); });
-}
-
-absl::Status ResultsOf(const FunctionPtr& function, const Specs& inputs, absl::Span<TensorSpec> results) {
-  const auto* traced = dyn_cast<GraphFunction>(function.get());
-  if (traced == nullptr) return Invalid("needs a traced function");
-  const Graph& graph = traced->graph();
-  if (std::ranges::any_of(graph.nodes, [](const GraphNode& node) { return node.op->op_class == OpClass::kState; })) {
-    return Invalid("its function must not use variables");
-  }
-  if (ArgumentsOf(function) != inputs || graph.outputs.size() != results.size()) {
-    return Invalid("the inputs or results do not fit its function");
-  }
-  std::ranges::copy(SpecsOf(graph, graph.outputs), results.begin());
-  return absl::OkStatus();
-}
-
-Specs ArgumentsOf(const FunctionPtr& function) {
-  const Graph& graph = cast<GraphFunction>(function.get())->graph();
-  return SpecsOf(graph, graph.inputs);
 }
 
 TensorList Results(const FunctionPtr& function, TensorSpan inputs) {
@@ -131,53 +101,21 @@ TensorList PullThrough(const FunctionPtr& function, TensorSpan inputs, const Mas
   return gradients;
 }
 
-FunctionPtr BatchFunction(PublicCall& call, const BatchedOp& op, const FunctionPtr& function, const Mask& inputs,
-                          Mask& outputs) {
-  if (call.failed()) return nullptr;
-  Specs specs = ArgumentsOf(function);
-  for (size_t i = 0; i < specs.size(); ++i) {
-    if (inputs[i]) specs[i].shape = Shape(op.size()).Then(specs[i].shape);
-    if (const absl::Status status = CheckShape(specs[i].shape); !status.ok()) call.Fail(status);
-  }
-  return TraceFunction(call, "batched", specs, [&](absl::Span<Tensor> batches) {
-    VmapContext vmap(&CurrentContext(), op.size(), op.same_draws());
-    for (size_t i = 0; i < batches.size(); ++i) {
-      if (inputs[i]) batches[i] = vmap.Wrap(std::move(batches[i]));
-    }
-    TensorList results;
-    {
-      const ContextScope scope(vmap);
-      results = Results(function, batches);
-    }
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (const auto* batched = TrackedBy<BatchedHandle>(vmap.trace(), results[i])) {
-        results[i] = batched->value();
-        outputs[i] = true;
-      } else if (outputs[i]) {
-        results[i] = BroadcastTo(results[i], Shape(op.size()).Then(results[i].shape()));
-      }
-    }
-    return results;
-  });
+ValueAndTangent<TensorList, TensorList> PushThrough(const FunctionPtr& function, TensorSpan inputs, TensorSpan tangents,
+                                                    const GradientRegistry* registry) {
+  Mask moves;
+  for (size_t i = 0; i < inputs.size(); ++i) moves.push_back(tangents[i].defined() && IsFloating(inputs[i].dtype()));
+  const auto of_moving = [&](absl::Span<Tensor> duals) {
+    TensorList arguments = Joined({inputs});
+    ScatterByMask(duals, moves, 0, moves.size(), absl::MakeSpan(arguments));
+    return Results(function, arguments);
+  };
+  return FlatJvp("Jvp", of_moving, GatherByMask(inputs, moves), GatherByMask(tangents, moves), {registry});
 }
 
-FunctionPtr BatchBody(PublicCall& call, const BatchedOp& op, const FunctionPtr& body, size_t carried, Mask& inputs,
-                      Mask& outputs) {
-  // A carried value that starts out shared may come to differ, and make others differ in the step after.
-  while (true) {
-    std::copy_n(inputs.begin(), carried, outputs.begin());
-    FunctionPtr batched = BatchFunction(call, op, body, inputs, outputs);
-    if (std::equal(inputs.begin(), inputs.begin() + static_cast<int64_t>(carried), outputs.begin())) return batched;
-    std::copy_n(outputs.begin(), carried, inputs.begin());
-  }
-}
-
-bool SetOutputs(const BatchedOp& op, TensorSpan results, const Mask& batched, absl::Span<Tensor> outputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = results[i];
-    if (!batched[i]) op.MarkShared(static_cast<int>(i));
-  }
-  return true;
+TensorList OrZeros(TensorSpan tangents, TensorSpan values) {
+  return Tabulated<TensorList>(static_cast<int>(values.size()),
+                               [&](int i) { return tangents[i].defined() ? tangents[i] : ZerosLike(values[i]); });
 }
 
 }  // namespace spool::internal

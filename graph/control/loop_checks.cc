@@ -1,7 +1,6 @@
+#include <spool/abstract/decorator.h>
 #include <spool/graph/control/loop_checks.h>
 #include <spool/graph/control_flow.h>
-#include <spool/ops/layout.h>
-#include <spool/ops/logic.h>
 
 namespace spool::internal {
 
@@ -10,12 +9,24 @@ absl::Status CheckPredicate(const TensorSpec& predicate) {
   return Invalid("the condition must be one bool, but it is ", predicate);
 }
 
+bool UnderTransform() { return isa<DecoratorContext>(&CurrentContext()) && !CurrentContext().attracts_ops(); }
+
 std::optional<bool> ReadPredicate(PublicCall& call, const Tensor& predicate) {
   call.Require(predicate);
-  if (const absl::Status status = CheckPredicate(predicate.spec()); !status.ok()) call.Fail(status);
+  call.Check(CheckPredicate(predicate.spec()));
+  if (call.failed()) return std::nullopt;
   bool holds = false;
-  if (call.failed() || !predicate.handle()->CopyToHost(&holds).ok()) return std::nullopt;
-  return holds;
+  absl::Status read = predicate.handle()->CopyToHost(&holds);
+  if (read.ok()) return holds;
+
+  const auto* wrapper = dyn_cast<WrapperHandle>(predicate.handle());
+  while (wrapper != nullptr && wrapper->transparent()) wrapper = dyn_cast<WrapperHandle>(wrapper->value().handle());
+  if (wrapper == nullptr) {
+    call.Require(MakeTensor<ErrorHandle>(std::move(read), /*seen=*/false));
+  } else if (!UnderTransform()) {
+    call.Fail(wrapper->StrayError());
+  }
+  return std::nullopt;
 }
 
 absl::Status CheckCarried(const Specs& before, const Specs& after) {
@@ -38,12 +49,6 @@ TensorList CallBack(PublicCall& call, FlatFunction f, TensorList arguments) {
   }
   for (const Tensor& result : results) call.Require(result);
   return results;
-}
-
-TensorList Choose(const Tensor& predicate, TensorSpan a, TensorSpan b) {
-  TensorList chosen;
-  for (size_t i = 0; i < a.size(); ++i) chosen.push_back(Where(Reshape(predicate, {}), a[i], b[i]));
-  return chosen;
 }
 
 Tensor StructureError(const char* function) {

@@ -1,4 +1,7 @@
+#include <spool/abstract/cancellation.h>
+#include <spool/abstract/decorator.h>
 #include <spool/gradients/rule.h>
+#include <spool/graph/control/batched_regions.h>
 #include <spool/graph/control/closure.h>
 #include <spool/graph/control/loop_checks.h>
 #include <spool/graph/control_flow.h>
@@ -51,29 +54,88 @@ TensorList RunScan(PublicCall& call, const FunctionPtr& body, const Layout& layo
   return RunUnlessFailed(call, scan, count);
 }
 
-// Runs the steps, of which there is at least one, as they come.
-TensorList Unroll(PublicCall& call, FlatFunction body, const Layout& layout, TensorSpan inputs) {
+// Takes the sequences apart, and stacks the outputs. Outside any transform, that needs no memory but for the stacks.
+// A transform sees one op for each list instead, whose derivative costs no more than the list does.
+class Stacks {
+ public:
+  Stacks(TensorSpan sequences, int64_t length)
+      : sequences_(sequences), length_(length), in_place_(!isa<DecoratorContext>(&CurrentContext())) {
+    for (size_t i = 0; i < sequences.size() && !in_place_; ++i)
+      Unstack(sequences[i], 0, absl::MakeSpan(entries_.emplace_back(length)));
+  }
+
+  Tensor TakeEntry(size_t sequence, int64_t at) {
+    return in_place_ ? Select(sequences_[sequence], 0, at) : std::move(entries_[sequence][at]);
+  }
+
+  void Put(PublicCall& call, size_t output, int64_t at, Tensor value) {
+    if (output == outputs_.size()) outputs_.push_back({value.spec(), TensorList(in_place_ ? 1 : length_)});
+    auto& [spec, parts] = outputs_[output];
+    if (value.spec() != spec) {
+      call.Refuse("output ", output, " is ", spec, " in one step, but ", value, " in another");
+    } else if (in_place_) {
+      const TensorDeviceScope placed(value);
+      if (!parts[0].defined()) parts[0] = Zeros(Shape(length_).Then(spec.shape), spec.dtype);
+      parts[0] = UpdateSlice(std::move(parts[0]), {{at, at + 1}}, value);
+      call.Require(parts[0]);
+    } else {
+      parts[at] = std::move(value);
+    }
+  }
+
+  Tensor Stacked(size_t output) const { return in_place_ ? outputs_[output].parts[0] : Stack(outputs_[output].parts); }
+
+ private:
+  struct Output {
+    TensorSpec spec;
+    // The value of each step, or only the whole stack.
+    TensorList parts;
+  };
+
+  TensorSpan sequences_;
+  int64_t length_;
+  bool in_place_;
+  PooledVector<TensorList> entries_;
+  PooledVector<Output> outputs_;
+};
+
+// Runs the steps, of which there is at least one, as they come. Each may write over the carry that it is given.
+TensorList RunSteps(PublicCall& call, FlatFunction body, const Layout& layout, TensorList inputs) {
   const Parts parts(inputs, {layout.carried, layout.scanned});
   const Specs carried = SpecsOf(parts[0]);
-  TensorList results = Joined({parts[0]});
-  PooledVector<TensorList> columns;
+  Stacks stacks(parts[1], layout.length);
+  TensorList results = Taken(absl::MakeSpan(inputs).first(layout.carried));
   for (int64_t step = 0; step < layout.length && !call.failed(); ++step) {
+    const int64_t at = layout.reverse ? layout.length - 1 - step : step;
     results.resize(layout.carried);
-    for (const Tensor& sequence : parts[1]) {
-      results.push_back(Select(sequence, 0, layout.reverse ? layout.length - 1 - step : step));
-    }
+    results.reserve(inputs.size());
+    for (size_t i = 0; i < layout.scanned; ++i) results.push_back(stacks.TakeEntry(i, at));
     results.insert(results.end(), parts[2].begin(), parts[2].end());
     results = CallBack(call, body, std::move(results));
-    if (const absl::Status status = CheckCarried(carried, SpecsOf(results)); !status.ok()) call.Fail(status);
-    columns.resize(results.size() - layout.carried);
-    for (size_t i = 0; i < columns.size(); ++i) columns[i].push_back(std::move(results[layout.carried + i]));
+    call.Check(CheckCarried(carried, SpecsOf(results)));
+    if (CancellationRequested()) call.Fail(WasCancelled());
+    for (size_t i = layout.carried; i < results.size() && !call.failed(); ++i)
+      stacks.Put(call, i - layout.carried, at, std::move(results[i]));
   }
   if (call.failed()) return TensorList(results.size(), call.error());
-  for (size_t i = 0; i < columns.size(); ++i) {
-    if (layout.reverse) std::ranges::reverse(columns[i]);
-    results[layout.carried + i] = Stack(columns[i]);
-  }
+  for (size_t i = layout.carried; i < results.size(); ++i) results[i] = stacks.Stacked(i - layout.carried);
   return results;
+}
+
+// Runs the steps, or else traces `f` and runs the op.
+TensorList ScanOver(PublicCall& call, FlatFunction f, Layout layout, TensorList inputs) {
+  const auto has_steps = [&] { return !call.failed() && layout.length > 0; };
+  if (has_steps() && !Tracing()) return RunSteps(call, f, layout, std::move(inputs));
+
+  Closures body(call);
+  const Specs results = body.Add(f, layout.OneStep(inputs));
+  call.Check(CheckCarried(SpecsOf(TensorSpan(inputs).first(layout.carried)), results));
+  // A step that changes a flag which it has read is not like the next one.
+  if (has_steps() && !body.flags(0).Repeats()) return RunSteps(call, f, layout, std::move(inputs));
+  if (has_steps()) body.flags(0).ApplyWrites();
+  layout.carried += body.state_size();
+  const FunctionPtr pure = body.Pure(0, "body");
+  return body.Commit(RunScan(call, pure, layout, body.Inputs(inputs), body.state_size() + results.size()));
 }
 
 absl::Status CheckSequences(TensorSpan sequences, int64_t length) {
@@ -99,18 +161,18 @@ absl::Status ScanShapes(const AbstractOperation& op, absl::Span<TensorSpec> outp
   return absl::OkStatus();
 }
 
-void RunScan(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+void CallSteps(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, RegionCall call_region) {
   PublicCall call(kScanName);
-  const Layout layout = Layout::Of(op.attrs());
+  const Layout layout = Layout::Of(attrs);
   if (layout.length > 0) {
-    const auto body = [&](absl::Span<Tensor> arguments) { return Results(op.attr(attr::kFunction), arguments); };
-    std::ranges::move(Unroll(call, body, layout, InputsOf(op)), outputs.begin());
+    std::ranges::move(ScanOver(call, Calling(call_region, attrs, attr::kFunction), layout, Taken(inputs)),
+                      outputs.begin());
     return;
   }
-  Specs specs(outputs.size());
-  ScanShapes(op, absl::MakeSpan(specs)).IgnoreError();  // It has passed before.
+  const Graph& body = GraphOf(attrs[attr::kFunction]);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = i < layout.carried ? op.input(static_cast<int>(i)) : Zeros(specs[i].shape, specs[i].dtype);
+    const TensorSpec& spec = body.values[body.outputs[i]].spec;
+    outputs[i] = i < layout.carried ? inputs[i] : Zeros(Shape(0).Then(spec.shape), spec.dtype);
   }
 }
 
@@ -155,6 +217,31 @@ void PullScan(const Step& s, absl::Span<Tensor> cotangents) {
   ScatterByMask(rest, wanted, layout.carried, layout.first_constant(), cotangents);
 }
 
+// Scans again, with a tangent beside each carried value and each sequence that has one.
+void PushScan(const Step& s, TensorSpan of_inputs, absl::Span<Tensor> tangents) {
+  PublicCall call(kScanName);
+  const Layout layout = Layout::Of(s.attrs());
+  const TensorList all_inputs = InputsOf(s);
+  const Parts inputs(all_inputs, {layout.carried, layout.scanned});
+  const Parts directions(of_inputs, {layout.carried, layout.scanned});
+  Mask moves;
+  for (const Tensor& direction : directions[1]) moves.push_back(direction.defined());
+  const TensorList of_sequences = GatherByMask(directions[1], moves);
+
+  const auto body = [&](absl::Span<Tensor> arguments) {
+    const Parts given(arguments, {layout.carried, layout.carried, layout.scanned});
+    TensorList of_entries(layout.scanned);
+    ScatterByMask(given[3], moves, 0, layout.scanned, absl::MakeSpan(of_entries));
+    const auto next = PushThrough(s.attr(attr::kFunction), Joined({given[0], given[2], inputs[2]}),
+                                  Joined({given[1], of_entries, directions[2]}), s.registry());
+    return Joined({TensorSpan(next.value).first(layout.carried), next.tangent});
+  };
+  TensorList results =
+      ScanOver(call, body, {2 * layout.carried, layout.scanned + of_sequences.size(), layout.length, layout.reverse},
+               Joined({inputs[0], OrZeros(directions[0], inputs[0]), inputs[1], of_sequences}));
+  std::ranges::move(absl::MakeSpan(results).subspan(layout.carried), tangents.begin());
+}
+
 bool BatchScan(const BatchedOp& op, absl::Span<Tensor> outputs) {
   PublicCall call(kScanName);
   const Layout layout = Layout::Of(op.attrs());
@@ -173,26 +260,20 @@ bool BatchScan(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return SetOutputs(op, results, batched, outputs);
 }
 
-constexpr GradientRule kScanRule = GradientRule::Jointly(Reads::kInputs, PullScan);
+constexpr GradientRule kScanRule = GradientRule::Jointly(Reads::kInputs, PullScan).WithForward(PushScan);
+constexpr Regions kScanRegions{CallSteps};
 
 }  // namespace
 
 TensorList FlatScan(FlatFunction f, absl::Span<const Tensor> initial, absl::Span<const Tensor> sequences,
                     bool reverse) {
   PublicCall call(kScanName);
-  const TensorList inputs = Joined({initial, sequences});
+  TensorList inputs = Joined({initial, sequences});
   for (const Tensor& input : inputs) call.Require(input);
   if (sequences.empty()) call.Refuse("needs a sequence to go along; for a count of steps, pass Arange(count)");
-  Layout layout{initial.size(), sequences.size(), sequences.empty() ? 0 : sequences[0].dim(0), reverse};
-  if (const absl::Status status = CheckSequences(sequences, layout.length); !status.ok()) call.Fail(status);
-  if (!call.failed() && layout.length > 0 && !Tracing()) return Unroll(call, f, layout, inputs);
-
-  Closures body(call);
-  const Specs results = body.Add(f, layout.OneStep(inputs));
-  if (const absl::Status status = CheckCarried(SpecsOf(initial), results); !status.ok()) call.Fail(status);
-  layout.carried += body.state_size();
-  const FunctionPtr pure = body.Pure(0, "body");
-  return body.Commit(RunScan(call, pure, layout, body.Inputs(inputs), body.state_size() + results.size()));
+  const Layout layout{initial.size(), sequences.size(), sequences.empty() ? 0 : sequences[0].dim(0), reverse};
+  call.Check(CheckSequences(sequences, layout.length));
+  return ScanOver(call, f, layout, std::move(inputs));
 }
 
 }  // namespace internal
@@ -203,8 +284,9 @@ constinit const OpDef ops::kScan{
     .outputs = OpDef::kAnyOutputs,
     .attrs = {&attr::kFunction, &attr::kCarried, &attr::kScanned, &attr::kLength, &attr::kDescending},
     .shape_rule = internal::ScanShapes,
-    .decomposition = internal::RunScan,
+    .decomposition = internal::DecomposeRegions,
     .gradient = &internal::kScanRule,
-    .batching = internal::BatchScan};
+    .batching = internal::BatchScan,
+    .regions = &internal::kScanRegions};
 
 }  // namespace spool

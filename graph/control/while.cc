@@ -1,12 +1,13 @@
 #include <spool/abstract/cancellation.h>
 #include <spool/gradients/rule.h>
+#include <spool/graph/control/batched_regions.h>
 #include <spool/graph/control/closure.h>
 #include <spool/graph/control/loop_checks.h>
 #include <spool/graph/control_flow.h>
 #include <spool/graph/graph_ops.h>
-#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
 #include <spool/ops/reduce.h>
-#include <spool/transforms/jvp.h>
 
 #include <algorithm>
 
@@ -37,121 +38,125 @@ absl::Status WhileShapes(const AbstractOperation& op, absl::Span<TensorSpec> out
 // Advances the first `carried` of `values` for as long as the condition can be read. True if the loop has ended.
 bool Iterate(PublicCall& call, FlatFunction condition, FlatFunction body, size_t carried, TensorList& values) {
   const Specs specs = SpecsOf(TensorSpan(values).first(carried));
-  while (!call.failed()) {
-    if (CancellationRequested()) return call.Fail(WasCancelled()), false;
+  while (true) {
+    if (CancellationRequested()) call.Fail(WasCancelled());
+    if (call.failed()) return false;
     const std::optional<bool> holds = ReadPredicate(call, CallBack(call, condition, values)[0]);
     if (holds != true) return holds.has_value();
-    TensorList next = CallBack(call, body, values);
-    if (const absl::Status status = CheckCarried(specs, SpecsOf(next)); !status.ok()) call.Fail(status);
+    // The body may write over the carry that it is given.
+    TensorList arguments = values;
+    std::fill_n(values.begin(), carried, Tensor());
+    TensorList next = CallBack(call, body, std::move(arguments));
+    call.Check(CheckCarried(specs, SpecsOf(next)));
     std::ranges::move(next, values.begin());
   }
-  return false;
 }
 
-void RunWhile(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+// Runs the steps, or else traces the functions and runs the op. Both take `values`, and the body gives the first
+// `carried`.
+TensorList LoopOver(FlatFunction condition, FlatFunction body, size_t carried, TensorList values) {
   PublicCall call(kWhileName);
-  const auto calling = [&](const Attr<FunctionPtr>& key) {
-    return [&](absl::Span<Tensor> values) { return Results(op.attr(key), values); };
-  };
-  TensorList values = InputsOf(op);
-  if (!Iterate(call, calling(attr::kCondition), calling(attr::kFunction), outputs.size(), values)) {
-    call.Refuse("cannot read its condition");
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = call.failed() ? call.error() : values[i];
-}
-
-void RefuseReverse(const Step& s, absl::Span<Tensor> cotangents) {
-  std::ranges::fill(cotangents, PublicCall(s.def().name)
-                                    .Refuse("a traced or batched While has no reverse derivative, since its length is "
-                                            "not known. Use Jvp, or a Scan over enough steps with a Cond in it"));
-}
-
-// Runs the loop again, with a tangent beside each floating value.
-void PushWhile(const Step& s, TensorSpan input_tangents, absl::Span<Tensor> tangents) {
-  PublicCall call(kWhileName);
-  const size_t carried = tangents.size();
-  const TensorList values = InputsOf(s);
-  Mask floating;
-  TensorList directions;
-  for (size_t i = 0; i < values.size(); ++i) {
-    floating.push_back(IsFloating(values[i].dtype()));
-    if (floating[i]) directions.push_back(input_tangents[i].defined() ? input_tangents[i] : ZerosLike(values[i]));
-  }
-  const size_t carried_directions =
-      std::count(floating.begin(), floating.begin() + static_cast<int64_t>(carried), true);
-  const Parts value_parts(values, {carried});
-  const Parts direction_parts(directions, {carried_directions});
-  const TensorList inputs = Joined({value_parts[0], direction_parts[0], value_parts[1], direction_parts[1]});
-  const auto split = [&](TensorSpan all) { return Parts(all, {carried, carried_directions, value_parts[1].size()}); };
-
-  const FunctionPtr condition = TraceFunction(call, "condition", SpecsOf(inputs), [&](absl::Span<Tensor> all) {
-    return Results(s.attr(attr::kCondition), Joined({split(all)[0], split(all)[2]}));
-  });
-  const FunctionPtr body = TraceFunction(call, "pushforward", SpecsOf(inputs), [&](absl::Span<Tensor> all) {
-    const Parts parts = split(all);
-    const TensorList primals = Joined({parts[0], parts[2]});
-    const auto of_floating = [&](absl::Span<Tensor> duals) {
-      TensorList arguments = primals;
-      ScatterByMask(duals, floating, 0, floating.size(), absl::MakeSpan(arguments));
-      return Results(s.attr(attr::kFunction), arguments);
-    };
-    const auto next =
-        FlatJvp(kWhileName, of_floating, GatherByMask(primals, floating), Joined({parts[1], parts[3]}), {s.registry()});
-    return Joined({next.value, GatherByMask(next.tangent, floating)});
-  });
-  const TensorList results = RunWhile(call, condition, body, inputs, carried + carried_directions);
-  ScatterByMask(TensorSpan(results).subspan(carried), floating, 0, carried, tangents);
-}
-
-bool BatchWhile(const BatchedOp& op, absl::Span<Tensor> outputs) {
-  PublicCall call(kWhileName);
-  const FunctionPtr& condition = op.attr(attr::kCondition);
-  const FunctionPtr& body = op.attr(attr::kFunction);
-  const size_t carried = outputs.size();
-  Mask inputs = BatchedInputs(op);
-  Mask batched(carried);
-  Mask lengths_differ(1);
-  FunctionPtr batched_body = BatchBody(call, op, body, carried, inputs, batched);
-  FunctionPtr batched_condition = BatchFunction(call, op, condition, inputs, lengths_differ);
-  if (lengths_differ[0] && !call.failed()) {
-    // The loop goes on until the last example is done, and each keeps the carry that it ended with.
-    const FunctionPtr guarded = TraceFunction(call, "guarded", ArgumentsOf(body), [&](absl::Span<Tensor> values) {
-      const Tensor goes_on = Results(condition, values)[0];
-      return Choose(goes_on, Results(body, values), values.first(carried));
-    });
-    batched_body = BatchBody(call, op, guarded, carried, inputs, batched);
-    const FunctionPtr each = BatchFunction(call, op, condition, inputs, lengths_differ);
-    batched_condition =
-        TraceFunction(call, "any", call.failed() ? Specs() : ArgumentsOf(each),
-                      [&](absl::Span<Tensor> values) { return TensorList{Any(Results(each, values)[0])}; });
-  }
-  return SetOutputs(op, RunWhile(call, batched_condition, batched_body, InputsOf(op, inputs), carried), batched,
-                    outputs);
-}
-
-constexpr GradientRule kWhileRule = GradientRule::Jointly(Reads::kNothing, RefuseReverse).WithForward(PushWhile);
-
-}  // namespace
-
-TensorList FlatWhile(FlatFunction condition, FlatFunction body, absl::Span<const Tensor> initial) {
-  PublicCall call(kWhileName);
-  for (const Tensor& value : initial) call.Require(value);
-  TensorList values = Joined({initial});
-  if (!Tracing() && Iterate(call, condition, body, values.size(), values)) return values;
-  if (call.failed()) return TensorList(values.size(), call.error());
+  for (const Tensor& value : values) call.Require(value);
+  if (!Tracing() && Iterate(call, condition, body, carried, values))
+    return Taken(absl::MakeSpan(values).first(carried));
+  if (call.failed()) return TensorList(carried, call.error());
 
   Closures functions(call);
   const Specs specs = SpecsOf(values);
-  if (const absl::Status status = CheckPredicate(functions.Add(condition, specs)[0]); !status.ok()) call.Fail(status);
+  call.Check(CheckPredicate(functions.Add(condition, specs)[0]));
   if (functions.state_size() > 0) call.Refuse("the condition must not change variables or draw random numbers");
-  if (const absl::Status status = CheckCarried(specs, functions.Add(body, specs)); !status.ok()) call.Fail(status);
+  call.Check(CheckCarried(SpecsOf(TensorSpan(values).first(carried)), functions.Add(body, specs)));
+  if (!functions.flags(0).AgreesWith({}) || !functions.flags(1).AgreesWith({})) {
+    call.Refuse("its functions leave a flag, such as a module's training mode, changed, which a trace cannot follow");
+  }
   const FunctionPtr with_state = functions.Pure(0, "condition");
   const FunctionPtr pure_condition =
       TraceFunction(call, "condition", call.failed() ? Specs() : ArgumentsOf(with_state),
                     [&](absl::Span<Tensor> all) { return TensorList{Results(with_state, all).back()}; });
   const FunctionPtr pure_body = functions.Pure(1, "body");
   return functions.Commit(
-      RunWhile(call, pure_condition, pure_body, functions.Inputs(values), functions.state_size() + values.size()));
+      RunWhile(call, pure_condition, pure_body, functions.Inputs(values), functions.state_size() + carried));
+}
+
+void CallWhile(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, RegionCall call) {
+  std::ranges::move(LoopOver(Calling(call, attrs, attr::kCondition), Calling(call, attrs, attr::kFunction),
+                             outputs.size(), Taken(inputs)),
+                    outputs.begin());
+}
+
+void RefuseReverse(const Step& s, absl::Span<Tensor> cotangents) {
+  std::ranges::fill(cotangents, PublicCall(s.def().name)
+                                    .Refuse("a traced While has no reverse derivative, since its length is "
+                                            "not known. Use Jvp, or a Scan over enough steps with a Cond in it"));
+}
+
+// Runs the loop again, with a tangent beside each carried value.
+void PushWhile(const Step& s, TensorSpan of_inputs, absl::Span<Tensor> tangents) {
+  const size_t carried = tangents.size();
+  const TensorList all_inputs = InputsOf(s);
+  const Parts inputs(all_inputs, {carried});
+  const Parts directions(of_inputs, {carried});
+  const auto condition = [&](absl::Span<Tensor> all) {
+    return Results(s.attr(attr::kCondition), Joined({all.first(carried), inputs[1]}));
+  };
+  const auto body = [&](absl::Span<Tensor> all) {
+    const auto next = PushThrough(s.attr(attr::kFunction), Joined({all.first(carried), inputs[1]}),
+                                  Joined({all.last(carried), directions[1]}), s.registry());
+    return Joined({next.value, next.tangent});
+  };
+  TensorList results = FlatWhile(condition, body, Joined({inputs[0], OrZeros(directions[0], inputs[0])}));
+  std::ranges::move(absl::MakeSpan(results).last(carried), tangents.begin());
+}
+
+// The loop goes on until the last example is done, and each keeps the carry that it ended with. It carries which are
+// still active, too.
+TensorList LoopUntilAllEnd(const BatchedOp& op, const FunctionPtr& condition, const FunctionPtr& body,
+                           const Mask& batched) {
+  const size_t carried = body->num_outputs();
+  const TensorList all_inputs = InputsOf(op, batched);
+  const Parts inputs(all_inputs, {carried});
+  const auto goes_on = [&](TensorSpan values) { return Reshape(Results(condition, values)[0], {op.size()}); };
+  const auto any_active = [](absl::Span<Tensor> all) { return TensorList{Any(all[0])}; };
+  const auto step = [&](absl::Span<Tensor> all) {
+    const Tensor& active = all[0];
+    TensorList given = WithActiveInputs(active, Joined({all.subspan(1), inputs[1]}), batched);
+    TensorList next = Results(body, given);
+    std::ranges::copy(next, given.begin());
+    for (size_t i = 0; i < carried; ++i) {
+      if (batched[i]) next[i] = ChooseExamples(active, next[i], all[1 + i]);
+    }
+    return Joined({{active && goes_on(given)}, next});
+  };
+  TensorList results = FlatWhile(any_active, step, Joined({{goes_on(all_inputs)}, inputs[0]}));
+  return Taken(absl::MakeSpan(results).subspan(1));
+}
+
+bool BatchWhile(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  PublicCall call(kWhileName);
+  const size_t carried = outputs.size();
+  Mask inputs = BatchedInputs(op);
+  Mask batched(carried);
+  Mask lengths_differ(1);
+  FunctionPtr body = BatchBody(call, op, op.attr(attr::kFunction), carried, inputs, batched);
+  FunctionPtr condition = BatchFunction(call, op, op.attr(attr::kCondition), inputs, lengths_differ);
+  if (lengths_differ[0] && !call.failed()) {
+    const Mask keys = SharedKeys(op.attr(attr::kFunction), inputs);
+    for (size_t i = 0; i < carried; ++i) inputs[i] = !keys[i];
+    body = BatchBody(call, op, op.attr(attr::kFunction), carried, inputs, batched);
+    condition = BatchFunction(call, op, op.attr(attr::kCondition), inputs, lengths_differ);
+    if (!call.failed()) return SetOutputs(op, LoopUntilAllEnd(op, condition, body, inputs), batched, outputs);
+  }
+  return SetOutputs(op, RunWhile(call, condition, body, InputsOf(op, inputs), carried), batched, outputs);
+}
+
+constexpr GradientRule kWhileRule = GradientRule::Jointly(Reads::kNothing, RefuseReverse).WithForward(PushWhile);
+constexpr Regions kWhileRegions{CallWhile};
+
+}  // namespace
+
+TensorList FlatWhile(FlatFunction condition, FlatFunction body, TensorList initial) {
+  const size_t carried = initial.size();
+  return LoopOver(condition, body, carried, std::move(initial));
 }
 
 }  // namespace internal
@@ -161,8 +166,9 @@ constinit const OpDef ops::kWhile{.name = internal::kWhileName,
                                   .outputs = OpDef::kAnyOutputs,
                                   .attrs = {&attr::kCondition, &attr::kFunction},
                                   .shape_rule = internal::WhileShapes,
-                                  .decomposition = internal::RunWhile,
+                                  .decomposition = internal::DecomposeRegions,
                                   .gradient = &internal::kWhileRule,
-                                  .batching = internal::BatchWhile};
+                                  .batching = internal::BatchWhile,
+                                  .regions = &internal::kWhileRegions};
 
 }  // namespace spool

@@ -13,7 +13,7 @@
 namespace spool::internal::graph_file {
 
 inline constexpr std::string_view kMagic = "SPOOLGRF";
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 // The magic, the version and the length of the body come first, and the body's checksum last.
 inline constexpr size_t kHeaderBytes = 20;
 inline constexpr size_t kTrailerBytes = 4;

@@ -2,6 +2,7 @@
 #include <spool/abstract/error.h>
 #include <spool/base/message.h>
 #include <spool/graph/files/file_format.h>
+#include <spool/graph/files/migration.h>
 #include <spool/graph/graph_file.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
@@ -25,7 +26,8 @@ T FromRaw(std::string_view bytes) {
 // After the first error, every read gives zero or nothing, so loops end and one check at the end is enough.
 class Reader {
  public:
-  Reader(std::string_view body, const LoadGraphOptions& options) : rest_(body), options_(options) {}
+  Reader(std::string_view body, uint32_t version, const LoadGraphOptions& options)
+      : rest_(body), version_(version), options_(options) {}
 
   absl::StatusOr<Graph> Whole() {
     Graph graph = GetGraph(0);
@@ -149,11 +151,13 @@ class Reader {
     graph.outputs = GetIds();
     left = GetCount();
     for (Fail(limits_.AddNodes(left)); left > 0 && status_.ok(); --left) graph.nodes.push_back(GetNode(depth));
+    if (status_.ok() && version_ == 1) Fail(MigrateFromVersion1(graph));
     if (status_.ok()) Fail(graph.Check());
     return graph;
   }
 
   std::string_view rest_;
+  uint32_t version_;
   const LoadGraphOptions& options_;
   Limits limits_;
   absl::Status status_;
@@ -165,9 +169,10 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadGraphOptions& opti
   const std::string_view file = *contents;
   if (!kMagic.starts_with(file.substr(0, kMagic.size()))) return Invalid("this is not a graph file");
   if (file.size() < kHeaderBytes + kTrailerBytes) return absl::DataLossError("the file is cut off");
-  if (const auto version = FromRaw<uint32_t>(file.substr(kMagic.size())); version != kVersion) {
+  const auto version = FromRaw<uint32_t>(file.substr(kMagic.size()));
+  if (version < 1 || version > kVersion) {
     return absl::FailedPreconditionError(Text("the file has format version ", version,
-                                              ", but this Spool reads version ", kVersion,
+                                              ", but this Spool reads versions 1 to ", kVersion,
                                               version > kVersion ? "; use a newer Spool" : ""));
   }
   const std::string_view body = file.substr(kHeaderBytes, file.size() - kHeaderBytes - kTrailerBytes);
@@ -180,7 +185,7 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadGraphOptions& opti
   }
   // The variables must really be created, even inside a transform.
   const ContextScope on_device(BaseContext());
-  return Reader(body, options).Whole();
+  return Reader(body, version, options).Whole();
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
 }

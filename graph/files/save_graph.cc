@@ -92,7 +92,7 @@ class Writer {
   }
 
   absl::Status PutAttribute(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
-    if (node.op == &ops::kCustomGradient && !isa<GraphFunction>(function.get())) {
+    if (node.op == &ops::kCustomGradient && !isa<InterpretedFunction>(function.get())) {
       // Its pullback is C++ code, which takes the op's inputs and then a cotangent for each result.
       Specs arguments = SpecsOf(graph, node.inputs);
       for (const TensorSpec& result : SpecsOf(graph, node.outputs)) arguments.push_back(result);
@@ -101,7 +101,7 @@ class Writer {
                                [&](absl::Span<Tensor> inputs) { return Results(function, inputs); });
       if (call.failed()) return call.error().status();
     }
-    const auto* traced = dyn_cast<GraphFunction>(function.get());
+    const auto* traced = dyn_cast<InterpretedFunction>(function.get());
     if (traced == nullptr) return Invalid(node.op->name, " holds a function that is not a graph");
     Put(traced->name());
     return PutGraph(traced->graph(), depth + 1);

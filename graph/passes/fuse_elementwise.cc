@@ -1,12 +1,17 @@
-// Gathers elementwise nodes of one shape into FusedLoop nodes, in one sweep.
+// Gathers maps of one shape into FusedLoop nodes, in one sweep.
 //
 // A cluster stays open until a node outside it needs one of its values, and is placed just before that node. Open
 // clusters have no users yet, so joining two can never make a cycle.
-#include <spool/graph/fused_lowering.h>
-#include <spool/graph/graph_function.h>
-#include <spool/graph/graph_ops.h>
+//
+// An open cluster keeps its inputs in memory past their time. All are closed before that raises the peak.
+#include <spool/abstract/strided_handle.h>
 #include <spool/graph/passes.h>
+#include <spool/ir/interpreted_function.h>
+#include <spool/ir/kernel_description.h>
+#include <spool/ir/liveness.h>
 #include <spool/ir/node_operation.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/op_list.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -14,22 +19,58 @@
 namespace spool::internal {
 namespace {
 
+// Spells out what an elementwise op or a reduction does with halves: it computes in f32, and rounds its result.
+void WidenHalves(Graph& graph) {
+  const auto is_half = [&](ValueId id) { return IsHalf(graph.values[id].spec.dtype); };
+  const auto add_wide = [&](ValueId like) { return graph.AddValue({{DType::kF32, graph.values[like].spec.shape}}); };
+  for (GraphNode& node : std::exchange(graph.nodes, {})) {
+    if (!(IsBuiltInElementwise(*node.op) || IsReduction(node)) || !is_half(node.inputs.back())) {
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    const auto add_cast = [&](ValueId from, ValueId to) {
+      graph.nodes.push_back({&ops::kCast, {from}, {to}, {{&attr::kDType, graph.values[to].spec.dtype}}, node.origin});
+    };
+    for (ValueId& input : node.inputs) {
+      if (!is_half(input)) continue;
+      const ValueId narrow = std::exchange(input, add_wide(input));
+      if (const auto* immediate = dyn_cast<ImmediateHandle>(graph.values[narrow].constant.handle())) {
+        graph.values[input].constant = Immediate(immediate->number(), DType::kF32);
+      } else {
+        add_cast(narrow, input);
+      }
+    }
+    const ValueId result = node.outputs[0];
+    if (is_half(result)) node.outputs[0] = add_wide(result);
+    graph.nodes.push_back(node);
+    if (is_half(result)) add_cast(node.outputs[0], result);
+  }
+}
+
 class ElementwiseFuser {
  public:
   explicit ElementwiseFuser(Graph& graph)
       : graph_(graph),
+        liveness_(graph),
         uses_(CountUses(graph)),
         nodes_(std::exchange(graph.nodes, {})),
-        cluster_of_(graph.values.size(), kNone) {}
+        cluster_of_(graph.values.size(), kNone),
+        readers_(graph.values.size()) {}
 
   void Run() {
     for (int i = 0; i < std::ssize(nodes_); ++i) {
-      if (FusesElementwise(graph_, nodes_[i])) {
+      // A loop stores none of its inner values, and its result can take the place of an input.
+      if (liveness_.live_bytes(i) + overdue_bytes_ - largest_overdue_ > liveness_.budget()) CloseAll();
+      const std::vector<ValueId> inputs = nodes_[i].inputs;
+      if (IsMap(graph_, nodes_[i])) {
         Join(i);
       } else if (!EndWithReduction(i)) {
-        if (nodes_[i].writes_variables()) CloseAll();
-        for (const ValueId input : nodes_[i].inputs) Close(cluster_of_[input]);
+        if (nodes_[i].writes_variables() || WouldBeCopied(nodes_[i])) CloseAll();
+        for (const ValueId input : inputs) Close(cluster_of_[input]);
         graph_.nodes.push_back(std::move(nodes_[i]));
+      }
+      for (const ValueId input : inputs) {
+        if (liveness_.last_use(input) == i) MarkOverdue(liveness_.owner(input));
       }
     }
     CloseAll();
@@ -39,6 +80,33 @@ class ElementwiseFuser {
   static constexpr int kNone = -1;
 
   const Shape& ShapeOf(ValueId id) const { return graph_.values[id].spec.shape; }
+
+  // Whether `node` updates a value that an open cluster has yet to read.
+  bool WouldBeCopied(const GraphNode& node) const {
+    return node.op->aliasing == Aliasing::kUpdate &&
+           std::ranges::any_of(node.inputs, [&](ValueId id) { return readers_[liveness_.owner(id)].count > 0; });
+  }
+
+  void MarkOverdue(ValueId owner) {
+    Readers& readers = readers_[owner];
+    if (readers.count == 0 || readers.overdue) return;
+    readers.overdue = true;
+    overdue_bytes_ += liveness_.bytes(owner);
+    largest_overdue_ = std::max(largest_overdue_, liveness_.bytes(owner));
+  }
+
+  // Counts a member that joins an open cluster, or with a `change` of -1 one whose cluster closes.
+  void CountReads(int member, int change) {
+    for (const ValueId input : nodes_[member].inputs) {
+      if (cluster_of_[input] != kNone) continue;
+      Readers& readers = readers_[liveness_.owner(input)];
+      readers.count += change;
+      if (readers.count > 0 || !readers.overdue) continue;
+      readers.overdue = false;
+      overdue_bytes_ -= liveness_.bytes(input);
+      largest_overdue_ = std::min(largest_overdue_, overdue_bytes_);
+    }
+  }
 
   void Add(int node, int cluster) {
     clusters_[cluster].push_back(node);
@@ -50,6 +118,7 @@ class ElementwiseFuser {
     for (const ValueId input : inputs) {
       if (ShapeOf(input) != ShapeOf(nodes_[node].outputs[0])) Close(cluster_of_[input]);
     }
+    CountReads(node, 1);
     int joined = static_cast<int>(clusters_.size());
     clusters_.emplace_back();
     Add(node, joined);
@@ -78,7 +147,7 @@ class ElementwiseFuser {
 
   // A reduction joins a cluster only if no other value of it has to reach memory.
   bool EndWithReduction(int node) {
-    if (!FusesAsReduction(nodes_[node])) return false;
+    if (!IsReduction(nodes_[node])) return false;
     const int cluster = cluster_of_[nodes_[node].inputs[0]];
     if (cluster == kNone) return false;
     std::vector<int> members = clusters_[cluster];
@@ -97,6 +166,7 @@ class ElementwiseFuser {
     if (cluster == kNone || clusters_[cluster].empty()) return;
     std::vector<int> members = std::exchange(clusters_[cluster], {});
     std::ranges::sort(members);
+    for (const int member : members) CountReads(member, -1);
     for (const int member : members) cluster_of_[nodes_[member].outputs[0]] = kNone;
     graph_.nodes.push_back(members.size() == 1 ? std::move(nodes_[members[0]]) : Fused(members));
   }
@@ -116,14 +186,22 @@ class ElementwiseFuser {
         input = inner[input];
       }
       const ValueId output = node.outputs[0];
-      node.outputs[0] = inner[output] = body.AddValue({graph_.values[output].spec});
+      inner[output] = body.AddValue({graph_.values[output].spec});
+      node.outputs[0] = inner[output];
     }
     for (const ValueId output : fused.outputs) body.outputs.push_back(inner[output]);
     fused.attrs.emplace_back(&attr::kFunction, Interpreted("loop", std::move(body)));
     return fused;
   }
 
+  // The members of open clusters that read an owner's memory, and whether only they still need it.
+  struct Readers {
+    int count = 0;
+    bool overdue = false;
+  };
+
   Graph& graph_;
+  Liveness liveness_;
   std::vector<int> uses_;
   std::vector<GraphNode> nodes_;
   // The positions in `nodes_` of each cluster's members. Empty once it is closed or has joined another.
@@ -131,10 +209,17 @@ class ElementwiseFuser {
   int first_open_ = 0;
   // By value, for those in an open cluster.
   std::vector<int> cluster_of_;
+  // By owner.
+  std::vector<Readers> readers_;
+  int64_t overdue_bytes_ = 0;
+  int64_t largest_overdue_ = 0;
 };
 
 }  // namespace
 
-void FuseElementwise(Graph& graph) { ElementwiseFuser(graph).Run(); }
+void FuseElementwise(Graph& graph) {
+  WidenHalves(graph);
+  ElementwiseFuser(graph).Run();
+}
 
 }  // namespace spool::internal

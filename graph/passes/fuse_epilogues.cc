@@ -1,5 +1,4 @@
 // Folds the bias and the activation that follow a matrix product or a convolution into it.
-#include <spool/graph/graph_ops.h>
 #include <spool/graph/passes.h>
 #include <spool/ir/node_operation.h>
 #include <spool/ops/attributes.h>

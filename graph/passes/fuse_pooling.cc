@@ -1,12 +1,15 @@
 // In the gradient of MaxPool(Relu(x)), applies Relu's mask before the cotangents are spread out, to the pooled values.
 // Those are fewer, and the unpooled ones then need not be kept.
 #include <spool/abstract/strided_handle.h>
+#include <spool/graph/graph_function.h>
 #include <spool/graph/passes.h>
 #include <spool/ir/node_operation.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/slice.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace spool::internal {
 namespace {
@@ -38,11 +41,13 @@ class PoolingFuser {
     id = BeforeReshaping(id);
     if (const GraphNode* spread = MadeBy(ops::kBroadcastTo, id)) id = BeforeReshaping(spread->inputs[0]);
     const auto* array = dyn_cast<StridedHandle>(graph_.values[id].constant.handle());
-    if (array == nullptr || array->size() == 0 || (array->device() && !array->device().name().starts_with("cpu:")))
-      return false;
+    if (array == nullptr || array->size() == 0) return false;
     if (array->size() > 1 && array->strides() != Dims::Filled(array->shape().size(), 0)) return false;
-    const auto* bytes = static_cast<const char*>(array->data());
-    return std::count(bytes, bytes + SizeOf(array->dtype()), 0) == SizeOf(array->dtype());
+    const ContextScope plain(BaseContext());
+    Tensor first = graph_.values[id].constant;
+    while (first.rank() > 0) first = Select(first, 0, 0);
+    const double value = first.Item<double>().value_or(1);
+    return value == 0 && !std::signbit(value);
   }
 
   // Whether `scatter` adds to zeros at the places in each plane that `pool` chose.

@@ -4,6 +4,8 @@
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/key.h>
 #include <spool/graph/passes.h>
+#include <spool/ir/liveness.h>
+#include <spool/ir/node_operation.h>
 #include <spool/ops/op_list.h>
 
 #include <algorithm>
@@ -99,6 +101,82 @@ void FilterNodes(Graph& graph, Keep keep) {
   graph.nodes = std::move(kept);
 }
 
+// Keeps count of the constants that folding makes, which stay in memory for as long as the graph does.
+class FoldedMemory {
+ public:
+  explicit FoldedMemory(Graph& graph)
+      : graph_(graph),
+        liveness_(graph),
+        uses_(CountUses(graph)),
+        holders_(graph.values.size()),
+        folded_(graph.values.size()),
+        room_(Liveness::kSlack + liveness_.peak_bytes() / 4) {}
+
+  bool HasRoomFor(const GraphNode& node) const {
+    int64_t bytes = 0;
+    for (const ValueId output : node.outputs) bytes += liveness_.IsView(output) ? 0 : liveness_.bytes(output);
+    return bytes <= room_;
+  }
+
+  void Replace(ValueId old_value, ValueId new_value) { uses_[new_value] += uses_[old_value]; }
+
+  // Frees the folded inputs that no node is left to use.
+  void NoteFolded(const GraphNode& node) {
+    for (const ValueId output : node.outputs) {
+      folded_[output] = true;
+      Hold(output, 1);
+    }
+    for (const ValueId input : node.inputs) {
+      --uses_[input];
+      if (uses_[input] > 0 || !folded_[input] || !graph_.values[input].name.empty()) continue;
+      graph_.values[input].constant = {};
+      Hold(input, -1);
+    }
+  }
+
+ private:
+  void Hold(ValueId id, int change) {
+    int& holders = holders_[liveness_.owner(id)];
+    if (holders == 0 || holders + change == 0) room_ -= change * liveness_.bytes(id);
+    holders += change;
+  }
+
+  Graph& graph_;
+  Liveness liveness_;
+  // By value. The holders of an owner are the folded values that lie in its memory.
+  std::vector<int> uses_;
+  std::vector<int> holders_;
+  std::vector<bool> folded_;
+  int64_t room_;
+};
+
+// Lets the results of a node stand for those of an equal one at a later time, if `may_stay` allows that for each.
+void MergeWhere(Graph& graph, absl::FunctionRef<bool(ValueId earlier, int time)> may_stay) {
+  std::vector<ValueId> replacement(graph.values.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  std::unordered_map<std::string, ValueId> constants;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    std::string key = graph.values[id].constant.defined() ? KeyOfConstant(graph.values[id].constant) : "";
+    if (!key.empty()) replacement[id] = constants.try_emplace(std::move(key), id).first->second;
+  }
+
+  std::unordered_map<std::string, std::vector<ValueId>> results(graph.nodes.size());
+  int time = -1;
+  FilterNodes(graph, [&](GraphNode& node) {
+    ++time;
+    for (ValueId& input : node.inputs) input = replacement[input];
+    if (MustRun(node)) return true;
+    std::vector<ValueId>& earlier = results[KeyOfNode(node)];
+    if (earlier.empty() || !std::ranges::all_of(earlier, [&](ValueId id) { return may_stay(id, time); })) {
+      earlier = node.outputs;
+      return true;
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) replacement[node.outputs[i]] = earlier[i];
+    return false;
+  });
+  for (ValueId& output : graph.outputs) output = replacement[output];
+}
+
 }  // namespace
 
 void FoldConstants(Graph& graph) {
@@ -108,6 +186,8 @@ void FoldConstants(Graph& graph) {
   // Every gradient starts from a 1, which a sum then broadcasts. A product with that is exactly its other factor.
   std::vector<bool> broadcast_one(graph.values.size());
   const auto all_ones = [&](ValueId id) { return broadcast_one[id] || IsOne(graph.values[id].constant); };
+
+  FoldedMemory memory(graph);
   FilterNodes(graph, [&](GraphNode& node) {
     for (ValueId& input : node.inputs) input = replacement[input];
     const ValueId result = node.outputs[0];
@@ -115,30 +195,32 @@ void FoldConstants(Graph& graph) {
     if (node.op == &ops::kChainProduct && all_ones(node.inputs[0]) &&
         graph.values[node.inputs[1]].spec == graph.values[result].spec) {
       replacement[result] = node.inputs[1];
+      memory.Replace(result, node.inputs[1]);
       return false;
     }
-    return MustRun(node) || !WorthFolding(graph, node) || !TryFold(graph, node, *op);
+    if (MustRun(node) || !WorthFolding(graph, node) || !memory.HasRoomFor(node) || !TryFold(graph, node, *op))
+      return true;
+    memory.NoteFolded(node);
+    return false;
   });
   for (ValueId& output : graph.outputs) output = replacement[output];
 }
 
+// A merged result is kept from its first computation to its last use, which can take far more memory than computing it
+// twice. If it does, only the results that are still live anyway are used again.
 void MergeEqualNodes(Graph& graph) {
-  std::vector<ValueId> replacement(graph.values.size());
-  std::iota(replacement.begin(), replacement.end(), 0);
-  std::unordered_map<std::string, ValueId> constants;
-  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    std::string key = graph.values[id].constant.defined() ? KeyOfConstant(graph.values[id].constant) : "";
-    if (!key.empty()) replacement[id] = constants.try_emplace(std::move(key), id).first->second;
-  }
-  std::unordered_map<std::string, std::vector<ValueId>> results(graph.nodes.size());
-  FilterNodes(graph, [&](GraphNode& node) {
-    for (ValueId& input : node.inputs) input = replacement[input];
-    if (MustRun(node)) return true;
-    const auto [first, is_first] = results.try_emplace(KeyOfNode(node), node.outputs);
-    for (size_t i = 0; i < node.outputs.size(); ++i) replacement[node.outputs[i]] = first->second[i];
-    return is_first;
+  constexpr int64_t kTinyBytes = 64;
+  const Liveness before(graph);
+  const std::vector<GraphNode> nodes = graph.nodes;
+  const std::vector<ValueId> outputs = graph.outputs;
+  MergeWhere(graph, [](ValueId, int) { return true; });
+  if (graph.nodes.size() == nodes.size() || Liveness(graph).peak_bytes() <= before.budget()) return;
+
+  graph.nodes = nodes;
+  graph.outputs = outputs;
+  MergeWhere(graph, [&](ValueId earlier, int time) {
+    return before.IsView(earlier) || before.bytes(earlier) <= kTinyBytes || before.last_use(earlier) >= time;
   });
-  for (ValueId& output : graph.outputs) output = replacement[output];
 }
 
 void Prune(Graph& graph) {

@@ -5,12 +5,13 @@
 #include <spool/graph/trace/tracer.h>
 #include <spool/graph/tracing_context.h>
 #include <spool/ir/node_operation.h>
+#include <spool/ir/target.h>
 #include <spool/ops/array/colocate.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
-#include <spool/ops/create.h>
-#include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/tape/tape_context.h>
+#include <spool/transforms/jvp_context.h>
 
 #include <algorithm>
 
@@ -41,8 +42,7 @@ class TracedHandle final : public WrapperHandle {
   absl::Status CopyToHost(void*) const override {
     return absl::FailedPreconditionError(
         "this tensor is being traced, and has no value yet. Branch or loop on it with Cond, Scan or While, or return "
-        "it "
-        "and read it outside; SPOOL_COMPILE=0 makes Compile run eagerly");
+        "it and read it outside; SPOOL_COMPILE=0 makes Compile run eagerly");
   }
 
  private:
@@ -53,15 +53,19 @@ const VariableCell& AsCell(const Tensor& cell) { return *cast<VariableCell>(cell
 
 }  // namespace
 
-Specs SpecsOf(absl::Span<const Tensor> tensors) {
-  Specs specs;
-  specs.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) specs.push_back(tensor.spec());
-  return specs;
-}
-
 Tracer::Tracer(AbstractContext& context)
     : context_(context), last_serial_(AsCell(MakeTensor<VariableCell>(TensorSpec(), Device())).serial()) {}
+
+void Tracer::set_options(const TraceOptions& options) {
+  options_ = options;
+  if (options.captures == nullptr) return;
+  for (const AbstractContext* outer = &context_; isa<DecoratorContext>(outer);
+       outer = &cast<DecoratorContext>(outer)->parent()) {
+    const auto* taping = dyn_cast<TapeContext>(outer);
+    if (taping != nullptr && taping->tape().recording()) outer_tapes_.push_back(&taping->tape());
+    under_jvp_ |= isa<JvpContext>(outer);
+  }
+}
 
 Tensor Tracer::Wrap(ValueId id, Device device) const {
   return MakeTensor<TracedHandle>(trace_, graph_.values[id].spec, device, id);
@@ -103,7 +107,7 @@ absl::StatusOr<GraphNode> Tracer::NodeFor(const AbstractOperation& op) {
   for (int i = 0; i < op.num_inputs(); ++i) {
     // Only a node that nothing else places keeps a device.
     if (op.input(i).device()) node.origin.device = {};
-    if (isa<VariableCell>(op.input(i).handle()) && op.def().op_class != OpClass::kState) {
+    if (isa<VariableCell>(op.input(i).handle()) && !op.def().uses_variables()) {
       return op.Blame(Invalid("got a variable in place of its value; Read it first"));
     }
     const absl::StatusOr<ValueId> id = IdOf(op.input(i));
@@ -111,7 +115,8 @@ absl::StatusOr<GraphNode> Tracer::NodeFor(const AbstractOperation& op) {
     node.inputs.push_back(*id);
   }
   for (const AttrKey* key : op.def().attrs) {
-    if (key != nullptr) node.attrs.emplace_back(key, *op.attrs().Find(*key));
+    const AttrValue* value = key != nullptr ? op.attrs().Find(*key) : nullptr;
+    if (value != nullptr) node.attrs.emplace_back(key, *value);
   }
   return node;
 }
@@ -121,18 +126,41 @@ Tensor Tracer::Append(GraphNode node, const TensorSpec& result, Device device) {
   return Wrap(graph_.nodes.emplace_back(std::move(node)).outputs[0], device);
 }
 
-absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
+bool Tracer::Decomposes(const AbstractOperation& op) const {
   const OpDef& def = op.def();
+  if (def.decomposition == nullptr) return false;
+  if (def.shape_rule == nullptr || def.uses_variables()) return true;
+  // Every device runs views, ordered ops, branches and loops.
+  const bool general = def.view != nullptr || def.effects == Effects::kOrdered ||
+                       (def.regions != nullptr && def.op_class != OpClass::kFused);
+  return options_.target != nullptr && !general && !options_.target->Supports(op);
+}
+
+absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
   if (trace_.ended()) return op.Blame(absl::FailedPreconditionError("the trace has finished"));
-  const bool unwanted = options_.keeps != nullptr && !options_.keeps(def);
-  if (def.decomposition != nullptr && (unwanted || def.shape_rule == nullptr)) return op.Decompose(outputs);
+  if (Decomposes(op)) return op.Decompose(outputs);
+  SPOOL_RETURN_IF_ERROR(RecordWhole(op, outputs));
+  return FollowPauses(op, outputs);
+}
+
+absl::Status Tracer::RecordWhole(AbstractOperation& op, absl::Span<Tensor> outputs) {
   PooledVector<TensorSpec> specs(outputs.size());
   SPOOL_RETURN_IF_ERROR(op.InferOutputs(absl::MakeSpan(specs)));
   if (outputs.empty()) return absl::OkStatus();
   if (op.attrs().Find(attr::kFunction) == nullptr) {
     if (const Tensor error = Colocate(op); error.defined()) return op.PassOn(error, outputs);
   }
-  if (def.op_class == OpClass::kState) return RecordState(op, outputs[0]);
+  if (&op.def() == &ops::kReadVariable) {
+    outputs[0] = RecordRead(op);
+    return absl::OkStatus();
+  }
+  if (&op.def() == &ops::kAssignVariables) {
+    SPOOL_RETURN_IF_ERROR(RecordAssign(op));
+    outputs[0] = Immediate(true, DType::kBool);
+    return absl::OkStatus();
+  }
+  if (op.def().uses_variables())
+    return op.Blame(absl::UnimplementedError("an op on variables needs a decomposition to be traced"));
 
   absl::StatusOr<GraphNode> node = NodeFor(op);
   if (!node.ok()) return node.status();
@@ -144,104 +172,90 @@ absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
   return absl::OkStatus();
 }
 
+// The tapes outside a region will see it as one op, so a PauseRecording inside it has to become part of its graph.
+absl::Status Tracer::FollowPauses(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const int64_t recording = std::ranges::count_if(outer_tapes_, &Tape::recording);
+  if (recording == std::ssize(outer_tapes_) || &op.def() == &ops::kStopGradient) return absl::OkStatus();
+  if (recording > 0 || under_jvp_) {
+    return op.Blame(
+        Invalid("in a traced function, PauseRecording cannot pause only some of the derivatives; use StopGradient"));
+  }
+  const ContextScope here(context_);
+  for (Tensor& output : outputs) {
+    if (IsFloating(output.dtype())) output = StopGradient(output);
+  }
+  return absl::OkStatus();
+}
+
 Tracer::Cell& Tracer::CellFor(const Tensor& cell) {
   const auto [position, added] = cell_positions_.try_emplace(cell.handle(), cells_.size());
   if (added) cells_.push_back({cell});
   return cells_[position->second];
 }
 
-const Tensor& Tracer::Read(const Tensor& cell) {
-  Tensor& value = CellFor(cell).value;
-  if (!value.defined())
-    value = Append({.op = &ops::kReadVariable, .inputs = {*IdOf(cell)}}, cell.spec(), cell.device());
-  return value;
-}
-
-void Tracer::Write(const Tensor& cell, const Tensor& value) {
-  Cell& state = CellFor(cell);
-  state.value = value;
-  state.written = true;
+bool Tracer::ExistsOutside(const Cell& state) const {
+  return AsCell(state.cell).serial() < last_serial_ || AsCell(state.cell).Load().defined();
 }
 
 void Tracer::Bind(const Variable& variable, const Tensor& value) {
   Cell& state = CellFor(variable.cell());
-  state.value = value;
+  state.initial = value;
   state.bound = true;
 }
 
-absl::Status Tracer::RecordState(AbstractOperation& op, Tensor& output) {
+Tensor Tracer::InitialValue(Cell& state) {
+  if (!state.initial.defined()) {
+    state.initial =
+        Append({.op = &ops::kReadVariable, .inputs = {*IdOf(state.cell)}}, state.cell.spec(), state.cell.device());
+  }
+  return state.initial;
+}
+
+Tensor Tracer::RecordRead(const AbstractOperation& op) {
+  Cell& state = CellFor(op.input(0));
+  if (state.assigned == kNoValue) return InitialValue(state);
+  if (state.current.defined()) return state.current;
+
+  // Eagerly, the derivative of any read goes to the variable, and none to the value that was assigned.
   const ContextScope here(context_);
   const OriginScope named(op.origin());
-  const TensorDeviceScope placed(op.num_inputs() > 0 ? op.input(0) : Tensor());
-  const bool is_update = op.def().decomposition != nullptr;
-  bool after_update = is_update && update_.has_value();
-  for (int i = 0; i < op.num_inputs(); ++i) after_update |= updated_.contains(op.input(i).handle());
-  if (after_update) SPOOL_RETURN_IF_ERROR(DecomposeUpdate());
+  const std::vector<const Tape*> outer_tapes = std::exchange(outer_tapes_, {});
+  const Tensor assigned = Wrap(state.assigned, state.cell.device());
+  const bool carries_derivative = IsFloating(state.cell.dtype()) && ExistsOutside(state);
+  state.current =
+      carries_derivative ? OpCall(ops::kStraightThrough, assigned, InitialValue(state)).Run() : StopGradient(assigned);
+  outer_tapes_ = outer_tapes;
+  return state.current;
+}
 
-  if (&op.def() == &ops::kReadVariable || &op.def() == &ops::kNextKey) {
-    output = Read(op.input(0));
-    if (&op.def() == &ops::kNextKey) Write(op.input(0), output + Constant<int64_t>({0, 1}));
-    return absl::OkStatus();
+absl::Status Tracer::RecordAssign(const AbstractOperation& op) {
+  PooledVector<ValueId> values;
+  for (int i = 1; i < op.num_inputs(); i += 2) {
+    const absl::StatusOr<ValueId> id = IdOf(op.input(i));
+    if (!id.ok()) return op.Blame(id.status());
+    values.push_back(*id);
   }
-  output = Immediate(true, DType::kBool);
-  if (&op.def() == &ops::kAssignVariables) {
-    TensorList values;
-    for (int i = 1; i < op.num_inputs(); i += 2) {
-      if (CarriesError(values.emplace_back(StopGradient(op.input(i))))) output = values.back();
-    }
-    for (int i = 0; i < op.num_inputs() && !CarriesError(output); i += 2) Write(op.input(i), values[i / 2]);
-    return absl::OkStatus();
-  }
-  if (!is_update) return op.Blame(absl::UnimplementedError("an op on variables needs a decomposition to be traced"));
-
-  const auto is_cell = [&](int i) { return isa<VariableCell>(op.input(i).handle()); };
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (is_cell(i) && (CellFor(op.input(i)).written || CellFor(op.input(i)).bound)) return op.Decompose({&output, 1});
-  }
-  absl::StatusOr<GraphNode> node = NodeFor(op);
-  if (!node.ok()) return node.status();
-  update_ = *std::move(node);
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (is_cell(i)) updated_.insert(op.input(i).handle());
+  for (int i = 0; i < op.num_inputs(); i += 2) {
+    Cell& state = CellFor(op.input(i));
+    state.assigned = values[i / 2];
+    state.current = {};
   }
   return absl::OkStatus();
 }
 
-absl::Status Tracer::DecomposeUpdate() {
-  const GraphNode node = *std::exchange(update_, std::nullopt);
-  updated_.clear();
-  const OriginScope named(node.origin);
-  const OperationPtr op = context_.CreateOperation();
-  op->Reset(*node.op);
-  Device device;
-  for (const ValueId id : node.inputs) {
-    if (IsVariable(graph_.values[id])) device = graph_.values[id].constant.device();
-  }
-  for (const ValueId id : node.inputs) {
-    op->AddInput(IsVariable(graph_.values[id]) ? graph_.values[id].constant : Wrap(id, device));
-  }
-  op->SetAttrs(Attrs(node.attrs));
-  Tensor done;
-  SPOOL_RETURN_IF_ERROR(op->Decompose({&done, 1}));
-  return done.status();
-}
-
 void Tracer::AppendWrites(PublicCall& call) {
-  const TensorSpec done{DType::kBool, {}};
-  // The update can run out of memory, and the assignments cannot fail, so they come after it.
-  if (update_.has_value()) Append(*update_, done);
   GraphNode assign{.op = &ops::kAssignVariables, .inputs = {}};
   for (const Cell& state : cells_) {
-    if (!state.written || state.bound) continue;
-    if (AsCell(state.cell).serial() < last_serial_ || AsCell(state.cell).Load().defined()) {
-      assign.inputs.insert(assign.inputs.end(), {*IdOf(state.cell), *IdOf(state.value)});
+    if (state.assigned == kNoValue || state.bound) continue;
+    if (ExistsOutside(state)) {
+      assign.inputs.insert(assign.inputs.end(), {*IdOf(state.cell), state.assigned});
     } else if (!state.cell.handle()->unique()) {
       call.Refuse("a variable of ", state.cell,
                   " was created in the traced function and outlives it, so each run would ",
                   "start it again. Create models, optimizers and generators before the call");
     }
   }
-  if (!assign.inputs.empty()) Append(std::move(assign), done);
+  if (!assign.inputs.empty()) Append(std::move(assign), {DType::kBool, {}});
 }
 
 Graph Tracer::Finish(PublicCall& call, absl::Span<const Tensor> outputs) {

@@ -6,23 +6,23 @@
 
 #include <spool/abstract/context.h>
 #include <spool/abstract/execution/public_call.h>
-#include <spool/graph/graph_function.h>
+#include <spool/ir/interpreted_function.h>
 #include <spool/transforms/flat.h>
 
-#include <optional>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
-namespace spool::internal {
+namespace spool {
+class Tape;
+}  // namespace spool
 
-Specs SpecsOf(absl::Span<const Tensor> tensors);
+namespace spool::internal {
 
 struct TraceOptions {
   // If set, a tensor that another transform tracks becomes one more input, and is added here. If not, it is an error.
   TensorList* captures = nullptr;
-  // If set, the ops that it rejects are replaced by their decompositions.
-  bool (*keeps)(const OpDef& op) = nullptr;
+  // If set, the ops that it does not support are replaced by their decompositions.
+  const Target* target = nullptr;
   // If set, the inputs are on the devices of these. If not, they are on that of the running public function.
   absl::Span<const Tensor> examples = {};
 };
@@ -31,7 +31,7 @@ class Tracer {
  public:
   explicit Tracer(AbstractContext& context);
 
-  void set_options(const TraceOptions& options) { options_ = options; }
+  void set_options(const TraceOptions& options);
 
   // With no device, the graph runs wherever its inputs turn out to be.
   Tensor AddInput(const TensorSpec& spec, std::string name, Device device);
@@ -46,9 +46,11 @@ class Tracer {
  private:
   struct Cell {
     Tensor cell;
-    // Undefined until it is read or written.
-    Tensor value = {};
-    bool written = false;
+    // The value that the variable has when the graph starts. Undefined until that is needed.
+    Tensor initial = {};
+    ValueId assigned = kNoValue;
+    // What a read gives after the assignment. Undefined until that is needed.
+    Tensor current = {};
     bool bound = false;
   };
 
@@ -58,11 +60,15 @@ class Tracer {
   absl::StatusOr<GraphNode> NodeFor(const AbstractOperation& op);
   Tensor Append(GraphNode node, const TensorSpec& result, Device device = {});
 
-  absl::Status RecordState(AbstractOperation& op, Tensor& output);
+  bool Decomposes(const AbstractOperation& op) const;
+  absl::Status RecordWhole(AbstractOperation& op, absl::Span<Tensor> outputs);
+  absl::Status FollowPauses(const AbstractOperation& op, absl::Span<Tensor> outputs);
+
   Cell& CellFor(const Tensor& cell);
-  const Tensor& Read(const Tensor& cell);
-  void Write(const Tensor& cell, const Tensor& value);
-  absl::Status DecomposeUpdate();
+  bool ExistsOutside(const Cell& state) const;
+  Tensor InitialValue(Cell& state);
+  Tensor RecordRead(const AbstractOperation& op);
+  absl::Status RecordAssign(const AbstractOperation& op);
   void AppendWrites(PublicCall& call);
 
   AbstractContext& context_;
@@ -77,9 +83,9 @@ class Tracer {
   std::unordered_map<const AbstractTensorHandle*, size_t> cell_positions_;
   // A variable with a later serial than this one was created during the trace.
   uint64_t last_serial_;
-  // An optimizer's fused step. It stays whole, and in place, as long as nothing after it uses its variables.
-  std::optional<GraphNode> update_;
-  std::unordered_set<const AbstractTensorHandle*> updated_;
+  // For the function of a region: the tapes outside it that record, and whether a Jvp is outside it too.
+  std::vector<const Tape*> outer_tapes_;
+  bool under_jvp_ = false;
 };
 
 // Traces `f`, whose errors name what it called and not `call`.

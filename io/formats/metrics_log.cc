@@ -8,6 +8,7 @@
 #include <bit>
 #include <chrono>
 #include <mutex>
+#include <protozero/pbf_writer.hpp>
 
 namespace spool {
 namespace {
@@ -25,20 +26,17 @@ std::string MaskedChecksum(std::string_view bytes) {
   return LittleEndian(std::rotr(~crc, 15) + 0xA282EAD8, 4);
 }
 
-std::string Varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
-  return bytes + static_cast<char>(value);
-}
-
-enum class Wire : uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
-
-std::string ProtoField(int number, Wire wire, std::string_view bytes) {
-  return Text(Varint(number << 3 | static_cast<int>(wire)), wire == Wire::kSized ? Varint(bytes.size()) : "", bytes);
-}
-
 double SecondsSince1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// The fields of an Event that every record has.
+std::string StartEvent(int64_t step) {
+  std::string event;
+  protozero::pbf_writer fields(event);
+  fields.add_double(/*wall_time*/ 1, SecondsSince1970());
+  fields.add_int64(/*step*/ 2, step);
+  return event;
 }
 
 }  // namespace
@@ -62,7 +60,9 @@ absl::StatusOr<MetricsLog> MetricsLog::Open(const std::string& folder) {
     file->writer = *std::move(created);
   }
   MetricsLog log(file);
-  SPOOL_RETURN_IF_ERROR(log.AddEvent(0, ProtoField(3, Wire::kSized, "brain.Event:2")));
+  std::string event = StartEvent(0);
+  protozero::pbf_writer(event).add_string(/*file_version*/ 3, "brain.Event:2");
+  SPOOL_RETURN_IF_ERROR(log.AddEvent(event));
   return log;
 }
 
@@ -72,15 +72,18 @@ absl::Status MetricsLog::Add(std::string_view tag, int64_t step, double value) c
   if (!internal::IsUtf8(tag))
     return internal::ReportAbout("MetricsLog", path(),
                                  internal::Invalid("the tag ", internal::Quoted(tag), " is not UTF-8"));
-  const std::string number = LittleEndian(std::bit_cast<uint32_t>(static_cast<float>(value)), 4);
-  const std::string entry = ProtoField(1, Wire::kSized, tag) + ProtoField(2, Wire::kFixed32, number);
-  return AddEvent(step, ProtoField(5, Wire::kSized, ProtoField(1, Wire::kSized, entry)));
+  std::string event = StartEvent(step);
+  {
+    protozero::pbf_writer fields(event);
+    protozero::pbf_writer summary(fields, 5);
+    protozero::pbf_writer entry(summary, 1);
+    entry.add_string(/*tag*/ 1, tag.data(), tag.size());
+    entry.add_float(/*simple_value*/ 2, static_cast<float>(value));
+  }
+  return AddEvent(event);
 }
 
-absl::Status MetricsLog::AddEvent(int64_t step, std::string_view payload) const {
-  const std::string event =
-      Text(ProtoField(1, Wire::kFixed64, LittleEndian(std::bit_cast<uint64_t>(SecondsSince1970()), 8)),
-           ProtoField(2, Wire::kVarint, Varint(step)), payload);
+absl::Status MetricsLog::AddEvent(const std::string& event) const {
   const std::string length = LittleEndian(event.size(), 8);
   const std::string record = length + MaskedChecksum(length) + event + MaskedChecksum(event);
   std::unique_lock lock(file_->mutex);

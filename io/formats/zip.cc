@@ -60,7 +60,9 @@ void ReadZip64Fields(std::string_view extra, ZipMember& member) {
     extra.remove_prefix(std::min<size_t>(4 + Field(extra, 2, 2), extra.size()));
   size_t next = 4;
   for (int64_t* field : {&member.size, &member.stored_size, &member.start}) {
-    if (*field == kElsewhere) *field = Field(extra, std::exchange(next, next + 8), 8);
+    if (*field != kElsewhere) continue;
+    *field = Field(extra, next, 8);
+    next += 8;
   }
 }
 

@@ -1,9 +1,12 @@
 #include <spool/abstract/placement.h>
+#include <spool/abstract/state/transaction.h>
 #include <spool/nn/adam.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
+#include <spool/ops/network/update.h>
 #include <spool/ops/op_list.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace spool::nn {
@@ -26,18 +29,30 @@ Adam::Adam(const char* name, bool decoupled, const ParameterGroups& groups, cons
 }
 
 Tensor Adam::Update(const Change& change) {
-  OpCall update(ops::kAdamUpdate, change.learning_rate,
-                change.proceed.defined() ? change.proceed : Immediate(true, DType::kBool));
-  for (size_t i = 0; i < change.positions.size(); ++i) {
-    const size_t at = change.positions[i];
-    update.Add(parameters()[at].cell()).Add(means_[at].cell()).Add(mean_squares_[at].cell()).Add(counts_[at].cell());
-    update.Add(change.gradients[i]).Add(settings_[at]);
+  constexpr size_t kStateSize = internal::AdamInputs::kStateSize;
+  const size_t count = change.positions.size();
+  internal::PooledVector<Variable> state;
+  state.reserve(count * kStateSize);
+  for (const size_t at : change.positions) {
+    state.insert(state.end(), {parameters()[at], means_[at], mean_squares_[at], counts_[at]});
   }
-  return update.Set(attr::kBeta1, options_.beta1)
-      .Set(attr::kBeta2, options_.beta2)
-      .Set(attr::kEps, options_.eps)
-      .Set(attr::kDecoupled, decoupled_)
-      .Run();
+  internal::Transaction transaction(state);
+  internal::TensorList next(state.size());
+  // One op takes each run of parameters that are on one device.
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    while (end < count && state[end * kStateSize].device() == state[first * kStateSize].device()) ++end;
+    OpCall update(ops::kAdamUpdate);
+    for (size_t i = first * kStateSize; i < end * kStateSize; ++i) update.Add(internal::ReadNow(state[i]));
+    for (size_t i = first; i < end; ++i) update.Add(change.gradients[i]).Add(settings_[change.positions[i]]);
+    update.Add(change.learning_rate).Add(change.proceed.defined() ? change.proceed : Immediate(true, DType::kBool));
+    if (end - first == count) transaction.BeginLastOp();
+    update.Set(attr::kBeta1, options_.beta1)
+        .Set(attr::kBeta2, options_.beta2)
+        .Set(attr::kEps, options_.eps)
+        .Set(attr::kDecoupled, decoupled_)
+        .Run(absl::MakeSpan(next).subspan(first * kStateSize, (end - first) * kStateSize));
+  }
+  return transaction.Commit(next);
 }
 
 }  // namespace spool::nn

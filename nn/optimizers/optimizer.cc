@@ -147,7 +147,8 @@ void Optimizer::StepFrom(Tensor& loss, const Tensor& scaled, const Selection& ch
   } else if (internal::IsPending(done) && done.device() == loss.device()) {
     // The same number, which fails if the step turns out to. The step is queued, so nothing else may fail it now.
     Tensor joined = Where(done, loss, loss);
-    CarriesError(joined) ? joined.status().IgnoreError() : void(loss = std::move(joined));
+    if (CarriesError(joined)) return joined.status().IgnoreError();
+    loss = std::move(joined);
   }
 }
 

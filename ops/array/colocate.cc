@@ -19,8 +19,8 @@ bool IsCustom(const AbstractOperation& op, Device device) {
   return context != nullptr && context->attracts_ops();
 }
 
-// That of its variables, which cannot move, or else a custom one, or else that of its largest input. None for an op on
-// the variables of several devices.
+// The device for an op: that of its variables, which cannot move, else a custom one, else its largest input's. None for
+// an op on the variables of several devices.
 absl::StatusOr<Device> ChooseDevice(const AbstractOperation& op) {
   Device of_variables;
   Device custom;
@@ -31,7 +31,7 @@ absl::StatusOr<Device> ChooseDevice(const AbstractOperation& op) {
     if (isa<VariableCell>(input.handle())) {
       if (of_variables && of_variables != input.device()) return Device();
       of_variables = input.device();
-    } else if (op.def().op_class != OpClass::kState && IsCustom(op, input.device())) {
+    } else if (!op.def().uses_variables() && IsCustom(op, input.device())) {
       if (custom && custom != input.device()) {
         return Invalid("got inputs on two custom devices, ", custom.name(), " and ", input.device().name(),
                        "; copy one with ToDevice");

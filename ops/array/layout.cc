@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
@@ -82,6 +83,12 @@ Tensor Reordered(const Tensor& x, const Axes& order) {
   return OpCall(ops::kPermute, x).Set(attr::kOrder, order).Run();
 }
 
+bool BatchBroadcastTo(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  const Shape& shape = op.attr(attr::kShape);
+  outputs[0] = BroadcastTo(op.Aligned(0, shape.size()), Shape(op.size()).Then(shape));
+  return true;
+}
+
 }  // namespace
 
 constinit const OpDef ops::kReshape{.name = "Reshape",
@@ -89,21 +96,24 @@ constinit const OpDef ops::kReshape{.name = "Reshape",
                                     .op_class = OpClass::kLinear,
                                     .attrs = {&attr::kShape},
                                     .shape_rule = ReshapeShape,
-                                    .view = ReshapeView};
+                                    .view = ReshapeView,
+                                    .batching = internal::OneMoreAxis};
 
 constinit const OpDef ops::kPermute{.name = "Permute",
                                     .id = kPermuteId,
                                     .op_class = OpClass::kLinear,
                                     .attrs = {&attr::kOrder},
                                     .shape_rule = PermuteShape,
-                                    .view = PermuteView};
+                                    .view = PermuteView,
+                                    .batching = internal::OneMoreAxis};
 
 constinit const OpDef ops::kBroadcastTo{.name = "BroadcastTo",
                                         .id = kBroadcastToId,
                                         .op_class = OpClass::kLinear,
                                         .attrs = {&attr::kShape},
                                         .shape_rule = BroadcastShape,
-                                        .view = BroadcastView};
+                                        .view = BroadcastView,
+                                        .batching = BatchBroadcastTo};
 
 Tensor Reshape(const Tensor& x, const Shape& shape) {
   PublicCall call("Reshape", x);

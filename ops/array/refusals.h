@@ -13,6 +13,11 @@ inline absl::Status BadClass(int64_t index, int64_t classes) {
   return absl::OutOfRangeError(Text("index ", index, " is out of range for ", classes, " classes"));
 }
 
+inline absl::Status NotInRange(std::string_view subject, int64_t value, int64_t low, int64_t high) {
+  return absl::OutOfRangeError(Text(subject, " is ", value, ", but must be ",
+                                    high == INT64_MAX ? Text("at least ", low) : Text("from ", low, " to ", high)));
+}
+
 inline absl::Status DivisionByZero() { return absl::InvalidArgumentError("integer division by zero"); }
 
 }  // namespace spool::internal

@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -18,14 +19,40 @@ using internal::CheckAxis;
 using internal::Invalid;
 using internal::PublicCall;
 
-// `count` entries from the op's start, at its step, must lie within an axis of `size`.
-absl::Status CheckRange(const AbstractOperation& op, int64_t count, int64_t size) {
-  const int64_t start = op.attr(attr::kStart);
-  const int64_t step = op.attr(attr::kStep);
+// `count` entries from `start`, at `step`, must lie within an axis of `size`.
+absl::Status CheckEntriesFit(int64_t start, int64_t step, int64_t count, int64_t size) {
   const bool sane = start >= 0 && start <= size && step >= 1 && step <= std::max<int64_t>(size, 1) && count >= 0;
   if (sane && (count == 0 || (start < size && count - 1 <= (size - 1 - start) / step))) return absl::OkStatus();
   return Invalid(count, " entries from ", start, " at a step of ", step, " do not fit in an axis of size ", size);
 }
+
+absl::Status CheckSliceFits(const AbstractOperation& op, int64_t count, int64_t size) {
+  return CheckEntriesFit(op.attr(attr::kStart), op.attr(attr::kStep), count, size);
+}
+
+absl::Status UpdateSliceShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  const Tensor& x = op.input(0);
+  const Tensor& update = op.input(1);
+  const Dims& starts = op.attr(attr::kStarts);
+  const Dims& steps = op.attr(attr::kSteps);
+  if (update.rank() != x.rank() || starts.size() != x.rank() || steps.size() != x.rank()) {
+    return Invalid("the update ", update, ", the starts ", starts, " and the steps ", steps, " do not fit ", x);
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    SPOOL_RETURN_IF_ERROR(CheckEntriesFit(starts[axis], steps[axis], update.dim(axis), x.dim(axis)));
+  }
+  outputs[0] = x.spec();
+  return internal::CheckSameDTypes(op);
+}
+
+Tensor SaveSlice(const AbstractOperation& op) {
+  // The op, unlike the function, always copies.
+  return OpCall(ops::kCast, internal::UpdatedPart(op.input(0), op.input(1).shape(), op.attrs()))
+      .Set(attr::kDType, op.input(0).dtype())
+      .Run();
+}
+
+constexpr Undo kUndoUpdateSlice{SaveSlice, &ops::kUpdateSlice};
 
 absl::Status SliceShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const Tensor& x = op.input(0);
@@ -33,7 +60,7 @@ absl::Status SliceShape(const AbstractOperation& op, absl::Span<TensorSpec> outp
   const int64_t length = op.attr(attr::kLength);
   SPOOL_RETURN_IF_ERROR(CheckAxis(x, axis));
   outputs[0] = {x.dtype(), x.shape().With(axis, length)};
-  return &op.def() == &ops::kSlice ? CheckRange(op, length, x.dim(axis)) : CheckRange(op, x.dim(axis), length);
+  return &op.def() == &ops::kSlice ? CheckSliceFits(op, length, x.dim(axis)) : CheckSliceFits(op, x.dim(axis), length);
 }
 
 bool SliceView(const AbstractOperation& op, const Shape& result, ViewLayout& layout) {
@@ -62,6 +89,19 @@ absl::Status ConcatShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 int64_t Bound(int64_t position, int64_t size) {
   return std::clamp<int64_t>(position < 0 ? position + size : position, 0, size);
 }
+
+// The entries of an axis of `size` that a range with a positive step covers.
+struct Covered {
+  Covered(const Range& range, int64_t size) : first(Bound(range.start, size)) {
+    const int64_t span = Bound(range.stop, size) - first;
+    length = span > 0 ? (span - 1) / range.step + 1 : 0;
+    step = length > 1 ? range.step : 1;
+  }
+
+  int64_t first;
+  int64_t length;
+  int64_t step;
+};
 
 // Runs Slice or Unslice.
 Tensor Entries(const OpDef& def, const Tensor& x, int64_t axis, int64_t start, int64_t step, int64_t length) {
@@ -105,42 +145,54 @@ void DecomposeSplit(const AbstractOperation& op, absl::Span<Tensor> outputs) {
 // Adjacent slices. As one op their gradient is one Concat, where each slice's would be as large as the whole.
 constinit const OpDef ops::kSplit{.name = "Split",
                                   .id = kSplitId,
-                                  .op_class = OpClass::kFused,
+                                  .op_class = OpClass::kLinear,
                                   .outputs = OpDef::kAnyOutputs,
                                   .attrs = {&attr::kAxis, &attr::kSizes},
                                   .shape_rule = SplitShape,
-                                  .decomposition = DecomposeSplit};
+                                  .decomposition = DecomposeSplit,
+                                  .batching = internal::OneMoreAxis};
 
 constinit const OpDef ops::kSlice{.name = "Slice",
                                   .id = kSliceId,
                                   .op_class = OpClass::kLinear,
                                   .attrs = {&attr::kAxis, &attr::kStart, &attr::kStep, &attr::kLength},
                                   .shape_rule = SliceShape,
-                                  .view = SliceView};
+                                  .view = SliceView,
+                                  .batching = internal::OneMoreAxis};
 
 // The transpose of Slice: puts its input where the slice would be taken from, with zeros around it.
 constinit const OpDef ops::kUnslice{.name = "Unslice",
                                     .id = kUnsliceId,
                                     .op_class = OpClass::kLinear,
                                     .attrs = {&attr::kAxis, &attr::kStart, &attr::kStep, &attr::kLength},
-                                    .shape_rule = SliceShape};
+                                    .shape_rule = SliceShape,
+                                    .batching = internal::OneMoreAxis};
 
+// (x, update) -> x, with the update in place of the slice of its shape that `starts` and `steps` describe.
+constinit const OpDef ops::kUpdateSlice{.name = "UpdateSlice",
+                                        .id = kUpdateSliceId,
+                                        .op_class = OpClass::kLinear,
+                                        .inputs = 2,
+                                        .attrs = {&attr::kStarts, &attr::kSteps},
+                                        .shape_rule = UpdateSliceShape,
+                                        .batching = internal::OneMoreAxis,
+                                        .aliasing = Aliasing::kUpdate,
+                                        .undo = &kUndoUpdateSlice};
 constinit const OpDef ops::kConcat{.name = "Concat",
                                    .id = kConcatId,
                                    .op_class = OpClass::kLinear,
                                    .inputs = {1, Arity::kAny},
                                    .attrs = {&attr::kAxis},
-                                   .shape_rule = ConcatShape};
+                                   .shape_rule = ConcatShape,
+                                   .batching = internal::OneMoreAxis};
 
 Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   PublicCall call("Slice", x);
   const int along = call.Axis(x, axis);
   if (step < 1) return call.Refuse("the step must be positive, but it is ", step);
   if (call.failed()) return call.error();
-  const int64_t first = Bound(start, x.dim(along));
-  const int64_t span = Bound(stop, x.dim(along)) - first;
-  const int64_t length = span > 0 ? (span - 1) / step + 1 : 0;
-  return Entries(ops::kSlice, x, along, first, length > 1 ? step : 1, length);
+  const Covered covered({start, stop, step}, x.dim(along));
+  return Entries(ops::kSlice, x, along, covered.first, covered.step, covered.length);
 }
 
 Tensor Slice(const Tensor& x, absl::Span<const Range> ranges) {
@@ -154,23 +206,36 @@ Tensor Slice(const Tensor& x, absl::Span<const Range> ranges) {
   return part;
 }
 
-Tensor UpdateSlice(const Tensor& x, absl::Span<const Range> ranges, const Tensor& update) {
+Tensor UpdateSlice(Tensor x, absl::Span<const Range> ranges, const Tensor& update) {
   PublicCall call("UpdateSlice", x, update);
-  if (update.dtype() != x.dtype())
+  if (update.dtype() != x.dtype()) {
     call.Refuse("the dtypes of ", x, " and the update ", update, " differ; Cast one of them");
-  if (call.failed()) return call.error();
-  Tensor part = Slice(x, ranges);
-  if (CarriesError(part)) return part;
-  Tensor placed = BroadcastTo(update, part.shape());
-  const int count = static_cast<int>(ranges.size());
-  Tensor inside = Ones(part.shape().First(count).Then(Shape::Filled(x.rank() - count, 1)), DType::kBool);
-  for (int axis = 0; axis < count; ++axis) {
-    const int64_t step = part.dim(axis) > 1 ? ranges[axis].step : 1;
-    for (Tensor* each : {&placed, &inside}) {
-      *each = Entries(ops::kUnslice, *each, axis, Bound(ranges[axis].start, x.dim(axis)), step, x.dim(axis));
-    }
   }
-  return Where(inside, std::move(placed), x);
+  if (std::ssize(ranges) > x.rank()) call.Refuse("got ranges for ", ranges.size(), " axes, but ", x, " has ", x.rank());
+  Dims starts;
+  Dims steps;
+  Shape part;
+  for (int axis = 0; axis < x.rank() && !call.failed(); ++axis) {
+    const Range range = axis < std::ssize(ranges) ? ranges[axis] : Range();
+    if (range.step < 1) return call.Refuse("the step must be positive, but it is ", range.step);
+    const Covered covered(range, x.dim(axis));
+    starts.push_back(covered.first);
+    steps.push_back(covered.step);
+    part.push_back(covered.length);
+  }
+  if (call.failed()) return call.error();
+  return OpCall(ops::kUpdateSlice, std::move(x), BroadcastTo(update, part))
+      .Set(attr::kStarts, starts)
+      .Set(attr::kSteps, steps)
+      .Run();
+}
+
+Tensor internal::UpdatedPart(Tensor x, const Shape& part, Attrs attrs) {
+  for (int axis = 0; axis < part.size(); ++axis) {
+    if (part[axis] == x.dim(axis)) continue;
+    x = Entries(ops::kSlice, x, axis, attrs[attr::kStarts][axis], attrs[attr::kSteps][axis], part[axis]);
+  }
+  return x;
 }
 
 Tensor Select(const Tensor& x, int64_t axis, int64_t index) {

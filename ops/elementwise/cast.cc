@@ -1,6 +1,9 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/elementwise.h>
+#include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 
@@ -12,19 +15,41 @@ absl::Status CastShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   return absl::OkStatus();
 }
 
+void DecomposeStraightThrough(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  Shape shape = op.input(0).shape();
+  BroadcastWith(shape, op.input(1).shape());
+  outputs[0] = BroadcastTo(StopGradient(op.input(0)), shape);
+}
+
 }  // namespace
 
-constinit const OpDef ops::kCast{
-    .name = "Cast", .id = kCastId, .op_class = OpClass::kLinear, .attrs = {&attr::kDType}, .shape_rule = CastShape};
+constinit const OpDef ops::kCast{.name = "Cast",
+                                 .id = kCastId,
+                                 .op_class = OpClass::kLinear,
+                                 .attrs = {&attr::kDType},
+                                 .shape_rule = CastShape,
+                                 .batching = internal::OneMoreAxis};
 
 constinit const OpDef ops::kToDevice{.name = "ToDevice",
                                      .id = kToDeviceId,
                                      .op_class = OpClass::kLinear,
                                      .attrs = {&attr::kDevice, &attr::kSource, &attr::kTransposed},
-                                     .shape_rule = SameAsInputShape};
+                                     .shape_rule = SameAsInputShape,
+                                     .batching = internal::OneMoreAxis};
 
-constinit const OpDef ops::kStopGradient{
-    .name = "StopGradient", .id = kStopGradientId, .shape_rule = SameAsInputShape, .view = SameLayoutView};
+constinit const OpDef ops::kStopGradient{.name = "StopGradient",
+                                         .id = kStopGradientId,
+                                         .shape_rule = SameAsInputShape,
+                                         .view = SameLayoutView,
+                                         .batching = internal::OneMoreAxis};
+
+// (value, carrier) -> the value, with the derivatives of the carrier.
+constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
+                                            .id = kStraightThroughId,
+                                            .op_class = OpClass::kElementwise,
+                                            .inputs = 2,
+                                            .shape_rule = FloatingElementwiseShape,
+                                            .decomposition = DecomposeStraightThrough};
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;

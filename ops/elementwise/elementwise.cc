@@ -89,7 +89,8 @@ DType CommonDType(Signature signature, absl::Span<Operand* const> values) {
                                      .id = k##Name##Id,                 \
                                      .op_class = OpClass::kElementwise, \
                                      .inputs = (arity),                 \
-                                     .shape_rule = BuiltInShape};
+                                     .shape_rule = BuiltInShape,        \
+                                     .aliasing = Aliasing::kElementwise};
 SPOOL_ELEMENTWISE_OPS(SPOOL_DEFINE_OP)
 #undef SPOOL_DEFINE_OP
 

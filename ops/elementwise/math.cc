@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/array/refusals.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -38,7 +39,8 @@ Tensor Dividing(const OpDef& def, Operand& a, Operand& b) {
 }  // namespace
 
 // (integers) -> the same, or an error if one is 0. An elementwise loop cannot fail, so this goes before one.
-constinit const OpDef ops::kCheckDivisor{.name = "CheckDivisor", .id = kCheckDivisorId, .shape_rule = SameAsInputShape};
+constinit const OpDef ops::kCheckDivisor{
+    .name = "CheckDivisor", .id = kCheckDivisorId, .shape_rule = SameAsInputShape, .batching = internal::OneMoreAxis};
 
 Tensor Neg(Operand x) { return Elementwise(ops::kNeg, x); }
 Tensor Abs(Operand x) { return Elementwise(ops::kAbs, x); }

@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
@@ -84,23 +85,35 @@ Tensor Solved(const OpDef& def, const Attr<bool>& key, bool value, const Tensor&
 }  // namespace
 
 // (a [..., n, n], b [..., n, k]) -> [..., n, k], all with the same leading axes.
-constinit const OpDef ops::kSolve{
-    .name = "Solve", .id = kSolveId, .inputs = 2, .attrs = {&attr::kStrict}, .shape_rule = SolveShape};
+constinit const OpDef ops::kSolve{.name = "Solve",
+                                  .id = kSolveId,
+                                  .inputs = 2,
+                                  .attrs = {&attr::kStrict},
+                                  .shape_rule = SolveShape,
+                                  .batching = internal::OneMoreAxis};
 constinit const OpDef ops::kSolveTriangular{.name = "SolveTriangular",
                                             .id = kSolveTriangularId,
                                             .inputs = 2,
                                             .attrs = {&attr::kUpper},
-                                            .shape_rule = SolveShape};
+                                            .shape_rule = SolveShape,
+                                            .batching = internal::OneMoreAxis};
 
-constinit const OpDef ops::kDet{.name = "Det", .id = kDetId, .shape_rule = SquareShape};
-constinit const OpDef ops::kLogAbsDet{.name = "LogAbsDet", .id = kLogAbsDetId, .shape_rule = SquareShape};
+constinit const OpDef ops::kDet{
+    .name = "Det", .id = kDetId, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};
+constinit const OpDef ops::kLogAbsDet{
+    .name = "LogAbsDet", .id = kLogAbsDetId, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};
 // The gradient of Det.
-constinit const OpDef ops::kCofactors{.name = "Cofactors", .id = kCofactorsId, .shape_rule = SquareShape};
+constinit const OpDef ops::kCofactors{
+    .name = "Cofactors", .id = kCofactorsId, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};
 
-constinit const OpDef ops::kCholesky{.name = "Cholesky", .id = kCholeskyId, .shape_rule = SquareShape};
-constinit const OpDef ops::kEigh{.name = "Eigh", .id = kEighId, .outputs = 2, .shape_rule = SquareShape};
-constinit const OpDef ops::kQr{.name = "Qr", .id = kQrId, .outputs = 2, .shape_rule = RectangleShape};
-constinit const OpDef ops::kSvd{.name = "Svd", .id = kSvdId, .outputs = 3, .shape_rule = RectangleShape};
+constinit const OpDef ops::kCholesky{
+    .name = "Cholesky", .id = kCholeskyId, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};
+constinit const OpDef ops::kEigh{
+    .name = "Eigh", .id = kEighId, .outputs = 2, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};
+constinit const OpDef ops::kQr{
+    .name = "Qr", .id = kQrId, .outputs = 2, .shape_rule = RectangleShape, .batching = internal::OneMoreAxis};
+constinit const OpDef ops::kSvd{
+    .name = "Svd", .id = kSvdId, .outputs = 3, .shape_rule = RectangleShape, .batching = internal::OneMoreAxis};
 
 Tensor Solve(const Tensor& a, const Tensor& b) {
   const PublicCall call("Solve");

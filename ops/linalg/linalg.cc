@@ -1,5 +1,6 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
@@ -97,11 +98,31 @@ Tensor UnfusedLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) 
 
 Tensor AsRows(const Tensor& x) { return Reshape(x, {Leading(x, 1).Product(), x.dim(-1)}); }
 
+bool BatchMatMul(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  const Tensor a = op.Aligned(0, internal::HighestRank(op));
+  const Tensor b = op.Aligned(1, internal::HighestRank(op));
+  // MatMul makes one product of a batch on the left and a single matrix on the right.
+  outputs[0] = a.rank() == 2 ? Transpose(MatMul(Transpose(b), Transpose(a))) : MatMul(a, b);
+  return true;
+}
+
+bool BatchLinear(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  const bool has_bias = op.num_inputs() == 3;
+  if (op.batched(1) || (has_bias && op.batched(2))) return false;
+  outputs[0] = Linear(op.input(0), op.input(1), has_bias ? op.input(2) : Tensor());
+  return true;
+}
+
 }  // namespace
 
 // ([..., m, k], [..., k, n]) -> [..., m, n].
-constinit const OpDef ops::kMatMul{
-    .name = "MatMul", .id = kMatMulId, .op_class = OpClass::kBilinear, .inputs = 2, .shape_rule = MatMulShape};
+constinit const OpDef ops::kMatMul{.name = "MatMul",
+                                   .id = kMatMulId,
+                                   .op_class = OpClass::kBilinear,
+                                   .inputs = 2,
+                                   .shape_rule = MatMulShape,
+                                   .batching = BatchMatMul,
+                                   .precision = Precision::kProduct};
 
 // (x [rows, in], weight [out, in], optional bias [out]) -> [rows, out].
 constinit const OpDef ops::kLinear{.name = "Linear",
@@ -109,7 +130,9 @@ constinit const OpDef ops::kLinear{.name = "Linear",
                                    .op_class = OpClass::kBilinear,
                                    .inputs = {2, 3},
                                    .shape_rule = LinearShape,
-                                   .decomposition = DecomposeLinear};
+                                   .decomposition = DecomposeLinear,
+                                   .batching = BatchLinear,
+                                   .precision = Precision::kProduct};
 
 // (the cotangent of Linear's result, x) -> those of (weight, bias).
 constinit const OpDef ops::kLinearGrad{.name = "LinearGrad",
@@ -118,7 +141,8 @@ constinit const OpDef ops::kLinearGrad{.name = "LinearGrad",
                                        .inputs = 2,
                                        .outputs = 2,
                                        .shape_rule = LinearGradShape,
-                                       .decomposition = DecomposeLinearGrad};
+                                       .decomposition = DecomposeLinearGrad,
+                                       .precision = Precision::kProduct};
 
 Tensor MatMul(const Tensor& a, const Tensor& b) {
   if (a.rank() >= 2 && a.rank() <= b.rank()) return OpCall(ops::kMatMul, a, b).Run();

@@ -2,9 +2,11 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/logic.h>
@@ -51,10 +53,18 @@ absl::Status AttentionShape(const AbstractOperation& op, absl::Span<TensorSpec> 
   SPOOL_RETURN_IF_ERROR(CheckHeads(query, key, value));
   if (Batch(key) != Batch(query) || Batch(value) != Batch(query))
     return Invalid("the batches of ", query, ", ", key, " and ", value, " differ");
-  const int64_t reach = op.attr(attr::kCausalOffset);
-  if (reach < -query.dim(-2) || reach > key.dim(-2)) return Invalid("the reach ", reach, " is out of range");
+  const int64_t offset = op.attr(attr::kCausalOffset);
+  if (offset < -query.dim(-2) || offset > key.dim(-2)) return Invalid("the causal offset ", offset, " is out of range");
   const bool backward = outputs.size() == 3;
-  if (op.num_inputs() > op.def().inputs.least) {
+  const bool masked = internal::HasMask(op.def(), op.num_inputs(), op.attrs());
+  const bool has_key_length = op.attr(attr::kHasKeyLength);
+  if (op.num_inputs() != op.def().inputs.least + int{masked} + int{has_key_length}) {
+    return Invalid("its attributes do not fit its inputs");
+  }
+  if (has_key_length && op.input(3 + int{masked}).spec() != TensorSpec{DType::kI64, Batch(query)}) {
+    return Invalid("the key length ", op.input(3 + int{masked}), " does not fit the query ", query);
+  }
+  if (masked) {
     const Tensor& mask = op.input(3);
     if (mask.shape() != WithLast(query, key.dim(-2)) ||
         (mask.dtype() != DType::kBool && mask.dtype() != Widened(query.dtype()))) {
@@ -76,15 +86,19 @@ class Unfused {
       : inputs_(inputs),
         scale_(attrs[attr::kScale]),
         query_(Grouped(Widen(inputs[0]) * scale_)),
-        key_(Widen(inputs[1])),
-        value_(Widen(inputs[2])) {
+        length_(attrs[attr::kHasKeyLength] ? Reshape(inputs.back(), Batch(inputs[0]).Then({1, 1, 1})) : Tensor()),
+        key_(Counted(Widen(inputs[1]))),
+        value_(Counted(Widen(inputs[2]))) {
     const int64_t keys = key_.dim(-2);
     Tensor scores = Ungrouped(MatMul(query_, Transpose(key_)));
-    if (inputs.size() == 4)
+    if (internal::HasMask(ops::kAttention, static_cast<int>(inputs.size()), attrs)) {
       scores = inputs[3].dtype() == DType::kBool ? Where(inputs[3], scores, -INFINITY) : scores + inputs[3];
+    }
+    if (length_.defined()) scores = Where(Arange(keys) < length_, scores, -INFINITY);
     if (attrs[attr::kCausalOffset] < keys - 1) {
-      scores = Where(Arange(keys) <= Unsqueeze(Arange(inputs[0].dim(-2)) + attrs[attr::kCausalOffset], 1), scores,
-                     -INFINITY);
+      Tensor last_seen = Unsqueeze(Arange(inputs[0].dim(-2)) + attrs[attr::kCausalOffset], 1);
+      if (length_.defined() && attrs[attr::kAlignLast]) last_seen = last_seen - (keys - length_);
+      scores = Where(Arange(keys) <= last_seen, scores, -INFINITY);
     }
     const Tensor sees_a_key = Any(scores != -INFINITY, -1, {.keep_dims = true});
     weights_ = Grouped(Where(sees_a_key, Softmax(Where(sees_a_key, scores, 0)), 0));
@@ -105,6 +119,11 @@ class Unfused {
   }
 
  private:
+  // Zeros in place of the keys or values past the key length: a weight of 0 would not hide a NaN.
+  Tensor Counted(const Tensor& x) const {
+    return length_.defined() ? Where(Unsqueeze(Arange(x.dim(-2)), 1) < length_, x, 0) : x;
+  }
+
   // The queries of all the heads in a group form one matrix, so the keys and values need no repeating.
   Tensor Grouped(const Tensor& x) const {
     const int64_t groups = inputs_[1].dim(-3);
@@ -116,18 +135,18 @@ class Unfused {
   absl::Span<const Tensor> inputs_;
   double scale_;
   Tensor query_;
+  Tensor length_;
   Tensor key_;
   Tensor value_;
   Tensor weights_;
 };
 
 void DecomposeAttention(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  TensorList inputs;
-  for (int i = 0; i < op.num_inputs(); ++i) inputs.push_back(op.input(i));
+  const TensorList inputs = internal::InputsOf(op);
   if (outputs.size() == 1) {
     outputs[0] = Unfused(inputs, op.attrs()).Result();
   } else {
-    Unfused(absl::MakeSpan(inputs).first(inputs.size() - 1), op.attrs()).Gradients(inputs.back(), outputs);
+    Unfused(absl::MakeConstSpan(inputs).first(inputs.size() - 1), op.attrs()).Gradients(inputs.back(), outputs);
   }
 }
 
@@ -135,19 +154,25 @@ constexpr OpDef AttentionOp(const char* name, int id, int least_inputs, int outp
   return {.name = name,
           .id = id,
           .op_class = OpClass::kFused,
-          .inputs = {least_inputs, least_inputs + 1},
+          .inputs = {least_inputs, least_inputs + 2},
           .outputs = outputs,
-          .attrs = {&attr::kScale, &attr::kCausalOffset},
+          .attrs = {&attr::kScale, &attr::kCausalOffset, &attr::kHasKeyLength, &attr::kAlignLast},
           .shape_rule = AttentionShape,
-          .decomposition = DecomposeAttention};
+          .decomposition = DecomposeAttention,
+          .batching = internal::OneMoreAxis,
+          .precision = Precision::kMaskedProduct};
 }
 
 }  // namespace
 
-// (query, key, value, optional mask) -> result, all with the same batch. Query i sees the keys up to i + reach.
+// (query, key, value, optional mask, optional key length) -> result, all with the same batch.
 constinit const OpDef ops::kAttention = AttentionOp("Attention", kAttentionId, 3, 1);
 // (the same, then the cotangent of the result) -> those of (query, key, value).
 constinit const OpDef ops::kAttentionGrad = AttentionOp("AttentionGrad", kAttentionGradId, 4, 3);
+
+bool internal::HasMask(const OpDef& def, int num_inputs, Attrs attrs) {
+  return num_inputs > def.inputs.least + int{attrs[attr::kHasKeyLength]};
+}
 
 Tensor internal::AttentionScoresGrad(absl::Span<const Tensor> inputs, const Tensor& g, Attrs attrs) {
   return Unfused(inputs, attrs).ScoresGrad(g);
@@ -157,6 +182,7 @@ Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   PublicCall call("Attention", query, key, value);
   const Tensor& mask = options.mask;
   call.Allow(mask);
+  call.Allow(options.key_length);
   call.Check(CheckHeads(query, key, value));
   if (IsInteger(mask.dtype())) call.Refuse("the mask must be bool or floating, but it is ", mask);
   if (options.align_last && !options.causal) call.Refuse("align_last needs causal");
@@ -173,9 +199,13 @@ Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, co
     const Tensor converted = mask.dtype() == DType::kBool ? mask : Cast(mask, Widened(query.dtype()));
     attend.Add(BroadcastTo(converted, batch.Then({query.dim(-3), query.dim(-2), key.dim(-2)})));
   }
-  const int64_t reach = !options.causal ? key.dim(-2) : (options.align_last ? key.dim(-2) - query.dim(-2) : 0);
+  if (options.key_length.defined()) {
+    attend.Add(BroadcastTo(internal::InRange("key_length", options.key_length, 0, key.dim(-2)), batch));
+    attend.Set(attr::kHasKeyLength, true).Set(attr::kAlignLast, options.align_last);
+  }
+  const int64_t offset = !options.causal ? key.dim(-2) : (options.align_last ? key.dim(-2) - query.dim(-2) : 0);
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.dim(-1))));
-  return attend.Set(attr::kScale, scale).Set(attr::kCausalOffset, reach).Run();
+  return attend.Set(attr::kScale, scale).Set(attr::kCausalOffset, offset).Run();
 }
 
 Tensor Rope(const Tensor& x, const RopeOptions& options) { return Rope(x, Immediate(0, DType::kI64), options); }

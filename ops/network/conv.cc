@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/conv.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/math.h>
@@ -59,13 +60,38 @@ absl::Status GradShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   return absl::OkStatus();
 }
 
+// With shared weights, the examples are more images. Otherwise each is a group of channels of its own.
+bool BatchConvolution(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  const int64_t size = op.size();
+  const bool gives_weights = &op.def() == &ops::kConvWeightGrad;
+  const bool as_images = !gives_weights && !op.batched(1);
+  if (size == 0 && !as_images) return false;
+  const auto channels = [&](int i) { return internal::MergeAxes(MoveAxis(op.Expanded(i), 0, 1), 1); };
+  OpCall call(op.def());
+  if (as_images) {
+    call.Add(internal::MergeAxes(op.input(0), 0)).Add(op.input(1)).SetAll(op.attrs());
+  } else {
+    call.Add(channels(0)).Add(gives_weights ? channels(1) : internal::MergeAxes(op.Expanded(1), 0)).SetAll(op.attrs());
+    call.Set(attr::kGroups, op.attr(attr::kGroups) * size);
+  }
+  const int axis = as_images || gives_weights ? 0 : 1;
+  const Shape& shape = op.attr(attr::kShape);
+  if (!shape.empty()) call.Set(attr::kShape, shape.With(axis, size * shape[axis]));
+  const Tensor merged = call.Run();
+  outputs[0] =
+      MoveAxis(internal::SplitAxis(merged, axis, size, as_images ? op.shape(0)[0] : merged.dim(axis) / size), axis, 0);
+  return true;
+}
+
 constexpr OpDef Convolution(const char* name, int id, ShapeRule rule, const AttrKey* result_shape) {
   return {.name = name,
           .id = id,
           .op_class = OpClass::kBilinear,
           .inputs = 2,
           .attrs = {&attr::kStride, &attr::kPadding, &attr::kDilation, &attr::kGroups, result_shape},
-          .shape_rule = rule};
+          .shape_rule = rule,
+          .batching = BatchConvolution,
+          .precision = Precision::kProduct};
 }
 
 template <class Options>

@@ -2,6 +2,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/activation.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
@@ -54,7 +55,8 @@ constexpr OpDef ClassLossOp(const char* name, int id, int inputs, Decomposition 
           .inputs = inputs,
           .attrs = {&attr::kIgnoreIndex},
           .shape_rule = ClassLossShape,
-          .decomposition = decomposition};
+          .decomposition = decomposition,
+          .batching = internal::OneMoreAxis};
 }
 
 // Reduces the losses, and rounds them to the dtype of the two tensors that they came from.

@@ -140,7 +140,8 @@ constinit const OpDef ops::kLstm{.name = "Lstm",
                                  .outputs = 3,
                                  .attrs = {&attr::kReverse},
                                  .shape_rule = LstmShape,
-                                 .decomposition = DecomposeLstm};
+                                 .decomposition = DecomposeLstm,
+                                 .precision = Precision::kDecomposed};
 
 // (the gates' sums, the weight, the first cell, the cells, then the cotangents of Lstm's results, of which the last may
 // be left out) -> those of (the gates' sums, the first hidden state, the first cell).
@@ -151,6 +152,7 @@ constinit const OpDef ops::kLstmGrad{.name = "LstmGrad",
                                      .outputs = 3,
                                      .attrs = {&attr::kReverse},
                                      .shape_rule = LstmGradShape,
-                                     .decomposition = DecomposeLstmGrad};
+                                     .decomposition = DecomposeLstmGrad,
+                                     .precision = Precision::kDecomposed};
 
 }  // namespace spool

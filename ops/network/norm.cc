@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -96,6 +97,13 @@ void DecomposeNormalizeGrad(const AbstractOperation& op, absl::Span<Tensor> outp
   Normalized(op).Gradients(outputs);
 }
 
+bool BatchNormalize(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  if (op.batched(1) || op.batched(2) || op.attr(attr::kAcrossBatch)) return false;
+  OpCall call(op.def(), op.input(0), op.input(1), op.input(2));
+  call.SetAll(op.attrs()).Set(attr::kAxis, op.attr(attr::kAxis) + 1).Run(outputs);
+  return true;
+}
+
 constexpr OpDef NormalizeOp(const char* name, int id, int outputs, Decomposition decomposition) {
   return {.name = name,
           .id = id,
@@ -104,7 +112,8 @@ constexpr OpDef NormalizeOp(const char* name, int id, int outputs, Decomposition
           .outputs = outputs,
           .attrs = {&attr::kAxis, &attr::kGroups, &attr::kAcrossBatch, &attr::kCentre, &attr::kEps},
           .shape_rule = NormalizeShape,
-          .decomposition = decomposition};
+          .decomposition = decomposition,
+          .batching = outputs == 1 ? BatchNormalize : nullptr};
 }
 
 struct Statistics {

@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/network/windows.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/pooling.h>
@@ -68,14 +69,16 @@ constinit const OpDef ops::kMaxPool{
     .id = kMaxPoolId,
     .outputs = 2,
     .attrs = {&attr::kKernelSize, &attr::kStride, &attr::kPadding, &attr::kCeilMode, &attr::kDilation},
-    .shape_rule = PoolShape};
+    .shape_rule = PoolShape,
+    .batching = internal::OneMoreAxis};
 
 constinit const OpDef ops::kAvgPool{
     .name = "AvgPool",
     .id = kAvgPoolId,
     .op_class = OpClass::kLinear,
     .attrs = {&attr::kKernelSize, &attr::kStride, &attr::kPadding, &attr::kCeilMode, &attr::kCountIncludePad},
-    .shape_rule = PoolShape};
+    .shape_rule = PoolShape,
+    .batching = internal::OneMoreAxis};
 
 // The transpose of AvgPool.
 constinit const OpDef ops::kAvgPoolGrad{.name = "AvgPoolGrad",
@@ -83,7 +86,8 @@ constinit const OpDef ops::kAvgPoolGrad{.name = "AvgPoolGrad",
                                         .op_class = OpClass::kLinear,
                                         .attrs = {&attr::kKernelSize, &attr::kStride, &attr::kPadding, &attr::kCeilMode,
                                                   &attr::kCountIncludePad, &attr::kShape},
-                                        .shape_rule = AvgPoolGradShape};
+                                        .shape_rule = AvgPoolGradShape,
+                                        .batching = internal::OneMoreAxis};
 
 Tensor MaxPool(const Tensor& x, const MaxPoolOptions& options) {
   PublicCall call("MaxPool", x);

@@ -1,5 +1,6 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -79,7 +80,8 @@ constexpr OpDef RowsOp(const char* name, int id, int inputs, Decomposition decom
           .op_class = OpClass::kFused,
           .inputs = inputs,
           .shape_rule = RowsShape,
-          .decomposition = decomposition};
+          .decomposition = decomposition,
+          .batching = internal::OneMoreAxis};
 }
 
 Tensor AlongAxis(const OpDef& def, const Tensor& x, int64_t axis) {

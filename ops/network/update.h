@@ -11,20 +11,31 @@
 
 namespace spool::internal {
 
-// AdamUpdate takes the first two, and then one group for each parameter. It gives true.
-struct AdamInputs {
-  static constexpr int kLearningRate = 0;  // f64[].
-  static constexpr int kProceed = 1;       // bool[]. If it is false, nothing changes.
-  static constexpr int kFirstGroup = 2;
+// Where the inputs of AdamUpdate are. It takes the state of each parameter, then the gradient and the settings of each,
+// then the learning rate and the condition. It gives the next state.
+class AdamInputs {
+ public:
+  // The parts of a parameter's state. The moments have its widened dtype, and the steps are i64[].
+  enum State : int { kParameter, kMean, kMeanSquare, kSteps, kStateSize };
 
-  // Within a group. The first four are variables, and the moments have the widened dtype of the parameter.
-  static constexpr int kParameter = 0;
-  static constexpr int kMean = 1;
-  static constexpr int kMeanSquare = 2;
-  static constexpr int kSteps = 3;  // i64[], which the op counts up.
-  static constexpr int kGradient = 4;
-  static constexpr int kSettings = 5;  // f64[2]: a factor for the learning rate, and the weight decay.
-  static constexpr int kGroupSize = 6;
+  constexpr explicit AdamInputs(int num_inputs) : count_((num_inputs - 2) / (kStateSize + 2)) {}
+
+  // The number of parameters.
+  constexpr int count() const { return count_; }
+  constexpr int num_outputs() const { return count_ * kStateSize; }
+
+  // Positions among the inputs. Those of the state are its positions among the results too.
+  static constexpr int state(int parameter, State part) { return parameter * kStateSize + part; }
+  constexpr int gradient(int parameter) const { return num_outputs() + 2 * parameter; }
+  // f64[2]: a factor for the learning rate, and the weight decay.
+  constexpr int settings(int parameter) const { return gradient(parameter) + 1; }
+  // f64[].
+  constexpr int learning_rate() const { return gradient(count_); }
+  // bool[]. If it is false, the state stays as it is.
+  constexpr int proceed() const { return learning_rate() + 1; }
+
+ private:
+  int count_;
 };
 
 // What follows for one parameter from those inputs and the op's attributes.

@@ -26,4 +26,10 @@ constexpr PhiloxBlock Philox(uint64_t key, PhiloxBlock counter) {
   return counter;
 }
 
+// An integer from `low` up to `high`, or `low` if there is none. It favours some by at most (high - low) / 2^64.
+constexpr int64_t IntegerBetween(int64_t low, int64_t high, uint64_t random) {
+  const auto first = static_cast<uint64_t>(low);
+  return high > low ? static_cast<int64_t>(first + random % (static_cast<uint64_t>(high) - first)) : low;
+}
+
 }  // namespace spool::internal

@@ -1,10 +1,12 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
-#include <spool/abstract/state/variable_cell.h>
+#include <spool/abstract/state/transaction.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/index.h>
+#include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
@@ -29,9 +31,11 @@ absl::Status CheckKey(const Tensor& key) {
 
 absl::Status NextKeyShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   outputs[0] = op.input(0).spec();
-  SPOOL_RETURN_IF_ERROR(internal::CheckIsCell(op.input(0)));
   return CheckKey(op.input(0));
 }
+
+// The seed stays, and the count of draws goes up by one.
+void DecomposeNextKey(const AbstractOperation& op, absl::Span<Tensor> outputs) { outputs[0] = op.input(0) + Arange(2); }
 
 absl::Status UniformShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   outputs[0] = {op.attr(attr::kDType), op.attr(attr::kShape)};
@@ -44,12 +48,17 @@ absl::Status IntegerShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   const int64_t low = op.attr(attr::kLow);
   const int64_t high = op.attr(attr::kHigh);
   if (low >= high) return Invalid("there is no integer from ", low, " up to ", high);
+  if (op.num_inputs() == 2 && op.input(1).spec() != outputs[0])
+    return Invalid("the bounds must be ", outputs[0], ", not ", op.input(1));
   return CheckKey(op.input(0));
 }
 
-// A draw runs where its key is.
+// Gives the key for one draw, and counts that draw in the generator.
 Tensor NextKey(Generator& generator) {
-  Tensor key = OpCall(ops::kNextKey, generator.state().cell()).Run();
+  internal::Transaction transaction({&generator.state(), 1});
+  const Tensor key = internal::ReadNow(generator.state());
+  if (Tensor counted = transaction.Commit({OpCall(ops::kNextKey, key).Run()}); CarriesError(counted)) return counted;
+  // A draw runs where its key is.
   return internal::PlacedDevice() ? ToDevice(key, internal::PlacedDevice()) : key;
 }
 
@@ -74,9 +83,9 @@ Tensor InverseErfc(const Tensor& tail) {
 
 }  // namespace
 
-// (a generator's state) -> its value, which is the key for one draw. Counts that draw in the state.
+// (key) -> the key of the draw after it. Vmap knows by this op which of a region's results are keys.
 constinit const OpDef ops::kNextKey{
-    .name = "NextKey", .id = kNextKeyId, .op_class = OpClass::kState, .shape_rule = NextKeyShape};
+    .name = "NextKey", .id = kNextKeyId, .shape_rule = NextKeyShape, .decomposition = DecomposeNextKey};
 
 // (key) -> values in [0, 1).
 constinit const OpDef ops::kRandomUniform{.name = "RandomUniform",
@@ -85,10 +94,11 @@ constinit const OpDef ops::kRandomUniform{.name = "RandomUniform",
                                           .attrs = {&attr::kShape, &attr::kDType},
                                           .shape_rule = UniformShape};
 
-// (key) -> values in [low, high).
+// (key, optional bounds in place of `high`) -> values in [low, high).
 constinit const OpDef ops::kRandomInteger{.name = "RandomInteger",
                                           .id = kRandomIntegerId,
                                           .op_class = OpClass::kRandom,
+                                          .inputs = {1, 2},
                                           .attrs = {&attr::kShape, &attr::kLow, &attr::kHigh},
                                           .shape_rule = IntegerShape};
 
@@ -154,6 +164,19 @@ Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& g
       .Set(attr::kShape, shape)
       .Set(attr::kLow, low)
       .Set(attr::kHigh, high)
+      .Run();
+}
+
+Tensor RandomInteger(const Shape& shape, int64_t low, const Tensor& high, Generator& generator) {
+  PublicCall call("RandomInteger", high);
+  if (low == INT64_MAX) call.Refuse("there is no integer above ", low);
+  if (call.failed()) return call.error();
+  Tensor bounds = BroadcastTo(internal::InRange("high", high, low + 1, INT64_MAX), shape);
+  if (CarriesError(bounds)) return bounds;
+  return OpCall(ops::kRandomInteger, NextKey(generator), bounds)
+      .Set(attr::kShape, shape)
+      .Set(attr::kLow, low)
+      .Set(attr::kHigh, INT64_MAX)
       .Run();
 }
 

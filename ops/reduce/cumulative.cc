@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/cumulative.h>
 #include <spool/ops/layout.h>
@@ -30,7 +31,8 @@ constexpr OpDef RunningOp(const char* name, int id, OpClass op_class, int inputs
           .op_class = op_class,
           .inputs = inputs,
           .attrs = {&attr::kAxis, &attr::kReverse},
-          .shape_rule = RunningShape};
+          .shape_rule = RunningShape,
+          .batching = internal::OneMoreAxis};
 }
 
 // A floating `x` goes through the op as `wide`. Rules that read the result need it unrounded.

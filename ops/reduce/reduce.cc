@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
@@ -50,7 +51,12 @@ absl::Status PositionShape(const AbstractOperation& op, absl::Span<TensorSpec> o
 }
 
 constexpr OpDef ReductionOp(const char* name, int id, OpClass op_class, ShapeRule rule) {
-  return {.name = name, .id = id, .op_class = op_class, .attrs = {&attr::kAxes, &attr::kKeepDims}, .shape_rule = rule};
+  return {.name = name,
+          .id = id,
+          .op_class = op_class,
+          .attrs = {&attr::kAxes, &attr::kKeepDims},
+          .shape_rule = rule,
+          .batching = internal::OneMoreAxis};
 }
 
 Tensor Reduce(const OpDef& def, const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -84,10 +90,16 @@ constinit const OpDef ops::kMean = ReductionOp("Mean", kMeanId, OpClass::kLinear
 constinit const OpDef ops::kMax = ReductionOp("Max", kMaxId, OpClass::kGeneral, ExtremeShape);
 constinit const OpDef ops::kMin = ReductionOp("Min", kMinId, OpClass::kGeneral, ExtremeShape);
 
-constinit const OpDef ops::kArgMax{
-    .name = "ArgMax", .id = kArgMaxId, .attrs = {&attr::kAxis, &attr::kKeepDims}, .shape_rule = PositionShape};
-constinit const OpDef ops::kArgMin{
-    .name = "ArgMin", .id = kArgMinId, .attrs = {&attr::kAxis, &attr::kKeepDims}, .shape_rule = PositionShape};
+constinit const OpDef ops::kArgMax{.name = "ArgMax",
+                                   .id = kArgMaxId,
+                                   .attrs = {&attr::kAxis, &attr::kKeepDims},
+                                   .shape_rule = PositionShape,
+                                   .batching = internal::OneMoreAxis};
+constinit const OpDef ops::kArgMin{.name = "ArgMin",
+                                   .id = kArgMinId,
+                                   .attrs = {&attr::kAxis, &attr::kKeepDims},
+                                   .shape_rule = PositionShape,
+                                   .batching = internal::OneMoreAxis};
 
 Tensor Sum(const Tensor& x) { return Sum(x, AllAxes(x)); }
 Tensor Mean(const Tensor& x) { return Mean(x, AllAxes(x)); }

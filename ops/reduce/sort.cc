@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
@@ -41,7 +42,8 @@ Tensor FirstInOrder(const char* function, const Tensor& x, const SortOptions& op
 constinit const OpDef ops::kArgSort{.name = "ArgSort",
                                     .id = kArgSortId,
                                     .attrs = {&attr::kAxis, &attr::kDescending, &attr::kLength},
-                                    .shape_rule = ArgSortShape};
+                                    .shape_rule = ArgSortShape,
+                                    .batching = internal::OneMoreAxis};
 
 Tensor ArgSort(const Tensor& x, const SortOptions& options) {
   return FirstInOrder("ArgSort", x, options, x.rank() > 0 ? x.dim(options.axis) : 1);

@@ -1,5 +1,5 @@
-// A program that is written against the public API, and files that were saved through it. Later versions must build it
-// and open them as they are.
+// A program that is written against the names that the manual shows, and files that were saved through it. Later
+// versions must build it and open them as they are.
 #pragma once
 
 #include <spool/spool.h>

@@ -38,7 +38,7 @@ void UseOneDevice(const Tensor& x) {
   Check((x + Ones(4)).ok() && async.Wait().ok() && async.in_flight() == 0);
   async.ClearError();
   token.Cancel();
-  Check(token.cancelled() && CancellationRequested());
+  Check(token.cancelled());
 }
 
 void UseSeveral(const Tensor& x) {

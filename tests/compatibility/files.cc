@@ -11,8 +11,10 @@ namespace {
 
 TensorMap SavedTensors() {
   TensorMap tensors = {{"scalar", Scalar(2.5)}, {"empty", Zeros({0, 3})}};
-  for (int i = 0; i < kNumDTypes; ++i)
-    tensors[std::string(ToString(static_cast<DType>(i)))] = Cast(Reshape(Arange(6), {2, 3}), static_cast<DType>(i));
+  using enum DType;
+  for (const DType dtype : {kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64}) {
+    tensors[std::string(ToString(dtype))] = Cast(Reshape(Arange(6), {2, 3}), dtype);
+  }
   return tensors;
 }
 
@@ -89,10 +91,9 @@ void UseFiles() {
   char byte = 0;
   Check(reader->Read(1, {&byte, 1}).ok() && byte == 'b' && reader->size() == info.size && !info.is_directory &&
         !info.version.empty());
-  Check(files.Rename(path, SiblingPath(path, "b")).ok() && files.Delete(SiblingPath(path, "b")).ok() &&
+  Check(files.Rename(path, JoinPath(folder, "b")).ok() && files.Delete(JoinPath(folder, "b")).ok() &&
         files.List(folder).ok());
-  Check(WriteFile(path, std::string("\0\0\x08\0\7", 5)).ok() && ReadFile(path).ok() && LoadIdx(path).ok() &&
-        BaseName(DisplayPath(path)) == "a");
+  Check(WriteFile(path, std::string("\0\0\x08\0\7", 5)).ok() && ReadFile(path).ok() && LoadIdx(path).ok());
   const MetricsLog log = MetricsLog::Open(folder).value();
   Check(log.Add("loss", 1, 0.5).ok() && !log.path().empty());
 #ifdef SPOOL_HAS_REMOTE

@@ -6,7 +6,9 @@
 namespace compatibility {
 
 void Check(const absl::Status& status, const char* file, int line) {
-  if (!status.ok()) std::cerr << file << ':' << line << ": " << status << '\n', std::abort();
+  if (status.ok()) return;
+  std::cerr << file << ':' << line << ": " << status << '\n';
+  std::abort();
 }
 
 void Check(bool holds, const char* file, int line) {

@@ -9,33 +9,26 @@ namespace compatibility {
 static void UseTensors(const Tensor& x) {
   const Shape shape = {2, 2};
   const TensorSpec spec = {DType::kF32, shape};
-  Check(x.defined() && x.ok() && x.spec() == spec && x.dtype() == DTypeOf<float>() && x.shape() == shape &&
-        x.rank() == 2 && x.dim(-1) == 2 && x.size() == 4 && x.device() == Device::Cpu() &&
-        x.device().name() == "cpu:0");
+  Check(x.defined() && x.ok() && x.spec() == spec && x.dtype() == DType::kF32 && x.shape() == shape && x.rank() == 2 &&
+        x.dim(-1) == 2 && x.size() == 4 && x.device() == Device::Cpu() && x.device().name() == "cpu:0");
   std::array<double, 4> values = {};
   Check(x.CopyTo(absl::MakeSpan(values)));
-  Check(x.ToVector<float>()->size() == 4 && Scalar(2.0).Item<int>().value() == 2 && !CarriesError(x));
+  Check(x.ToVector<float>()->size() == 4 && Scalar(2.0).Item<int>().value() == 2);
   std::ostringstream() << x << spec << shape << x.dtype() << x.device() << ToString(x);
-  Check(CheckShape(Dims::Filled(kMaxRank, 1)));
-  Shape wider = 2;
-  Check(BroadcastWith(wider, shape) && AreDense(shape, DenseStrides(shape)) && Axes::Iota(2) == Axes{0, 1});
-  Check(IsFloating(DType::kF64) && IsHalf(DType::kBF16) && IsInteger(DType::kU8) && SizeOf(DType::kI32) == 4 &&
-        Promote(DType::kBool, DType::kI64) == DType::kI64 && Widened(DType::kF16) == DType::kF32 &&
-        WithElementType(DType::kF16, [](auto zero) { return sizeof(zero); }) == 2);
   Check({Constant<Float16>({{0}}), Constant<BFloat16>({{0}}), Constant(std::vector<int32_t>{1, 2}, {2, 1}),
-         Full(2, Number(1), DType::kF64), Zeros(2), Ones(2), FullLike(x, 2), ZerosLike(x), OnesLike(x), Arange(3),
+         Full(2, 1, DType::kF64), Zeros(2), Ones(2), FullLike(x, 2), ZerosLike(x), OnesLike(x), Arange(3),
          Arange(0, 1, 0.5), Linspace(0, 1, 3), Eye(2), Cast(x, DType::kI64), ToDevice(x, "cpu"), StopGradient(x)});
 }
 
 static void UseElementwise(const Tensor& x) {
-  using Unary = Tensor (*)(Operand);
+  using Unary = decltype(&Neg);
   for (const Unary f :
        {Neg,   Abs,   Sign,  Floor, Ceil,   Round,   Square, Reciprocal, Sqrt,     Rsqrt,      Exp,  Expm1,  Log,
         Log1p, Log2,  Log10, Sin,   Cos,    Tan,     Asin,   Acos,       Atan,     Sinh,       Cosh, Tanh,   Asinh,
         Acosh, Atanh, Erf,   Erfc,  Lgamma, Digamma, IsNan,  IsInf,      IsFinite, LogicalNot, Relu, Sigmoid}) {
     Check({f(x)});
   }
-  using Binary = Tensor (*)(Operand, Operand);
+  using Binary = decltype(&Add);
   for (const Binary f : {Add,      Sub,     Mul,       Div,     DivNoNan,     FloorDiv,   Remainder,    Pow,
                          Maximum,  Minimum, Atan2,     Hypot,   LogAddExp,    Xlogy,      ChainProduct, Equal,
                          NotEqual, Less,    LessEqual, Greater, GreaterEqual, LogicalAnd, LogicalOr}) {
@@ -76,7 +69,11 @@ static void UseArrays(const Tensor& x) {
          TakeAlongAxis(x, indices, 1),
          Scatter(x, indices, x, 1),
          ScatterAdd(x, indices, x, 1),
-         OneHot(indices, 2)});
+         OneHot(indices, 2),
+         DynamicUpdateSlice(x, 0, Scalar(1), DynamicSlice(x, 0, Scalar(0), 1))});
+  const Variable table(x);
+  Check(AssignSlice(table, 0, Scalar(0), x));
+  Check(AssignRows(table, Arange(2), x));
   const TopKResult top = TopK(x, 1, 0);
   Check({top.values,
          top.indices,
@@ -133,7 +130,9 @@ static void UseNetworkOps(const Tensor& x) {
            image,
            AvgPoolOptions{.kernel_size = 2, .stride = 1, .padding = 1, .ceil_mode = true, .count_include_pad = false}),
        Resize(image, {3, 3}, ResizeOptions{.mode = ResizeMode::kLinear}),
-       Attention(image, image, image, AttentionOptions{.mask = x > 0, .causal = true, .align_last = true, .scale = 1}),
+       Attention(
+           image, image, image,
+           AttentionOptions{.mask = x > 0, .causal = true, .align_last = true, .scale = 1, .key_length = Scalar(1)}),
        Rope(image, RopeOptions{.base = 100, .offset = 1}), LayerNorm(x, two, two, NormalizeOptions{.eps = 1e-3}),
        GroupNorm(x, 1), BatchNorm(x), RmsNorm(x, two, RmsNormOptions{.eps = 1e-3}),
        MseLoss(x, x, LossOptions{.reduction = Reduction::kSum}), L1Loss(x, x),
@@ -146,8 +145,8 @@ static void UseNetworkOps(const Tensor& x) {
          RandomNormal(2, rng, NormalOptions{.mean = 1, .stddev = 2, .dtype = DType::kF64}),
          RandomTruncatedNormal(
              2, rng, TruncatedNormalOptions{.mean = 0, .stddev = 1, .low = -1, .high = 1, .dtype = DType::kF64}),
-         RandomBernoulli(x / 4, rng), RandomCategorical(x, rng), RandomInteger(2, 0, 5, rng), RandomPermutation(3, rng),
-         Dropout(x, 0.5, rng), rng.state()});
+         RandomBernoulli(x / 4, rng), RandomCategorical(x, rng), RandomInteger(2, 0, 5, rng),
+         RandomInteger(2, 0, Scalar(5), rng), RandomPermutation(3, rng), Dropout(x, 0.5, rng), rng.state()});
 }
 
 void UseOps() {

@@ -51,14 +51,13 @@ static void UseDerivatives(const Tensor& x) {
 
 static void UseDebugging(const Tensor& x) {
   const ErrorHandler before = SetErrorHandler([](const absl::Status&) {});
-  Check(isa<ErrorHandle>(ErrorTensor(ReportError(absl::UnknownError("made"))).handle()));
+  Check(!ErrorTensor(absl::UnknownError("made")).ok());
   NanCheckContext checking(&CurrentContext(), NanCheckOptions{.allow_inf = true});
   ProfilingContext profile(&checking);
   const ContextScope scope(profile);
   Check(!Log(-x).ok());
   SetErrorHandler(before);
-  Check({WithMixedPrecision(DType::kBF16,
-                            [&] { return isa<MixedPrecisionContext>(&CurrentContext()) ? MatMul(x, x) : Tensor(); })});
+  Check({WithMixedPrecision(DType::kBF16, [&] { return MatMul(x, x); })});
   const ProfileEvent first = profile.events().at(0);
   Check(first.op == "Neg" && !ToString(profile).empty());
   Check(profile.WriteChromeTrace("mem://trace.json"));
@@ -92,7 +91,7 @@ static void UseGraphs(const Tensor& x) {
   Check(tracing.Name(input, "renamed"));
   Graph graph = tracing.Finish({input}).value();
   const ValueId two = graph.AddValue(GraphValue{.spec = x.spec(), .name = "two", .constant = FullLike(x, 2)});
-  graph.outputs = graph.AddNode(GraphNode{.op = ops::Find("Mul"), .inputs = {graph.inputs[0], two}}).value();
+  graph.outputs = graph.AddNode(GraphNode{.op = &ops::kMul, .inputs = {graph.inputs[0], two}}).value();
   graph.outputs = graph.Import(TraceGraph(Neg, x).value(), "other", {}).value();
   Check(!graph.Import(graph, "again", {InputMapping{.input = "missing", .value = graph.Find("two")}}).ok());
   Check(Optimize(graph, passes));
@@ -100,7 +99,7 @@ static void UseGraphs(const Tensor& x) {
         !graph.FindVariable("two").defined());
   Check(SaveGraph(graph, "mem://graph"));
   const std::shared_ptr<const GraphFunction> loaded =
-      MakeFunction("f", LoadGraph("mem://graph", LoadGraphOptions{.ops = ops::All()}).value(), passes).value();
+      MakeFunction("f", LoadGraph("mem://graph", LoadGraphOptions{.ops = {}}).value(), passes).value();
   Tensor result;
   loaded->Call({x, x}, {&result, 1});
   Check(Close(result, -x));

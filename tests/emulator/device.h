@@ -42,6 +42,9 @@ T __shfl_xor_sync(unsigned mask, T x, int lane_bits) {
   return x;
 }
 
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+
 // One thread runs at a time.
 inline int atomicCAS(int* address, int expected, int value) {
   const int old = *address;

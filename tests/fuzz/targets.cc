@@ -96,7 +96,7 @@ bool IsQuick(const Graph& graph) {
   }
   for (const GraphNode& node : graph.nodes) {
     for (const Attribute& attribute : node.attrs) {
-      const GraphFunction* held = internal::GraphFunctionIn(attribute.value);
+      const auto* held = internal::TracedFunctionIn(attribute.value);
       if (held != nullptr && (std::string_view(node.op->name) == "While" || !IsQuick(held->graph()))) return false;
     }
   }

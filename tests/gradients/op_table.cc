@@ -78,6 +78,12 @@ FunctionPtr Hypotenuse() {
   });
 }
 
+Tensor ConvThenSine(X x) {
+  OpCall conv(kFusedConv);
+  conv.AddAll(x).Set(attr::kStride, 1).Set(attr::kPadding, 0).Set(attr::kDilation, 1).Set(attr::kGroups, 1);
+  return conv.Set(attr::kActivation, "Sin").Run();
+}
+
 std::vector<OpEntry> MakeTable() {
   static const ConvOptions conv{.stride = {2, 1}, .padding = {1, 0}, .dilation = {1, 2}, .groups = 2};
   static const AvgPoolOptions average{
@@ -168,10 +174,16 @@ std::vector<OpEntry> MakeTable() {
       {&kPow,             {Real({2, 3})},    [](X x) { return Norm(x[0], 1, {.ord = 3}) + Std(x[0], 1) + Var(x[0]) + Prod(x[0]); }},
       {&kMatMul,          {Real({2, 3, 3}), Real({3, 2})}, [](X x) { return Einsum("bii,ij->jb", x); }},
       {&kGather,          {Real({1, 1, 3, 2})}, [](X x) { return Resize(Pad(x[0], {{1, 2}, {0, 1}}, {.mode = PadMode::kReflect}), {4, 5}, {.mode = ResizeMode::kLinear}); }},
-      {&kUnslice,         {Real({4, 3}), Real(2)},         [](X x) { return UpdateSlice(x[0], {{1, 3}, {.step = 2}}, x[1]); }},
+      {&kUpdateSlice,     {Real({4, 3}), Real(2)},         [](X x) { return UpdateSlice(x[0], {{1, 3}, {.step = 2}}, x[1]); }},
       {&kConvInputGrad,   {Real({1, 2, 3}), Real({2, 1, 2})}, [](X x) { return ConvTranspose(x[0], x[1], {.dilation = 2, .output_padding = 1}); }},
       {&kSin,             {Real({2, 3, 4}), Below(9, 2)},  [](X x) { return Rope(x[0], x[1]); }},
 
+      {&kScatter,         {Real({2, 5}), Real({1, 2}), Below(3, 1)}, [](X x) { return DynamicUpdateSlice(x[0], 1, x[2], x[1]) * Sum(DynamicSlice(x[0], 1, x[2], 3)); }},
+      {&kCheckRange,      {Real({2, 2, 2, 2}), Real({2, 1, 4, 2}), Real({2, 1, 4, 3}), Below(5, 2)},
+                          [](X x) { return Attention(x[0], x[1], x[2], {.causal = true, .align_last = true, .key_length = x[3]}); }},
+      {&kStraightThrough, {Real({2, 3})},    [](X x) { return Sin(OpCall(kStraightThrough, 2 * x[0], x[0] + x[0]).Run()); }},
+      {&kFusedLinear,     {Real({2, 3}), Real({4, 3}), Real(4)}, [](X x) { return OpCall(kFusedLinear).AddAll(x).Set(attr::kActivation, "Tanh").Run(); }},
+      {&kFusedConv,       {Real({1, 2, 4}), Real({3, 2, 2}), Real(3)}, ConvThenSine},
       Constant(kStopGradient,    [](const Tensor& x) { return StopGradient(Sign(x)); }),
       Constant(kIota,            [](const Tensor&) { return Arange(3); }),
       Constant(kArgMax,          [](const Tensor& x) { return ArgMax(x, 0); }),

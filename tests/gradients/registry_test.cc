@@ -10,9 +10,10 @@ constexpr GradientRule kSlopeOfTen{Reads::kNothing, [](const Step&) { return 10;
 TEST(RegistryTest, TheDefaultCoversEveryOpThatCanBeDifferentiated) {
   const std::vector<const OpDef*> listed = GradientRegistry::Default().List();
   for (const OpDef* op : ops::All()) {
-    // A fused backward op is differentiated through its decomposition.
-    const bool backward = op->op_class == OpClass::kFused && std::string_view(op->name).ends_with("Grad");
-    const bool wanted = op->op_class != OpClass::kState && op->op_class != OpClass::kCall && !backward;
+    // These are differentiated through their decompositions.
+    const std::string_view name = op->name;
+    const bool decomposed = op->op_class == OpClass::kFused && (name.ends_with("Grad") || name.starts_with("Fused"));
+    const bool wanted = !op->uses_variables() && op != &ops::kCall && !decomposed;
     EXPECT_EQ(std::count(listed.begin(), listed.end(), op), wanted ? 1 : 0) << op->name;
   }
   EXPECT_TRUE(GradientRegistry::Default().Lookup("Exp").value()->differentiable());

@@ -1,8 +1,11 @@
 #include <zlib.h>
 
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <iterator>
+#include <set>
+#include <sstream>
 
 #include "tests/expect.h"
 
@@ -71,6 +74,53 @@ TEST(GraphFileTest, AFileOfVersionOneStillLoads) {
   EXPECT_TRUE(Holds(graph.FindVariable("w"), {}, {1.5}));
 }
 
+// Each file holds a step of Adam, at a rate of 1/4 and with no eps, on the loss (w x)^2, with w at 3. It also draws
+// from a generator with the seed 7.
+TEST(GraphFileTest, AdamsStepLoadsFromEveryVersion) {
+  for (const std::string name : {"version_1_adam.graph", "version_2_adam.graph"}) {
+    const Graph graph = LoadGraph(SPOOL_SOURCE_DIR "/tests/graph/" + name).value();
+    const FunctionPtr step = MakeFunction("step", graph).value();
+    Tensor results[2];
+    step->Call({Scalar(1.0)}, results);
+    EXPECT_TRUE(AllMatch({results[0], results[1], graph.FindVariable("w")},
+                         {Scalar(9.0), Scalar<int64_t>(644397), Scalar(2.75)}, 1e-15))
+        << name;
+
+    step->Call({Scalar(1.0)}, results);
+    const double mean = (0.9 * 0.1 * 6 + 0.1 * 5.5) / (1 - 0.9 * 0.9);
+    const double mean_square = (0.999 * 0.001 * 6 * 6 + 0.001 * 5.5 * 5.5) / (1 - 0.999 * 0.999);
+    EXPECT_TRUE(AllMatch({results[1], graph.FindVariable("w")},
+                         {Scalar<int64_t>(406544), Scalar(2.75 - 0.25 * mean / std::sqrt(mean_square))}, 1e-13))
+        << name;
+  }
+}
+
+TEST(GraphFileTest, AnAttributeThatIsAddedLaterTakesItsDefault) {
+  static constexpr Attr<double> kFactor("factor", 2);
+  constexpr Decomposition kScale = [](const AbstractOperation& op, absl::Span<Tensor> out) {
+    out[0] = op.attr(kFactor) * op.input(0);
+  };
+  static constexpr OpDef kOlder{.name = "Scale", .shape_rule = SameAsInputShape, .decomposition = kScale};
+  static constexpr OpDef kNewer{
+      .name = "Scale", .attrs = {&kFactor}, .shape_rule = SameAsInputShape, .decomposition = kScale};
+  const auto f = [](const Tensor& x) { return OpCall(kNewer, OpCall(kOlder, x).Run()).Set(kFactor, 5).Run(); };
+  const Graph graph = Loaded(Saved(TraceGraph(f, Scalar(0.0)).value()), {{&kNewer}}).value();
+  EXPECT_TRUE(Holds(Call(MakeFunction("f", graph).value(), Scalar(1.0)), {}, {10}));
+}
+
+TEST(GraphFileTest, AttributesKeepTheNamesThatFilesKnowThemBy) {
+  std::set<std::string> names;
+  for (const OpDef* op : ops::All()) {
+    for (const AttrKey* key : op->attrs) names.insert(key != nullptr ? key->name : "");
+  }
+  std::istringstream saved(
+      "across_batch activation axes axis beta1 beta2 ceil_mode centre count_include_pad dtype decoupled descending "
+      "device dilation eps function groups high ignore_index keep_dims kernel_size length low order padding reach "
+      "reverse shape sizes source start step strict stride transposed upper wrap "
+      "align_last has_key_length starts steps subject unique");
+  for (std::string name; saved >> name;) EXPECT_TRUE(names.contains(name)) << name;
+}
+
 TEST(GraphFileTest, ACustomGradientIsSavedWithItsPullback) {
   const auto f = CustomGradient(Sign, [](const Tensor& x, const Tensor&, const Tensor& g) { return g * x; });
   const FunctionPtr loaded = Reloaded(TraceGraph(f, Scalar(0.0)).value());
@@ -101,8 +151,8 @@ TEST(GraphFileTest, RefusesDamageWithTheReason) {
   }
   EXPECT_TRUE(FailsWith(Loaded(file + "x").status(), "too long"));
   EXPECT_TRUE(FailsWith(Loaded("graph(x)").status(), "loaded.graph\": this is not a graph file"));
-  EXPECT_TRUE(FailsWith(Loaded(std::string(file).replace(8, 1, "\2")).status(),
-                        "format version 2, but this Spool reads version 1; use a newer"));
+  EXPECT_TRUE(FailsWith(Loaded(std::string(file).replace(8, 1, "\3")).status(),
+                        "format version 3, but this Spool reads versions 1 to 2; use a newer"));
   EXPECT_TRUE(FailsWith(LoadGraph(TemporaryPath("absent")).status(), "No such file"));
   EXPECT_TRUE(FailsWith(LoadGraph(TemporaryPath("")).status(), "Is a directory"));
 }

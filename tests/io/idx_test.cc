@@ -36,7 +36,7 @@ TEST(IdxTest, ReadsPlainAndGzippedFiles) {
 }
 
 TEST(IdxTest, ReadsEveryElementTypeAsBigEndian) {
-  EXPECT_TRUE(Matches(Loaded(Bytes({0, 0, 0x09, 0, 0xFE})), Scalar(-2)));
+  EXPECT_TRUE(Matches(Loaded(Bytes({0, 0, 0x09, 0, 0xFE})), Scalar<int8_t>(-2)));
   EXPECT_TRUE(
       Matches(Loaded(Bytes({0, 0, 0x0B, 1, 0, 0, 0, 2, 0xFF, 0x00, 0x01, 0x02})), Constant<int32_t>({-256, 258})));
   EXPECT_TRUE(Matches(Loaded(Bytes({0, 0, 0x0C, 0, 0, 1, 0, 0})), Scalar(65536)));

@@ -1,10 +1,12 @@
 // Attention and its gradient, a block of queries at a time. Only that block's scores are ever in memory, and the
 // gradient computes them again.
+
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/matrices.h>
 #include <spool/base/message.h>
+#include <spool/ops/attention.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -24,12 +26,18 @@ class Attender {
         query_(call.input(0)),
         key_(call.input(1)),
         value_(call.input(2)),
-        masked_(call.num_inputs() > call.def().inputs.least),
+        masked_(HasMask(call.def(), call.num_inputs(), call.attrs())),
         mask_(call.input(masked_ ? 3 : 0)),
         g_(call.input(call.num_inputs() - 1)),
         scale_(static_cast<T>(call.attr(attr::kScale))),
-        reach_(call.attr(attr::kCausalOffset)),
-        blocks_((query_.rows + kBlock - 1) / kBlock) {}
+        causal_offset_(call.attr(attr::kCausalOffset)),
+        key_lengths_(call.attr(attr::kHasKeyLength) ? &call.input(masked_ ? 4 : 3) : nullptr),
+        max_rows_(std::min(kBlock, query_.rows)),
+        blocks_((query_.rows + kBlock - 1) / kBlock) {
+    for (int64_t batch = 0; batch < (key_lengths_ != nullptr ? key_lengths_->size() : 1); ++batch) {
+      max_keys_ = std::max(max_keys_, KeyLength(batch));
+    }
+  }
 
   absl::Status Forward() const {
     return Share(query_.count * blocks_, 1, [&](int64_t job, T* scratch) {
@@ -68,17 +76,17 @@ class Attender {
     T* packing;
   };
 
-  MatrixView<T> Scores(const T* scores) const { return {scores, key_.rows, 1}; }
+  MatrixView<T> Scores(const T* scores) const { return {scores, max_keys_, 1}; }
 
   template <class Work>
   absl::Status Share(int64_t jobs, int64_t blocks_in_a_job, const Work& work) const {
     const CpuDevice& device = call_.device();
     const int64_t width = std::max(key_.columns, value_.columns);
-    const int tasks =
-        device.TasksFor(jobs, blocks_in_a_job * GemmCost(std::min(kBlock, query_.rows), key_.rows, 2 * width + 32));
-    const int64_t longest = std::max({key_.rows, width, kBlock});
-    const Scratch<T> scratch(device, tasks,
-                             GemmScratchSize<T>(longest, longest, longest) + kBlock * (key_.columns + 2 * key_.rows));
+    const int tasks = device.TasksFor(jobs, blocks_in_a_job * GemmCost(max_rows_, max_keys_, 2 * width + 32));
+    const int64_t longest = std::max({max_keys_, width, kBlock});
+    const Scratch<T> scratch(
+        device, tasks,
+        GemmScratchSize<T>(longest, longest, longest) + max_rows_ * (key_.columns + 2 * max_keys_) + kAlignment);
     SPOOL_RETURN_IF_ERROR(scratch.status());
     device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
       for (int64_t job = begin; job < end; ++job) work(job, scratch[task]);
@@ -101,7 +109,7 @@ class Attender {
                         .a = a,
                         .b = b.At<T>(block.group).Transposed(),
                         .c = scores,
-                        .c_stride = key_.rows},
+                        .c_stride = max_keys_},
                        block.packing);
   }
 
@@ -109,15 +117,23 @@ class Attender {
     std::transform(values, values + count, values, [scale = scale_](T value) { return value * scale; });
   }
 
-  int64_t KeysSeenBy(int64_t query) const { return std::clamp<int64_t>(query + reach_ + 1, 0, key_.rows); }
+  int64_t KeyLength(int64_t batch) const {
+    if (key_lengths_ == nullptr) return key_.rows;
+    return std::clamp<int64_t>(*reinterpret_cast<const int64_t*>(StridedReader(*key_lengths_).Address(batch)), 0,
+                               key_.rows);
+  }
 
   Block Weigh(int64_t head, int64_t index, T* scratch) const {
     const int64_t first = index * kBlock;
     const int64_t rows = std::min(kBlock, query_.rows - first);
-    T* const weights = scratch + kBlock * key_.columns;
+    const int64_t length = KeyLength(key_lengths_ != nullptr ? head / (query_.count / key_lengths_->size()) : 0);
+    const int64_t offset = causal_offset_ - (call_.attr(attr::kAlignLast) ? key_.rows - length : 0);
+    const auto keys_seen_by = [&](int64_t query) { return std::clamp<int64_t>(query + offset + 1, 0, length); };
+    T* const weights = scratch + max_rows_ * key_.columns;
+    T* const packing = scratch + RoundedUp(max_rows_ * (key_.columns + 2 * max_keys_), kAlignment);
     const Block block{head,    head / (query_.count / key_.count), first,
-                      rows,    KeysSeenBy(first + rows - 1),       scratch,
-                      weights, weights + kBlock * key_.rows,       weights + 2 * kBlock * key_.rows};
+                      rows,    keys_seen_by(first + rows - 1),     scratch,
+                      weights, weights + max_rows_ * max_keys_,    packing};
     const MatrixView<T> queries = query_.At<T>(head);
     for (int64_t i = 0; i < rows; ++i) {
       T* const row = scratch + i * key_.columns;
@@ -127,8 +143,8 @@ class Attender {
     Scale(scratch, rows * key_.columns);
     Match(block, {block.scaled_queries, key_.columns, 1}, key_, weights);
     for (int64_t i = 0; i < rows; ++i) {
-      T* const row = weights + i * key_.rows;
-      int64_t seen = KeysSeenBy(first + i);
+      T* const row = weights + i * max_keys_;
+      int64_t seen = keys_seen_by(first + i);
       if (masked_) Mask(head, first + i, seen, row);
       if (std::all_of(row, row + seen, [](T score) { return score == kMasked; })) seen = 0;
       simd_.softmax(row, seen, row);
@@ -155,8 +171,8 @@ class Attender {
              /*accumulate=*/true);
     Match(block, g, value_, block.scores_grad);
     for (int64_t i = 0; i < block.rows; ++i) {
-      T* const row = block.scores_grad + i * key_.rows;
-      simd_.softmax_grad(row, block.weights + i * key_.rows, block.keys, row);
+      T* const row = block.scores_grad + i * max_keys_;
+      simd_.softmax_grad(row, block.weights + i * max_keys_, block.keys, row);
     }
     Multiply(block, block.keys, width, block.rows, Scores(block.scores_grad).Transposed(),
              {block.scaled_queries, width, 1}, of_key, /*accumulate=*/true);
@@ -165,6 +181,7 @@ class Attender {
     Scale(of_query, block.rows * width);
   }
 
+  static constexpr int64_t kAlignment = 16;
   static constexpr T kMasked = -std::numeric_limits<T>::infinity();
 
   const CpuKernelCall& call_;
@@ -176,7 +193,12 @@ class Attender {
   Matrices mask_;
   Matrices g_;
   T scale_;
-  int64_t reach_;
+  int64_t causal_offset_;
+  // Null if all the keys count.
+  const StridedHandle* key_lengths_;
+  // The most queries and keys that a block has.
+  int64_t max_rows_;
+  int64_t max_keys_ = 0;
   int64_t blocks_;
 };
 

@@ -55,6 +55,42 @@ absl::Status CheckDivisorKernel(const CpuKernelCall& call) {
   return has_zero ? DivisionByZero() : CastKernel(call);
 }
 
+absl::Status CheckRangeKernel(const CpuKernelCall& call) {
+  const int64_t low = call.attr(attr::kLow);
+  const int64_t high = call.attr(attr::kHigh);
+  for (const int64_t value : absl::MakeSpan(call.in<int64_t>(0), call.output().size())) {
+    if (value < low || value > high) return NotInRange(call.attr(attr::kSubject), value, low, high);
+  }
+  return CastKernel(call);
+}
+
+void CopyUnlessInPlace(const CpuKernelCall& call, int i) {
+  if (call.input(i).data() != call.output(i).data()) call.device().CopyInto(call.input(i), call.output(i));
+}
+
+absl::Status UpdateSliceKernel(const CpuKernelCall& call) {
+  CopyUnlessInPlace(call, 0);
+  const StridedHandle& update = call.input(1);
+  if (update.size() == 0) return absl::OkStatus();
+
+  const Shape& shape = update.shape();
+  Dims strides = call.output().strides();
+  int64_t offset = 0;
+  // How many elements of the update stay neighbours in the output.
+  int64_t run = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    offset += call.attr(attr::kStarts)[axis] * strides[axis];
+    strides[axis] *= call.attr(attr::kSteps)[axis];
+    if (strides[axis] == run) run *= shape[axis];
+  }
+  const StridedReader source(update);
+  const StridedReader places(call.out<char>() + offset * SizeOf(update.dtype()), update.dtype(), shape, strides);
+  call.device().ParallelFor(update.size() / run, run + 16, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) source.Copy(i * run, run, const_cast<char*>(places.Address(i * run)));
+  });
+  return absl::OkStatus();
+}
+
 absl::Status UnsliceKernel(const CpuKernelCall& call) {
   std::memset(call.output().data(), 0, call.output().size() * SizeOf(call.output().dtype()));
   Place(call, call.input(0), call.attr(attr::kStart), call.attr(attr::kStep));

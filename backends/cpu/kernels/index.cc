@@ -84,7 +84,10 @@ class IndexWalk {
             return reinterpret_cast<const int64_t*>(reader.Address(first + i));
           }
         }
-        if (entry == entries_) entry = 0, ++outer;
+        if (entry == entries_) {
+          entry = 0;
+          ++outer;
+        }
       }
       for (int64_t i = 0; i < count && indexed_.inner > 1; ++i) {
         const int64_t index = indices[i];
@@ -92,7 +95,8 @@ class IndexWalk {
           return reinterpret_cast<const int64_t*>(reader.Address(first + i));
         }
         visit((first + i) * run_, ((outer + (index < 0 ? 1 : 0)) * indexed_.size + index) * indexed_.inner + column);
-        if ((column += run_) < indexed_.inner) continue;
+        column += run_;
+        if (column < indexed_.inner) continue;
         column = 0;
         if (++entry < entries_) continue;
         entry = 0;
@@ -130,17 +134,18 @@ absl::Status Scatter(const CpuKernelCall& call) {
   const auto* in = static_cast<const T*>(updates.dense() ? updates.data() : ArrayOf(copy).data());
   const IndexWalk walk(call);
   T* out = call.out<T>();
-  char* const start = call.out<char>();
-  if (call.def().id == ops::kScatterId) {
-    return walk.ForEachRun([=, run = walk.run()](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); },
-                           start);
-  }
-  if (walk.run() == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
-  return walk.ForEachRun(
-      [=, run = walk.run()](int64_t from, int64_t to) {
+  char* const start = call.input(0).data() != out ? call.out<char>() : nullptr;
+  const int64_t run = walk.run();
+  if constexpr (IsArithmetic(DTypeOf<T>())) {
+    if (call.def().id == ops::kScatterAddId) {
+      if (run == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
+      const auto add_run = [=](int64_t from, int64_t to) {
         for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
-      },
-      start);
+      };
+      return walk.ForEachRun(add_run, start);
+    }
+  }
+  return walk.ForEachRun([=](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); }, start);
 }
 
 }  // namespace
@@ -150,7 +155,7 @@ absl::Status GatherKernel(const CpuKernelCall& call) {
 }
 
 absl::Status ScatterKernel(const CpuKernelCall& call) {
-  return WithArithmeticType(call.input(0).dtype(), [&]<class T>(T) { return Scatter<T>(call); });
+  return WithElementType(call.input(0).dtype(), [&]<class T>(T) { return Scatter<T>(call); });
 }
 
 }  // namespace spool::internal

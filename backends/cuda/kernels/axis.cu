@@ -5,54 +5,10 @@ namespace spool::internal::cuda {
 namespace {
 
 template <class T>
-SPOOL_DEVICE bool IsNan(T x) {
-  return !(x == x);
-}
-
-template <class T>
-struct Folded {
-  T value;
-  // Negative before the first entry.
-  int64_t place;
-
-  SPOOL_DEVICE void Add(FoldOp op, const Folded& other) {
-    if (op == FoldOp::kSum) {
-      value = value + other.value;
-    } else if (other.place >= 0 && (place < 0 || other.Beats(op, *this))) {
-      *this = other;
-    }
-  }
-
-  SPOOL_DEVICE bool Beats(FoldOp op, const Folded& other) const {
-    if (value == other.value || (IsNan(value) && IsNan(other.value))) return place < other.place;
-    return IsNan(value) || (op == FoldOp::kMax ? other.value < value : value < other.value);
-  }
-};
-
-template <class T>
 SPOOL_KERNEL Fold(const FoldParams __grid_constant__ p) {
-  const Lines results = p.lines.Resized(p.runs);
-  const int64_t count = results.count * p.runs;
-  // A warp stays whole for its shuffles.
-  SPOOL_FOR_EACH_THREAD(thread, (count * p.lanes + kWarp - 1) / kWarp * kWarp) {
-    const int64_t result = thread / p.lanes;
-    const int64_t line = result / (p.runs * results.inner) * results.inner + result % results.inner;
-    const int64_t first = result / results.inner % p.runs * p.run;
-    const int64_t end = result < count ? min(first + p.run, p.lines.size) : 0;
-    const int64_t start = p.lines.Position(line, 0);
-    Folded<T> folded{T(0), -1};
-    for (int64_t entry = first + thread % p.lanes; entry < end; entry += p.lanes) {
-      const int64_t position = start + entry * p.lines.inner;
-      folded.Add(p.op, {Load<T>(p.input, position), p.input_places != nullptr ? p.input_places[position] : entry});
-    }
-    for (int bits = 1; bits < p.lanes; bits *= 2) {
-      folded.Add(p.op, {Exchanged(folded.value, bits), p.op != FoldOp::kSum ? Exchanged(folded.place, bits) : 0});
-    }
-    if (result >= count || thread % p.lanes != 0) continue;
-    if constexpr (std::is_floating_point_v<T>) folded.value /= p.divisor;
-    if (p.output.data != nullptr) Store(p.output, result, folded.value);
-    if (p.output_places != nullptr) p.output_places[result] = folded.place;
-  }
+  FoldRuns<T>(
+      p, [&](int64_t position) { return Load<T>(p.input, position); },
+      [&](int64_t position, T value) { Store(p.output, position, value); });
 }
 
 template <class T>

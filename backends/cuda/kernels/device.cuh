@@ -1,6 +1,7 @@
 // What every kernel file starts from: elements of any dtype, folds over a warp or a block, and faults.
 #pragma once
 
+#include <spool/backends/cuda/kernels/fold.cuh>
 #include <spool/backends/cuda/kernels/kernel.h>
 #include <spool/backends/cuda/kernels/scalars.cuh>
 
@@ -91,16 +92,6 @@ SPOOL_DEVICE void Store(const View& view, int64_t position, T x) {
 // The kernel, among those for float, double and Integer, that computes in `dtype`.
 #define SPOOL_FLOATING_ENTRY(Name, dtype) ((dtype) == DType::kF64 ? Entry(Name<double>) : Entry(Name<float>))
 #define SPOOL_ANY_ENTRY(Name, dtype) (IsFloating(dtype) ? SPOOL_FLOATING_ENTRY(Name, dtype) : Entry(Name<Integer>))
-
-// The value of the thread whose lane differs in `bits`. The whole warp must call it.
-template <class T>
-SPOOL_DEVICE T Exchanged(T x, int bits) {
-  if constexpr (std::is_same_v<T, Integer>) {
-    return Integer(Exchanged(x.value, bits));
-  } else {
-    return __shfl_xor_sync(0xFFFFFFFF, x, bits);
-  }
-}
 
 // Gives every thread of the block the fold of their values. It needs a double of shared memory for each warp.
 template <class Functor>

@@ -111,7 +111,7 @@ SPOOL_KERNEL Move(const MoveParams __grid_constant__ p) {
 
 SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
   const auto store = [&](int64_t position, uint64_t random) {
-    if (p.bits == 0) return Store(p.output, position, static_cast<int64_t>(p.low + random % p.range));
+    if (p.bits == 0) return Store(p.output, position, IntegerBetween(p.low, Load<int64_t>(p.high, position), random));
     Store(p.output, position, ldexp(static_cast<double>(random >> (64 - p.bits)), -p.bits));
   };
   SPOOL_FOR_EACH_THREAD(pair, (p.count + 1) / 2) {

@@ -42,8 +42,8 @@ struct DrawParams {
   View output;
   // For uniform floats, how many bits each has. For integers, 0.
   int bits;
-  uint64_t low;
-  uint64_t range;
+  int64_t low;
+  View high;
 };
 
 Kernel<DrawParams> DrawKernel();

@@ -1,7 +1,7 @@
-// What the source that is generated for a fused chain starts from. Only NVRTC compiles it.
+// What the source that is generated for a fused loop starts from. Only NVRTC compiles it.
 #pragma once
 
-#include <spool/backends/cuda/kernels/scalars.cuh>
+#include <spool/backends/cuda/kernels/fold.cuh>
 
 namespace spool::internal::cuda {
 
@@ -13,25 +13,96 @@ struct ChainParams {
   void* outputs[kOutputs];
 };
 
-// Gives an element as the value that is computed with, and back. T is the element's type.
+// The inputs are in the order of the fold's positions, and its output is dense.
+template <int kInputs>
+struct FoldedChainParams {
+  FoldParams fold;
+  View inputs[kInputs];
+};
+
+// These two have the names that SPOOL_DTYPES gives them. NVRTC finds CUDA's own headers only in an installed toolkit.
+struct Float16 {
+  unsigned short bits;
+};
+struct BFloat16 {
+  unsigned short bits;
+};
+using int8_t = signed char;
+using uint8_t = unsigned char;
+using int32_t = int;
+
+// Gives an element of type T as the value that is computed with, and makes one from any such value, as Cast does.
 template <class T>
 struct Element {
+  using Total = Integer;
   SPOOL_DEVICE static Integer Value(T x) { return Integer(x); }
   SPOOL_DEVICE static T From(Integer x) { return static_cast<T>(x.value); }
   SPOOL_DEVICE static T From(bool x) { return x; }
+  SPOOL_DEVICE static T From(double x) {
+    if constexpr (T(2) == T(1)) return x != 0;
+    constexpr int64_t kMax = sizeof(T) == 4 ? 0x7FFFFFFF : 0x7FFFFFFFFFFFFFFF;
+    if (x <= static_cast<double>(-kMax - 1)) return static_cast<T>(-kMax - 1);
+    if (x >= static_cast<double>(kMax)) return static_cast<T>(kMax);
+    return static_cast<T>(x == x ? static_cast<int64_t>(x) : 0);
+  }
   SPOOL_DEVICE static T Scalar(const View& view) { return static_cast<T>(view.whole); }
 };
 
-template <class T>
+SPOOL_DEVICE void Round(float x, float& to) { to = x; }
+SPOOL_DEVICE void Round(double x, double& to) { to = x; }
+SPOOL_DEVICE void Round(float x, Float16& to) {
+#ifdef __CUDA_ARCH__
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(x));
+#else
+  to.bits = __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
+#endif
+}
+SPOOL_DEVICE void Round(float x, BFloat16& to) {
+  const unsigned bits = __float_as_uint(x);
+  to.bits = x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FFF;
+}
+
+SPOOL_DEVICE float Widen(float x) { return x; }
+SPOOL_DEVICE double Widen(double x) { return x; }
+SPOOL_DEVICE float Widen(Float16 x) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#else
+  return __builtin_bit_cast(_Float16, x.bits);
+#endif
+}
+SPOOL_DEVICE float Widen(BFloat16 x) { return __uint_as_float(unsigned{x.bits} << 16); }
+
+template <class T, class Wide>
 struct FloatingElement {
-  SPOOL_DEVICE static T Value(T x) { return x; }
-  SPOOL_DEVICE static T From(T x) { return x; }
-  SPOOL_DEVICE static T Scalar(const View& view) { return static_cast<T>(view.real); }
+  using Total = double;
+  SPOOL_DEVICE static Wide Value(T x) { return Widen(x); }
+  template <class V>
+  SPOOL_DEVICE static T From(V x) {
+    T rounded;
+    Round(static_cast<Wide>(x), rounded);
+    return rounded;
+  }
+  SPOOL_DEVICE static T From(Integer x) { return From(x.value); }
+  SPOOL_DEVICE static T Scalar(const View& view) { return From(view.real); }
 };
 template <>
-struct Element<float> : FloatingElement<float> {};
+struct Element<Float16> : FloatingElement<Float16, float> {};
 template <>
-struct Element<double> : FloatingElement<double> {};
+struct Element<BFloat16> : FloatingElement<BFloat16, float> {};
+template <>
+struct Element<float> : FloatingElement<float, float> {};
+template <>
+struct Element<double> : FloatingElement<double, double> {};
+
+struct CastFunctor {
+  template <class V>
+  SPOOL_DEVICE static V Apply(V x) {
+    return x;
+  }
+};
 
 template <class T>
 SPOOL_DEVICE T Read(const View& view, int64_t position) {
@@ -41,6 +112,21 @@ SPOOL_DEVICE T Read(const View& view, int64_t position) {
 template <class Result, class Functor, class... Operands>
 SPOOL_DEVICE Result Link(Operands... operands) {
   return Element<Result>::From(Functor::Apply(Element<Operands>::Value(operands)...));
+}
+
+// The first pass of a fold over the elements of type T that compute(position) gives.
+template <class T, class Compute>
+SPOOL_DEVICE void FoldChain(const FoldParams& p, const Compute& compute) {
+  using Total = typename Element<T>::Total;
+  const auto store = [&](int64_t position, Total value) {
+    if (p.runs > 1) {
+      static_cast<Total*>(p.output.data)[position] = value;
+    } else {
+      static_cast<T*>(p.output.data)[position] = Element<T>::From(value);
+    }
+  };
+  FoldRuns<Total>(
+      p, [&](int64_t position) { return Total(Element<T>::Value(compute(position))); }, store);
 }
 
 }  // namespace spool::internal::cuda

@@ -49,9 +49,10 @@ SPOOL_KERNEL Scatter(const ScatterParams __grid_constant__ p) {
   }
 }
 
-SPOOL_KERNEL Divisor(const DivisorParams __grid_constant__ p) {
+SPOOL_KERNEL Refuse(const RefuseParams __grid_constant__ p) {
   SPOOL_FOR_EACH_THREAD(position, p.count) {
-    if (Load<int64_t>(p.divisors, position) == 0) Raise(p.check, 0);
+    const auto value = Load<int64_t>(p.values, position);
+    if ((value >= p.low && value <= p.high) == p.inside) Raise(p.check, value);
   }
 }
 
@@ -60,6 +61,6 @@ SPOOL_KERNEL Divisor(const DivisorParams __grid_constant__ p) {
 Kernel<GatherParams> GatherKernel(DType dtype) { return SPOOL_ANY_ENTRY(Gather, dtype); }
 Kernel<ResolveParams> ResolveKernel() { return Entry(Resolve); }
 Kernel<ScatterParams> ScatterKernel(DType dtype) { return SPOOL_ANY_ENTRY(Scatter, dtype); }
-Kernel<DivisorParams> DivisorKernel() { return Entry(Divisor); }
+Kernel<RefuseParams> RefuseKernel() { return Entry(Refuse); }
 
 }  // namespace spool::internal::cuda

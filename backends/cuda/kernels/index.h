@@ -1,4 +1,4 @@
-// The kernels that use integers which the host has not seen: indices and divisors.
+// The kernels that use integers which the host has not seen: indices, lengths and divisors.
 #pragma once
 
 #include <spool/backends/cuda/kernels/axis.h>
@@ -51,13 +51,15 @@ struct ScatterParams {
 
 Kernel<ScatterParams> ScatterKernel(DType dtype);
 
-// Reports a zero.
-struct DivisorParams {
+// Reports an integer that lies from `low` to `high`, inclusive, if `inside`. Otherwise reports one that does not.
+struct RefuseParams {
   int64_t count;
-  View divisors;
+  View values;
+  int64_t low;
+  int64_t high;
+  bool inside;
   Check check;
 };
-
-Kernel<DivisorParams> DivisorKernel();
+Kernel<RefuseParams> RefuseKernel();
 
 }  // namespace spool::internal::cuda

@@ -29,8 +29,9 @@ SPOOL_KERNEL PrepareAdam(const AdamParams __grid_constant__ p) {
 }
 
 // The parameter and its gradient are Stored, and the moments are T.
-template <class Stored, class T>
+template <class Stored>
 SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
+  using T = decltype(FromElement(Stored()));
   if ((p.clear != nullptr && !*p.clear) || Load<int64_t>(p.proceed, 0) == 0) return;
   const AdamParams::Entry& entry = p.entries[blockIdx.y];
   const AdamCoefficients s = p.coefficients[blockIdx.y];
@@ -39,12 +40,13 @@ SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
     Stored& parameter = static_cast<Stored*>(entry.parameter)[i];
     T& mean = static_cast<T*>(entry.mean)[i];
     T& mean_square = static_cast<T*>(entry.mean_square)[i];
-    T g = T(static_cast<const Stored*>(entry.gradient)[i]);
-    if (s.weight_decay != 0) g = fma(T(parameter), T(s.weight_decay), g);
+    const T old = FromElement(parameter);
+    T g = FromElement(static_cast<const Stored*>(entry.gradient)[i]);
+    if (s.weight_decay != 0) g = fma(old, T(s.weight_decay), g);
     const T m = mean = fma(mean, T(s.beta1), g * T(1 - s.beta1));
     const T v = mean_square = fma(mean_square, T(s.beta2), g * T(1 - s.beta2) * g);
     parameter =
-        Stored(fma(m / fma(MathSqrt(v), T(s.unbias), T(s.eps)), T(-s.step_size), T(parameter) * T(s.shrinkage)));
+        Converted<Stored>(fma(m / fma(MathSqrt(v), T(s.unbias), T(s.eps)), T(-s.step_size), old * T(s.shrinkage)));
   }
 }
 
@@ -55,12 +57,10 @@ Kernel<RelayParams> RelayKernel() { return Entry(Relay); }
 Kernel<AdamParams> AdamCoefficientsKernel() { return Entry(PrepareAdam); }
 
 Kernel<AdamParams> AdamKernel(DType dtype) {
-  switch (dtype) {
-    case DType::kF16: return Entry(Adam<__half, float>);
-    case DType::kBF16: return Entry(Adam<__nv_bfloat16, float>);
-    case DType::kF32: return Entry(Adam<float, float>);
-    default: return Entry(Adam<double, double>);
-  }
+  return WithElementType(dtype, []<class T>(T) -> Kernel<AdamParams> {
+    if constexpr (IsFloating(DTypeOf<T>())) return Entry(Adam<T>);
+    return {};
+  });
 }
 
 }  // namespace spool::internal::cuda

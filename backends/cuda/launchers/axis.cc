@@ -14,9 +14,10 @@ constexpr int64_t kEntriesOfAThread = 64;
 DType TotalOf(DType dtype) { return IsFloating(dtype) ? DType::kF64 : DType::kI64; }
 
 // Folds runs of each line, then runs of those, until one value is left. `values` may have no data.
-void FoldLines(Job& job, FoldOp op, Array x, Lines lines, double divisor, const View& values, int64_t* places) {
+void FoldLines(Job& job, FoldOp op, Array x, Lines lines, double divisor, const View& values, int64_t* places,
+               const FoldPass& first_pass = nullptr) {
   const int64_t* earlier = nullptr;
-  while (true) {
+  for (bool first = true;; first = false) {
     // Threads that share a line read neighbours only if its entries are neighbours.
     const auto lanes =
         lines.inner > 1 ? 1 : static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(lines.size / 4, kWarp)));
@@ -29,21 +30,16 @@ void FoldLines(Job& job, FoldOp op, Array x, Lines lines, double divisor, const 
       params.output = x;
       params.output_places = places != nullptr ? job.Scratch({DType::kI64, x.shape}).as<int64_t>() : nullptr;
     }
-    job.Launch(FoldKernel(x.dtype), Job::Threads(lines.count * runs * lanes), params);
+    const Job::Grid grid = Job::Threads(lines.count * runs * lanes);
+    if (first && first_pass) {
+      first_pass(grid, params);
+    } else {
+      job.Launch(FoldKernel(x.dtype), grid, params);
+    }
     if (runs == 1) return;
     earlier = params.output_places;
     lines = lines.Resized(runs);
   }
-}
-
-void Reduce(Job& job, FoldOp op, bool mean, const Array& x, const Axes& axes, const Array& output) {
-  Axes kept;
-  Axes folded;
-  for (int axis = 0; axis < x.rank(); ++axis) (axes.Contains(axis) ? folded : kept).push_back(axis);
-  const bool innermost = axes.Contains(x.rank() - 1);
-  const Lines lines{output.size(), x.shape.Permuted(folded).Product(), innermost ? 1 : output.size()};
-  FoldLines(job, op, x.Permuted(innermost ? kept.Then(folded) : folded.Then(kept)), lines,
-            mean ? static_cast<double>(lines.size) : 1, output, nullptr);
 }
 
 void ScanLines(Job& job, ScanParams params, DType dtype) {
@@ -69,8 +65,19 @@ Lines LinesAlong(const Shape& shape, int64_t axis) {
   return {around.outer * around.inner, around.size, around.inner};
 }
 
-void SumInto(Job& job, const Array& x, const Axes& axes, const Array& sums) {
-  Reduce(job, FoldOp::kSum, /*mean=*/false, x, axes, sums);
+Axes FoldOrder(int rank, const Axes& axes) {
+  Axes kept;
+  Axes folded;
+  for (int axis = 0; axis < rank; ++axis) (axes.Contains(axis) ? folded : kept).push_back(axis);
+  return axes.Contains(rank - 1) ? kept.Then(folded) : folded.Then(kept);
+}
+
+void Reduce(Job& job, const OpDef& op, const Array& x, const Axes& axes, const Array& output,
+            const FoldPass& first_pass) {
+  const FoldOp fold = &op == &ops::kMax ? FoldOp::kMax : (&op == &ops::kMin ? FoldOp::kMin : FoldOp::kSum);
+  const Lines lines{output.size(), x.shape.Permuted(axes).Product(), axes.Contains(x.rank() - 1) ? 1 : output.size()};
+  FoldLines(job, fold, x.Permuted(FoldOrder(x.rank(), axes)), lines,
+            &op == &ops::kMean ? static_cast<double>(lines.size) : 1, output, nullptr, first_pass);
 }
 
 Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descending) {
@@ -90,8 +97,7 @@ Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descendi
 }
 
 void LaunchReduce(Job& job, const Call& call) {
-  const FoldOp op = call.Is(ops::kMax) ? FoldOp::kMax : call.Is(ops::kMin) ? FoldOp::kMin : FoldOp::kSum;
-  Reduce(job, op, call.Is(ops::kMean), call.input(0), call.attr(attr::kAxes), call.output());
+  Reduce(job, call.op().def(), call.input(0), call.attr(attr::kAxes), call.output());
 }
 
 void LaunchArgExtreme(Job& job, const Call& call) {

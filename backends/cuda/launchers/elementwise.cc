@@ -25,6 +25,20 @@ void LaunchUnslice(Job& job, const Call& call) {
   job.Copy(part, call.output().Slice(axis, call.attr(attr::kStart), part.shape[axis], call.attr(attr::kStep)));
 }
 
+void CopyUnlessInPlace(Job& job, const Call& call, int i) {
+  if (call.input(i).data != call.output(i).data) job.Copy(call.input(i), call.output(i));
+}
+
+void LaunchUpdateSlice(Job& job, const Call& call) {
+  CopyUnlessInPlace(job, call, 0);
+  const Array update = call.input(1);
+  Array part = call.output();
+  for (int axis = 0; axis < part.rank(); ++axis) {
+    part = part.Slice(axis, call.attr(attr::kStarts)[axis], update.shape[axis], call.attr(attr::kSteps)[axis]);
+  }
+  job.Copy(update, part);
+}
+
 void LaunchConcat(Job& job, const Call& call) {
   const int64_t axis = call.attr(attr::kAxis);
   int64_t start = 0;
@@ -37,14 +51,13 @@ void LaunchConcat(Job& job, const Call& call) {
 
 void LaunchDraw(Job& job, const Call& call) {
   const Array output = call.output();
-  const auto low = static_cast<uint64_t>(call.attr(attr::kLow));
   job.Launch(DrawKernel(), Job::Threads((output.size() + 1) / 2),
              {.count = output.size(),
               .key = call.input(0),
               .output = output,
               .bits = call.Is(ops::kRandomUniform) ? SignificantBits(output.dtype) : 0,
-              .low = low,
-              .range = static_cast<uint64_t>(call.attr(attr::kHigh)) - low});
+              .low = call.attr(attr::kLow),
+              .high = call.op().num_inputs() > 1 ? call.input(1) : Array(call.attr(attr::kHigh), DType::kI64)});
 }
 
 }  // namespace spool::internal::cuda

@@ -37,7 +37,7 @@ void LaunchScatter(Job& job, const Call& call) {
   const int64_t axis = call.attr(attr::kAxis);
   const Array updates = call.input(2);
   const Array output = call.output();
-  job.Copy(call.input(0), output);
+  CopyUnlessInPlace(job, call, 0);
   if (updates.size() == 0) return;
 
   const Array given = WithoutRepeats(call.input(1), axis);
@@ -59,8 +59,20 @@ void LaunchScatter(Job& job, const Call& call) {
 void LaunchCheckDivisor(Job& job, const Call& call) {
   const Array divisors = call.input(0);
   const Check check = job.NewCheck({call.op().origin(), [](int64_t) { return DivisionByZero(); }});
-  job.Launch(DivisorKernel(), Job::Threads(divisors.size()), {divisors.size(), divisors, check});
+  job.Launch(RefuseKernel(), Job::Threads(divisors.size()), {divisors.size(), divisors, 0, 0, /*inside=*/true, check});
   job.Copy(divisors, call.output());
+}
+
+void LaunchCheckRange(Job& job, const Call& call) {
+  const Array values = call.input(0);
+  const int64_t low = call.attr(attr::kLow);
+  const int64_t high = call.attr(attr::kHigh);
+  const auto describe = [=, subject = call.attr(attr::kSubject)](int64_t value) {
+    return NotInRange(subject, value, low, high);
+  };
+  const Check check = job.NewCheck({call.op().origin(), describe});
+  job.Launch(RefuseKernel(), Job::Threads(values.size()), {values.size(), values, low, high, /*inside=*/false, check});
+  job.Copy(values, call.output());
 }
 
 }  // namespace spool::internal::cuda

@@ -1,37 +1,49 @@
 #include <spool/backends/cuda/launchers/launchers.h>
+#include <spool/backends/device/kernel_table.h>
 
 namespace spool::internal::cuda {
+namespace {
 
-Launcher FindLauncher(const OpDef& def) {
-  if (IsBuiltInElementwise(def)) return LaunchElementwise;
-  // clang-format off
-  switch (def.id) {
-    case ops::kCastId: return LaunchCast;
-    case ops::kIotaId: return LaunchIota;
-    case ops::kCheckDivisorId: return LaunchCheckDivisor;
-    case ops::kUnsliceId: return LaunchUnslice;
-    case ops::kConcatId: return LaunchConcat;
-    case ops::kSumId: case ops::kMeanId: case ops::kMaxId: case ops::kMinId: return LaunchReduce;
-    case ops::kArgMaxId: case ops::kArgMinId: return LaunchArgExtreme;
-    case ops::kArgSortId: return LaunchArgSort;
-    case ops::kCumSumId: case ops::kCumProdId: case ops::kLogCumSumExpId: case ops::kRecurrenceId:
-      return LaunchCumulative;
-    case ops::kGatherId: return LaunchGather;
-    case ops::kScatterId: case ops::kScatterAddId: return LaunchScatter;
-    case ops::kMatMulId: return LaunchMatMul;
-    case ops::kLinearId: return LaunchLinear;
-    case ops::kLinearGradId: return LaunchLinearGrad;
-    case ops::kConvId: case ops::kConvInputGradId: case ops::kConvWeightGradId: return LaunchConv;
-    case ops::kMaxPoolId: case ops::kAvgPoolId: case ops::kAvgPoolGradId: return LaunchPool;
-    case ops::kSoftmaxId: case ops::kSoftmaxGradId: case ops::kLogSoftmaxId: case ops::kLogSoftmaxGradId:
-      return LaunchSoftmax;
-    case ops::kClassLossId: case ops::kClassLossGradId: return LaunchClassLoss;
-    case ops::kNormalizeId: case ops::kNormalizeGradId: return LaunchNormalize;
-    case ops::kAttentionId: case ops::kAttentionGradId: return LaunchAttention;
-    case ops::kRandomUniformId: case ops::kRandomIntegerId: return LaunchDraw;
-    default: return nullptr;
-  }
-  // clang-format on
+bool HasNoKeyLength(const AbstractOperation& op) { return !op.attr(attr::kHasKeyLength); }
+
+constexpr auto kLaunchers = [] {
+  using enum ops::PrimitiveId;
+  KernelTable<Launcher> table;
+#define SPOOL_ID(Name, ...) k##Name##Id,
+  table.Add({SPOOL_ELEMENTWISE_OPS(SPOOL_ID)}, LaunchElementwise);
+#undef SPOOL_ID
+  table.Add({kCastId}, LaunchCast);
+  table.Add({kIotaId}, LaunchIota);
+  table.Add({kCheckDivisorId}, LaunchCheckDivisor);
+  table.Add({kCheckRangeId}, LaunchCheckRange);
+  table.Add({kUnsliceId}, LaunchUnslice);
+  table.Add({kUpdateSliceId}, LaunchUpdateSlice);
+  table.Add({kConcatId}, LaunchConcat);
+  table.Add({kSumId, kMeanId, kMaxId, kMinId}, LaunchReduce);
+  table.Add({kArgMaxId, kArgMinId}, LaunchArgExtreme);
+  table.Add({kArgSortId}, LaunchArgSort);
+  table.Add({kCumSumId, kCumProdId, kLogCumSumExpId, kRecurrenceId}, LaunchCumulative);
+  table.Add({kGatherId}, LaunchGather);
+  table.Add({kScatterId, kScatterAddId}, LaunchScatter);
+  table.Add({kMatMulId}, LaunchMatMul);
+  table.Add({kLinearId}, LaunchLinear);
+  table.Add({kLinearGradId}, LaunchLinearGrad);
+  table.Add({kConvId, kConvInputGradId, kConvWeightGradId}, LaunchConv);
+  table.Add({kMaxPoolId, kAvgPoolId, kAvgPoolGradId}, LaunchPool);
+  table.Add({kSoftmaxId, kSoftmaxGradId, kLogSoftmaxId, kLogSoftmaxGradId}, LaunchSoftmax);
+  table.Add({kClassLossId, kClassLossGradId}, LaunchClassLoss);
+  table.Add({kNormalizeId, kNormalizeGradId}, LaunchNormalize);
+  table.Add({kAttentionId, kAttentionGradId}, LaunchAttention, HasNoKeyLength);
+  table.Add({kRandomUniformId, kRandomIntegerId}, LaunchDraw);
+  table.Add({kAdamUpdateId}, LaunchAdam);
+  return table;
+}();
+
+}  // namespace
+
+Launcher FindLauncher(const AbstractOperation& op) {
+  const Launcher* found = kLaunchers.Find(op);
+  return found != nullptr ? *found : nullptr;
 }
 
 }  // namespace spool::internal::cuda

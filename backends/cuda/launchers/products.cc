@@ -23,7 +23,7 @@ void LaunchLinear(Job& job, const Call& call) {
 
 void LaunchLinearGrad(Job& job, const Call& call) {
   Multiply(job, call.input(0).Transposed(), call.input(1), call.output(0));
-  SumInto(job, call.input(0), 0, call.output(1));
+  Reduce(job, ops::kSum, call.input(0), 0, call.output(1));
 }
 
 }  // namespace spool::internal::cuda

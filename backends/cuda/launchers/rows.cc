@@ -63,8 +63,8 @@ void LaunchNormalize(Job& job, const Call& call) {
                 .weight_terms = grouped(terms)});
   }
   if (!gradient) return;
-  SumInto(job, terms, others, call.output(1));
-  SumInto(job, call.input(2), others, call.output(2));
+  Reduce(job, ops::kSum, terms, others, call.output(1));
+  Reduce(job, ops::kSum, call.input(2), others, call.output(2));
 }
 
 }  // namespace spool::internal::cuda

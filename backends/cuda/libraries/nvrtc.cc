@@ -35,7 +35,8 @@ struct Nvrtc {
     const std::unique_ptr<nvrtcProgram, decltype(destroy)> owned(&program, destroy);
 
     // As for the other kernels, multiply-adds are fused only where written.
-    const char* options[] = {architecture.c_str(), "--std=c++20", "--fmad=false"};
+    const char* options[] = {architecture.c_str(), "--std=c++20", "--fmad=false",
+                             "--device-as-default-execution-space"};
     result = compile(program, std::size(options), options);
     const auto fetch = [&](auto* size_of, auto* get) {
       size_t size = 0;

@@ -1,9 +1,9 @@
-// Fuser: turns chains of elementwise ops into kernels, through NVRTC.
+// Fuser: turns kernel descriptions into kernels, through NVRTC.
 #pragma once
 
 #include <spool/abstract/function.h>
 #include <spool/backends/cuda/gpu.h>
-#include <spool/backends/device/elementwise_chain.h>
+#include <spool/ir/kernel_description.h>
 
 #include <map>
 #include <string>
@@ -11,13 +11,14 @@
 
 namespace spool::internal::cuda {
 
-// A chain runs op by op the first time. The second time, it is compiled together with all the others that have run
+// A loop runs op by op the first time. The second time, it is compiled together with all the others that have run
 // once, so a step costs one compilation, and a function that is called only once costs none.
 class Fuser {
  public:
   explicit Fuser(Gpu& gpu) : gpu_(gpu) {}
 
-  FunctionPtr Fuse(const ElementwiseChain& chain, FunctionPtr op_by_op);
+  // A function that does what `op_by_op` does, which is what `kernel` describes.
+  FunctionPtr Fuse(const KernelDescription& kernel, FunctionPtr op_by_op);
   // The first failure to compile. It needs the GPU's lock.
   const absl::Status& status() const { return status_; }
 

@@ -1,5 +1,6 @@
 #include <spool/abstract/error.h>
 #include <spool/abstract/operation.h>
+#include <spool/abstract/state/transaction.h>
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/job.h>
 #include <spool/backends/cuda/kernels/elementwise.h>
@@ -84,8 +85,11 @@ class Recording {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!staged_[i].defined()) continue;
       const Array input(inputs[i]);
-      input.dense() ? in.push_back({input.data, Array(staged_[i]).data, input.bytes()})
-                    : job.Copy(input, Array(staged_[i]));
+      if (input.dense()) {
+        in.push_back({input.data, Array(staged_[i]).data, input.bytes()});
+      } else {
+        job.Copy(input, Array(staged_[i]));
+      }
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Array& result = results_[i];
@@ -143,7 +147,18 @@ class RecordedFunction final : public AbstractFunction {
  private:
   static constexpr int kPlainCalls = 2;
 
+  // What the host has done that a CUDA graph could not replay: copies, waits, and keeping what an update wrote over.
+  int64_t HostWork() const {
+    return gpu_.host_visits() +
+           (ambient.transaction != nullptr ? static_cast<int64_t>(ambient.transaction->journal_size()) : 0);
+  }
+
   void Run(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const override {
+    TensorList copies(inputs.begin(), inputs.end());
+    RunTaking(absl::MakeSpan(copies), outputs);
+  }
+
+  void RunTaking(absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const override {
     const Gpu::Lock lock(gpu_);
     // Inside another recording, as the body of a loop is, it becomes part of that.
     const bool free = gpu_.capture() == nullptr && recordable_ && std::ranges::none_of(inputs, CarriesError);
@@ -151,15 +166,15 @@ class RecordedFunction final : public AbstractFunction {
     if (free && recording_ == nullptr && plain_calls_ >= kPlainCalls) Record(inputs);
     const bool replays = free && recording_ != nullptr;
     if (!replays) {
-      const int64_t visits = gpu_.host_visits();
-      function_->Call(inputs, outputs);
-      if (gpu_.host_visits() != visits) recordable_ = false;
+      const int64_t host_work = HostWork();
+      function_->CallTaking(inputs, outputs);
+      if (HostWork() != host_work) recordable_ = false;
       plain_calls_ += free && std::ranges::none_of(outputs, CarriesError) ? 1 : 0;
     }
 
     Job job(gpu_);
     Tensor error;
-    for (const Tensor& tensor : replays ? inputs : absl::Span<const Tensor>(outputs)) {
+    for (const Tensor& tensor : replays ? inputs : outputs) {
       if (!error.defined()) error = CarriesError(tensor) ? tensor : job.DependOn(tensor);
     }
     if (replays && !error.defined()) recording_->Replay(job, inputs, outputs);

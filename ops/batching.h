@@ -16,9 +16,12 @@ namespace spool {
 // It may return false instead, to have the op decomposed, or else run on each example in turn.
 class BatchedOp {
  public:
-  BatchedOp(const AbstractOperation& op, const Trace& trace, int64_t size, bool same_draws)
-      : op_(op), trace_(trace), size_(size), same_draws_(same_draws) {}
+  // `batches` has the whole batch behind each input that differs between the examples, and null for the others.
+  BatchedOp(const AbstractOperation& op, absl::Span<const Tensor* const> batches, int64_t size, bool same_draws)
+      : op_(op), batches_(batches), size_(size), same_draws_(same_draws) {}
 
+  // The context of the Vmap.
+  const AbstractContext& context() const { return op_.context(); }
   const OpDef& def() const { return op_.def(); }
   Attrs attrs() const { return op_.attrs(); }
   template <class T>
@@ -30,11 +33,11 @@ class BatchedOp {
   int64_t size() const { return size_; }
   bool same_draws() const { return same_draws_; }
 
-  bool batched(int i) const;
-  // That of one example.
+  bool batched(int i) const { return batches_[i] != nullptr; }
+  // The shape of an input for one example.
   const Shape& shape(int i) const { return op_.input(i).shape(); }
   // [size, shape...] if it is batched, and otherwise the one value that all the examples share.
-  const Tensor& input(int i) const;
+  const Tensor& input(int i) const { return batched(i) ? *batches_[i] : op_.input(i); }
   // [size, shape...] either way.
   Tensor Expanded(int i) const;
   // Like input, but a batched one gets axes of size 1 after the first, up to `rank` for each example. Inputs then
@@ -47,7 +50,7 @@ class BatchedOp {
 
  private:
   const AbstractOperation& op_;
-  const Trace& trace_;
+  absl::Span<const Tensor* const> batches_;
   int64_t size_;
   bool same_draws_;
   mutable internal::PooledVector<int> shared_;
@@ -55,8 +58,18 @@ class BatchedOp {
 
 namespace internal {
 
-// The op's own rule, that of its class, or the built-in one. Null if there is none.
-BatchRule FindBatchRule(const OpDef& def);
+// The rule of every elementwise op.
+bool BatchElementwise(const BatchedOp& op, absl::Span<Tensor> outputs);
+
+// The rule of an op that treats all the axes which its attributes do not name alike: the batch is one more of those.
+bool OneMoreAxis(const BatchedOp& op, absl::Span<Tensor> outputs);
+
+// The highest rank among the inputs for one example.
+int HighestRank(const BatchedOp& op);
+
+// Merges `axis` with the next, and splits it into [outer, inner].
+Tensor MergeAxes(const Tensor& x, int64_t axis);
+Tensor SplitAxis(const Tensor& x, int64_t axis, int64_t outer, int64_t inner);
 
 }  // namespace internal
 }  // namespace spool

@@ -1,0 +1,69 @@
+#include <spool/abstract/decorator.h>
+#include <spool/abstract/error.h>
+#include <spool/abstract/op_call.h>
+#include <spool/abstract/placement.h>
+#include <spool/abstract/state/transaction.h>
+
+namespace spool::internal {
+
+Transaction::Transaction(absl::Span<const Variable> variables)
+    : variables_(variables), lock_(variables), outer_(std::exchange(ambient.transaction, this)) {}
+
+Transaction::~Transaction() {
+  ambient.transaction = outer_;
+  for (; !journal_.empty(); journal_.pop_back()) {
+    // On a GPU, this op meets the bad index that the update did, which has been reported already.
+    Tensor restored;
+    if (journal_.back()->Execute({&restored, 1}).ok()) restored.status().IgnoreError();
+  }
+  for (size_t i = 0; i < loans_.size(); ++i) {
+    if (loans_[i].claimed) CellAt(i)->mutex_.unlock();
+  }
+}
+
+Tensor Transaction::Commit(absl::Span<const Tensor> values) {
+  const TensorDeviceScope placed(variables_.empty() ? Tensor() : variables_[0].cell());
+  OpCall assign(ops::kAssignVariables);
+  for (size_t i = 0; i < values.size(); ++i) {
+    // A GPU finds some errors later, and by then it would be too late to take the writes back.
+    if (!journal_.empty() && IsPending(values[i]) && !values[i].ok()) {
+      return MakeTensor<ErrorHandle>(values[i].status(), /*seen=*/false);
+    }
+    const bool in_place = i < loans_.size() && loans_[i].claimed && CellAt(i)->value_.handle() == values[i].handle();
+    if (!in_place) assign.Add(variables_[i].cell()).Add(values[i]);
+  }
+  Tensor result = assign.Run();
+  if (!CarriesError(result)) journal_.clear();
+  return result;
+}
+
+bool Transaction::Claim(const AbstractTensorHandle& value) {
+  if (value.references() != 2) return false;
+  loans_.resize(variables_.size());
+  // Claims mostly come in the order of the variables.
+  for (size_t tried = 0; tried < loans_.size(); ++tried, last_claim_ = (last_claim_ + 1) % loans_.size()) {
+    const VariableCell* cell = CellAt(last_claim_);
+    if (cell == nullptr || cell->value_.handle() != &value) continue;
+    Loan& loan = loans_[last_claim_];
+    // Once the journal is as large as the value, one copy of the value is the better way to keep it.
+    if (loan.journalled_bytes > value.size() * SizeOf(value.dtype())) return false;
+    if (!std::exchange(loan.claimed, true)) cell->mutex_.lock();
+    // A reader may have come just before the lock was taken.
+    return value.references() == 2;
+  }
+  return false;
+}
+
+void Transaction::Journal(OperationPtr undo, int64_t bytes) {
+  constexpr int64_t kBytesOfAnEntry = 2048;
+  loans_[last_claim_].journalled_bytes += bytes + kBytesOfAnEntry;
+  journal_.push_back(std::move(undo));
+}
+
+Tensor ReadNow(const Variable& variable) {
+  const auto* cell = dyn_cast<VariableCell>(variable.cell().handle());
+  Tensor value = cell != nullptr && !isa<DecoratorContext>(&CurrentContext()) ? cell->Load() : Tensor();
+  return value.defined() ? std::move(value) : variable.Read();
+}
+
+}  // namespace spool::internal

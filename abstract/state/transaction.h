@@ -1,0 +1,65 @@
+// Transaction: reads some variables, computes their next values and assigns them, as one step.
+#pragma once
+
+#include <spool/abstract/operation.h>
+#include <spool/abstract/state/variable_cell.h>
+
+#include <absl/types/span.h>
+
+namespace spool::internal {
+
+// While it lasts, no other thread writes its variables, and their values are on loan: an update op on this thread may
+// write over one that only the variable and the op refer to. That stays invisible. Readers wait from the first such
+// write, and the writes are taken back unless Commit succeeds.
+//
+//   Transaction transaction({&table, 1});
+//   return transaction.Commit({Scatter(ReadNow(table), indices, rows, 0)});
+class Transaction {
+ public:
+  // The variables must outlive it.
+  explicit Transaction(absl::Span<const Variable> variables);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  // Promises that only one more op comes before Commit, and that it fails before it writes or not at all. That op may
+  // write over the values even if it has no Undo.
+  void BeginLastOp() { in_last_op_ = true; }
+
+  // Assigns a value to each variable, in the current context. Gives the result of that op.
+  Tensor Commit(absl::Span<const Tensor> values);
+
+  // What follows is for devices.
+
+  bool in_last_op() const { return in_last_op_; }
+
+  // Whether `value` is on loan, and only its variable and the caller refer to it. If so, readers now wait.
+  bool Claim(const AbstractTensorHandle& value);
+
+  // For the value that was claimed last: `undo` is ready to execute, and holds about this many bytes.
+  void Journal(OperationPtr undo, int64_t bytes);
+
+  size_t journal_size() const { return journal_.size(); }
+
+ private:
+  struct Loan {
+    bool claimed = false;
+    int64_t journalled_bytes = 0;
+  };
+
+  const VariableCell* CellAt(size_t i) const { return dyn_cast<VariableCell>(variables_[i].cell().handle()); }
+
+  absl::Span<const Variable> variables_;
+  WriteLock lock_;
+  Transaction* outer_;
+  // One for each variable, once there has been a claim.
+  PooledVector<Loan> loans_;
+  size_t last_claim_ = 0;
+  PooledVector<OperationPtr> journal_;
+  bool in_last_op_ = false;
+};
+
+// variable.Read(), without running an op where no decorator could see one.
+Tensor ReadNow(const Variable& variable);
+
+}  // namespace spool::internal

@@ -1,0 +1,186 @@
+#include <spool/abstract/cancellation.h>
+#include <spool/abstract/op_call.h>
+#include <spool/abstract/state/transaction.h>
+#include <spool/graph/executable.h>
+#include <spool/graph/graph_function.h>
+#include <spool/graph/trace/tracer.h>
+#include <spool/ir/node_operation.h>
+
+#include <algorithm>
+#include <optional>
+
+namespace spool::internal {
+namespace {
+
+const GraphNode* FindLastUpdate(const Graph& graph) {
+  std::vector<int> uses = CountUses(graph);
+  const GraphNode* found = nullptr;
+  for (const GraphNode& node : graph.nodes) {
+    for (size_t i = 0; i < node.inputs.size() && node.writes_variables(); ++i) --uses[node.inputs[i]];
+  }
+  for (const GraphNode& node : graph.nodes) {
+    if (node.op->aliasing != Aliasing::kUpdate || node.op->undo != nullptr) continue;
+    if (std::ranges::all_of(node.outputs, [&](ValueId id) { return uses[id] == 0; })) found = &node;
+  }
+  return found;
+}
+
+// A GPU finds some errors later, and then holds back only the ops whose inputs have the failed check pending. Gives the
+// error of `pending_result` if that leaves out an op on `inputs`, and otherwise an undefined tensor.
+Tensor ErrorThatWouldBeMissed(const Tensor& pending_result, absl::Span<const Tensor> inputs) {
+  if (!pending_result.defined() || std::ranges::any_of(inputs, IsPending) || pending_result.ok()) return {};
+  return MakeTensor<ErrorHandle>(pending_result.status(), /*seen=*/false);
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext& device, const Graph& graph,
+                                              const PassOptions& options) {
+  // Tracing it again decomposes the ops that the target lacks, and puts the writes last in a graph that was edited.
+  const auto replay = [&](absl::Span<Tensor> inputs) {
+    TensorList outputs(graph.outputs.size());
+    call.Allow(Replay(graph, inputs, absl::MakeSpan(outputs)));
+    return outputs;
+  };
+  Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = device.target()});
+  PassOptions passes = options;
+  passes.fuse_epilogues &= device.target()->fuses_epilogues();
+  if (!call.failed()) call.Check(RunPasses(lowered, device.DefaultDevice(), passes));
+  if (call.failed()) return nullptr;
+
+  for (GraphNode& node : lowered.nodes) {
+    for (Attribute& attribute : node.attrs) {
+      const InterpretedFunction* held = TracedFunctionIn(attribute.value);
+      if (held == nullptr || node.op->regions == nullptr) continue;
+      attribute.value = std::make_shared<const GraphFunction>(held->name(), held->graph(), options);
+    }
+  }
+  return std::make_unique<Executable>(device, std::move(lowered), options.plan_memory);
+}
+
+Executable::Executable(const AbstractContext& device, Graph optimized, bool share_memory)
+    : device_(device.DefaultDevice()), graph_(std::move(optimized)) {
+  if (std::ranges::any_of(graph_.nodes, &GraphNode::writes_variables)) update_ = FindLastUpdate(graph_);
+  Graph pure{.values = graph_.values, .nodes = {}, .inputs = {}, .outputs = {}};
+  std::vector<ValueId> sources = graph_.inputs;
+  std::vector<ValueId> assigned;
+  const std::vector<int> uses = CountUses(graph_);
+  for (const GraphNode& node : graph_.nodes) {
+    const auto variable = [&](size_t input) { return Variable::FromCell(graph_.values[node.inputs[input]].constant); };
+    if (node.op == &ops::kReadVariable) {
+      if (uses[node.outputs[0]] == 0) continue;
+      read_.push_back(variable(0));
+      sources.push_back(node.outputs[0]);
+    } else if (node.writes_variables()) {
+      for (size_t i = 0; i < node.inputs.size(); i += 2) {
+        written_.push_back(variable(i));
+        assigned.push_back(node.inputs[i + 1]);
+      }
+      writer_ = node.origin;
+    } else if (&node != update_) {
+      pure.nodes.push_back(node);
+    }
+  }
+
+  // The slots of the values that go to the update, or come from it, without passing through the program.
+  std::vector<int> direct(graph_.values.size(), -1);
+  for (size_t i = graph_.inputs.size(); i < sources.size(); ++i) direct[sources[i]] = static_cast<int>(i);
+  first_result_ = static_cast<int>(sources.size());
+  for (size_t i = 0; update_ != nullptr && i < update_->outputs.size(); ++i)
+    direct[update_->outputs[i]] = first_result_++;
+
+  std::vector<int> results(graph_.values.size(), -1);
+  const auto result_of_program = [&](ValueId id) {
+    if (results[id] < 0) {
+      results[id] = first_result_ + static_cast<int>(pure.outputs.size());
+      pure.outputs.push_back(id);
+    }
+    return Use{results[id]};
+  };
+  const auto written_value = [&](ValueId id) {
+    const Tensor& constant = graph_.values[id].constant;
+    return constant.defined() || direct[id] >= 0 ? Use{direct[id], constant} : result_of_program(id);
+  };
+  for (const ValueId id : graph_.outputs) outputs_.push_back(result_of_program(id));
+  if (update_ != nullptr) std::ranges::transform(update_->inputs, std::back_inserter(update_inputs_), written_value);
+  std::ranges::transform(assigned, std::back_inserter(assigned_), written_value);
+  num_slots_ = first_result_ + static_cast<int>(pure.outputs.size());
+
+  const std::vector<int> pure_uses = CountUses(pure);
+  for (int slot = 0; slot < std::ssize(sources); ++slot) {
+    if (pure_uses[sources[slot]] == 0) continue;
+    pure.inputs.push_back(sources[slot]);
+    arguments_.push_back({slot});
+  }
+
+  std::vector<Use*> last_uses(num_slots_);
+  for (std::vector<Use>* list : {&arguments_, &outputs_, &update_inputs_, &assigned_}) {
+    for (Use& use : *list) {
+      if (use.slot >= 0) last_uses[use.slot] = &use;
+    }
+  }
+  for (Use* use : last_uses) {
+    if (use != nullptr) use->last = true;
+  }
+  program_ = device.target()->Lower(std::move(pure), share_memory);
+}
+
+Tensor Executable::Use::From(TensorList& slots) const {
+  if (slot < 0) return constant;
+  return last ? std::move(slots[slot]) : slots[slot];
+}
+
+TensorList Executable::Gather(const std::vector<Use>& uses, TensorList& slots) {
+  TensorList tensors;
+  tensors.reserve(uses.size());
+  for (const Use& use : uses) tensors.push_back(use.From(slots));
+  return tensors;
+}
+
+Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const {
+  std::optional<Transaction> transaction;
+  if (!written_.empty()) transaction.emplace(written_);
+
+  TensorList slots(num_slots_);
+  auto next = std::ranges::move(inputs, slots.begin()).out;
+  for (const Variable& variable : read_) {
+    *next = ReadNow(variable);
+    if (CarriesError(*next)) return *next;
+    ++next;
+  }
+  {
+    TensorList arguments = Gather(arguments_, slots);
+    Tensor failure = program_->Run(device, absl::MakeSpan(arguments), absl::MakeSpan(slots).subspan(first_result_));
+    if (failure.defined()) return failure;
+  }
+  if (CancellationRequested()) return PublicCall("Compile").Fail(WasCancelled());
+  if (transaction.has_value()) return Write(*transaction, slots, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i].From(slots);
+  return {};
+}
+
+Tensor Executable::Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const {
+  const auto found = std::find_if(slots.begin() + first_result_, slots.end(), IsPending);
+  const Tensor pending = found != slots.end() ? *found : Tensor();
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i].From(slots);
+
+  if (update_ != nullptr) {
+    TensorList inputs = Gather(update_inputs_, slots);
+    if (Tensor error = ErrorThatWouldBeMissed(pending, inputs); error.defined()) return error;
+    const OriginScope named(update_->origin);
+    OpCall update(*update_->op);
+    for (Tensor& input : inputs) update.Add(std::move(input));
+    const size_t count = update_->outputs.size();
+    const absl::Span<Tensor> updated = absl::MakeSpan(slots).subspan(first_result_ - count, count);
+    transaction.BeginLastOp();
+    update.SetAll(Attrs(update_->attrs)).Run(updated);
+    if (CarriesError(updated[0])) return updated[0];
+  }
+  const TensorList values = Gather(assigned_, slots);
+  if (Tensor error = ErrorThatWouldBeMissed(pending, values); error.defined()) return error;
+  const OriginScope named(writer_);
+  const Tensor done = transaction.Commit(values);
+  return CarriesError(done) ? done : Tensor();
+}
+
+}  // namespace spool::internal

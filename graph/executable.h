@@ -1,0 +1,64 @@
+// Executable: a graph that has been optimised for one device. It handles the variables, and the device's target the
+// rest.
+#pragma once
+
+#include <spool/abstract/execution/public_call.h>
+#include <spool/graph/passes.h>
+#include <spool/ir/target.h>
+
+#include <memory>
+#include <vector>
+
+namespace spool::internal {
+
+// A run is one Transaction. It reads the variables, runs a program that is pure, and assigns. Several threads may run
+// one at once.
+class Executable {
+ public:
+  // `device` is the current context, and has a target. Fails `call`, and gives null, if a pass fails.
+  static std::unique_ptr<Executable> Build(PublicCall& call, AbstractContext& device, const Graph& graph,
+                                           const PassOptions& options);
+
+  Executable(const AbstractContext& device, Graph optimized, bool share_memory);
+
+  Device device() const { return device_; }
+  const Graph& graph() const { return graph_; }
+
+  // As Program::Run. If it fails, no variable has changed.
+  Tensor Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const;
+
+ private:
+  // A run keeps its tensors in slots: the inputs, the values of the variables, and the results of the update and of the
+  // program. This is one use of a slot, or else of a constant.
+  struct Use {
+    int slot;
+    Tensor constant = {};
+    // The last use takes the slot's reference.
+    bool last = false;
+
+    Tensor From(TensorList& slots) const;
+  };
+
+  static TensorList Gather(const std::vector<Use>& uses, TensorList& slots);
+  // All that follows the program, if the graph writes variables.
+  Tensor Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const;
+
+  Device device_;
+  Graph graph_;
+  std::unique_ptr<Program> program_;
+  std::vector<Variable> read_;
+  std::vector<Variable> written_;
+  // An update that cannot be undone, and whose results are only assigned. It runs after all else, and so in place.
+  const GraphNode* update_ = nullptr;
+  // Whom an error in the assignment names.
+  Origin writer_;
+  int first_result_ = 0;
+  int num_slots_ = 0;
+  // In the order of their turns.
+  std::vector<Use> arguments_;
+  std::vector<Use> outputs_;
+  std::vector<Use> update_inputs_;
+  std::vector<Use> assigned_;
+};
+
+}  // namespace spool::internal
