@@ -12,9 +12,11 @@ Transaction::Transaction(absl::Span<const Variable> variables)
 Transaction::~Transaction() {
   ambient.transaction = outer_;
   for (; !journal_.empty(); journal_.pop_back()) {
-    // On a GPU, this op meets the bad index that the update did, which has been reported already.
+    // On a GPU, saving and restoring meet the bad index that the update did, which has been reported already.
+    const auto& [undo, saved] = journal_.back();
+    saved.status().IgnoreError();
     Tensor restored;
-    if (journal_.back()->Execute({&restored, 1}).ok()) restored.status().IgnoreError();
+    if (undo->Execute({&restored, 1}).ok()) restored.status().IgnoreError();
   }
   for (size_t i = 0; i < loans_.size(); ++i) {
     if (loans_[i].claimed) CellAt(i)->mutex_.unlock();
@@ -37,27 +39,27 @@ Tensor Transaction::Commit(absl::Span<const Tensor> values) {
   return result;
 }
 
-bool Transaction::Claim(const AbstractTensorHandle& value) {
-  if (value.references() != 2) return false;
+bool Transaction::Claim(absl::FunctionRef<bool(const AbstractTensorHandle&)> is_only_sharer) {
   loans_.resize(variables_.size());
   // Claims mostly come in the order of the variables.
   for (size_t tried = 0; tried < loans_.size(); ++tried, last_claim_ = (last_claim_ + 1) % loans_.size()) {
     const VariableCell* cell = CellAt(last_claim_);
-    if (cell == nullptr || cell->value_.handle() != &value) continue;
+    if (cell == nullptr || !cell->value_.defined() || !is_only_sharer(*cell->value_.handle())) continue;
     Loan& loan = loans_[last_claim_];
     // Once the journal is as large as the value, one copy of the value is the better way to keep it.
-    if (loan.journalled_bytes > value.size() * SizeOf(value.dtype())) return false;
-    if (!std::exchange(loan.claimed, true)) cell->mutex_.lock();
+    if (loan.journalled_bytes > cell->size() * SizeOf(cell->dtype())) return false;
+    if (!loan.claimed) cell->mutex_.lock();
+    loan.claimed = true;
     // A reader may have come just before the lock was taken.
-    return value.references() == 2;
+    return is_only_sharer(*cell->value_.handle());
   }
   return false;
 }
 
-void Transaction::Journal(OperationPtr undo, int64_t bytes) {
+void Transaction::Journal(OperationPtr undo, Tensor saved) {
   constexpr int64_t kBytesOfAnEntry = 2048;
-  loans_[last_claim_].journalled_bytes += bytes + kBytesOfAnEntry;
-  journal_.push_back(std::move(undo));
+  loans_[last_claim_].journalled_bytes += saved.size() * SizeOf(saved.dtype()) + kBytesOfAnEntry;
+  journal_.emplace_back(std::move(undo), std::move(saved));
 }
 
 Tensor ReadNow(const Variable& variable) {

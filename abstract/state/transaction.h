@@ -33,11 +33,12 @@ class Transaction {
 
   bool in_last_op() const { return in_last_op_; }
 
-  // Whether `value` is on loan, and only its variable and the caller refer to it. If so, readers now wait.
-  bool Claim(const AbstractTensorHandle& value);
+  // Looks for the value on loan for which `is_only_sharer` holds: only it and the caller's tensor refer to the caller's
+  // memory. If there is one, its readers now wait.
+  bool Claim(absl::FunctionRef<bool(const AbstractTensorHandle& value)> is_only_sharer);
 
-  // For the value that was claimed last: `undo` is ready to execute, and holds about this many bytes.
-  void Journal(OperationPtr undo, int64_t bytes);
+  // For the value that was claimed last: `undo` is ready to execute, and writes the elements of `saved` back.
+  void Journal(OperationPtr undo, Tensor saved);
 
   size_t journal_size() const { return journal_.size(); }
 
@@ -55,7 +56,7 @@ class Transaction {
   // One for each variable, once there has been a claim.
   PooledVector<Loan> loans_;
   size_t last_claim_ = 0;
-  PooledVector<OperationPtr> journal_;
+  PooledVector<std::pair<OperationPtr, Tensor>> journal_;
   bool in_last_op_ = false;
 };
 

@@ -11,11 +11,14 @@
 namespace spool::internal {
 namespace {
 
-// The handle that a variable would hold if `stored` were its value, or the only view of that. Null if writing to
-// `stored` could change some other tensor in any case.
-const StoredHandle* AsVariablesValue(const StoredHandle& stored) {
-  if (stored.writable()) return &stored;
-  return stored.dense() && stored.unique() ? dyn_cast<StoredHandle>(stored.owner().handle()) : nullptr;
+// Whether the memory of `input` has no other users than an op, which holds `input`, and a variable, which holds
+// `value`.
+bool IsSharedOnlyWith(const StoredHandle& input, const AbstractTensorHandle& value) {
+  if (&value == &input) return input.references() == 2 && input.writable();
+  const auto* owner = dyn_cast<StoredHandle>(input.owner().handle());
+  if (owner == nullptr || owner->references() != 2 || !input.unique() || !input.dense()) return false;
+  const auto* view = dyn_cast<StoredHandle>(&value);
+  return &value == owner || (view != nullptr && view->owner().handle() == owner && view->unique());
 }
 
 }  // namespace
@@ -86,8 +89,8 @@ Tensor DeviceOperation::ReuseUpdatedInputs(absl::Span<const TensorSpec> specs, a
     const auto* stored = dyn_cast<StoredHandle>(input(i).handle());
     if (stored == nullptr || !input_arg(i).owned() || stored->spec() != specs[i]) continue;
     if (!stored->unique() || !stored->writable()) {
-      const StoredHandle* value = borrows ? AsVariablesValue(*stored) : nullptr;
-      if (value == nullptr || !transaction->Claim(*value)) continue;
+      const auto is_only_sharer = [&](const AbstractTensorHandle& value) { return IsSharedOnlyWith(*stored, value); };
+      if (!borrows || stored->references() > 2 || !transaction->Claim(is_only_sharer)) continue;
       if (!transaction->in_last_op()) {
         if (Tensor error = Journal(*transaction); error.defined()) return error;
       }
@@ -116,7 +119,7 @@ Tensor DeviceOperation::Journal(Transaction& transaction) const {
   restore->AddInput(view(input(0), Tensor()));
   for (int i = 1; i + 1 < num_inputs(); ++i) restore->AddInput(view(input(i), input(i)));
   restore->AddInput(view(saved, saved));
-  transaction.Journal(std::move(restore), saved.size() * SizeOf(saved.dtype()));
+  transaction.Journal(std::move(restore), std::move(saved));
   return {};
 }
 

@@ -139,6 +139,11 @@ bool Tracer::Decomposes(const AbstractOperation& op) const {
 absl::Status Tracer::Record(AbstractOperation& op, absl::Span<Tensor> outputs) {
   if (trace_.ended()) return op.Blame(absl::FailedPreconditionError("the trace has finished"));
   if (Decomposes(op)) return op.Decompose(outputs);
+  // Nothing differentiates a target's program, so it need not keep a variable's old value to carry derivatives.
+  if (options_.target != nullptr && &op.def() == &ops::kStraightThrough) {
+    outputs[0] = op.input(0);
+    return absl::OkStatus();
+  }
   SPOOL_RETURN_IF_ERROR(RecordWhole(op, outputs));
   return FollowPauses(op, outputs);
 }

@@ -1,9 +1,8 @@
 #include <spool/abstract/op_call.h>
+#include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
-#include <spool/ops/elementwise.h>
-#include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 
@@ -15,10 +14,10 @@ absl::Status CastShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   return absl::OkStatus();
 }
 
-void DecomposeStraightThrough(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  Shape shape = op.input(0).shape();
-  BroadcastWith(shape, op.input(1).shape());
-  outputs[0] = BroadcastTo(StopGradient(op.input(0)), shape);
+absl::Status StraightThroughShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  if (op.input(0).spec() != op.input(1).spec())
+    return internal::Invalid(op.input(1), " cannot stand for ", op.input(0));
+  return SameAsInputShape(op, outputs);
 }
 
 }  // namespace
@@ -48,8 +47,9 @@ constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
                                             .id = kStraightThroughId,
                                             .op_class = OpClass::kElementwise,
                                             .inputs = 2,
-                                            .shape_rule = FloatingElementwiseShape,
-                                            .decomposition = DecomposeStraightThrough};
+                                            .shape_rule = StraightThroughShape,
+                                            .view = SameLayoutView,
+                                            .batching = internal::OneMoreAxis};
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;

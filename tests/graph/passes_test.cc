@@ -140,8 +140,8 @@ TEST(PassesTest, ThePlanSharesMemoryBetweenValues) {
     EXPECT_TRUE(Holds(Compile(chain, {{.plan_memory = plan_memory}})(Ones({64, 256})), {}, {64}));
     return cpu.memory().peak_bytes >> 16;
   };
-  EXPECT_EQ(peak(true), 3);
-  EXPECT_EQ(peak(false), 21);
+  EXPECT_EQ(peak(true), 2);
+  EXPECT_EQ(peak(false), 22);
 }
 
 TEST(PassesTest, AUsersPassRunsAndIsChecked) {

@@ -193,8 +193,9 @@ TEST_P(RegionsTest, EveryTransformAndContextTreatsItAsItDoesPlainCode) {
     const std::vector<Tensor> want = RunTwice(transform, GetParam(), Tracing::kPlain);
     for (const Tracing way : {Tracing::kCompiled, Tracing::kFromGraph}) {
       const std::vector<Tensor> got = RunTwice(transform, GetParam(), way);
-      // A context inside the tape turns the While of a graph back into a plain loop.
-      const bool unrolled = way == Tracing::kFromGraph && std::string_view(transform.name) == "GradOfMixedPrecision";
+      // These two, inside the tape, turn the While of a graph back into a plain loop.
+      const std::string_view name = transform.name;
+      const bool unrolled = way == Tracing::kFromGraph && (name == "GradOfMixedPrecision" || name == "GradOfJvp");
       if (transform.uses_reverse_mode && !GetParam().has_reverse_mode && !unrolled) {
         EXPECT_TRUE(FailsWith(got[0], "While has no reverse derivative")) << transform.name;
         got[1].status().IgnoreError();

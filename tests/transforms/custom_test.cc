@@ -82,7 +82,7 @@ TEST(UserOpTest, AnOpWithOnlyADecompositionNeedsNoKernelOrRule) {
 
 TEST(UserOpTest, AnOpWithNoWayToRunSaysSo) {
   static constexpr OpDef kBare{.name = "Bare", .shape_rule = SameAsInputShape};
-  EXPECT_TRUE(FailsWith(OpCall(kBare, Ones(1)).Run(), "Bare: the op has no CPU kernel"));
+  EXPECT_TRUE(FailsWith(OpCall(kBare, Ones(1)).Run(), "Bare: the op has no kernel for cpu:0"));
 }
 
 const auto kStableSoftplus =

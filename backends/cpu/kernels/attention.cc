@@ -28,7 +28,7 @@ class Attender {
         value_(call.input(2)),
         masked_(HasMask(call.def(), call.num_inputs(), call.attrs())),
         mask_(call.input(masked_ ? 3 : 0)),
-        g_(call.input(call.num_inputs() - 1)),
+        g_(call.input(call.def().id == ops::kAttentionGradId ? call.num_inputs() - 1 : 0)),
         scale_(static_cast<T>(call.attr(attr::kScale))),
         causal_offset_(call.attr(attr::kCausalOffset)),
         key_lengths_(call.attr(attr::kHasKeyLength) ? &call.input(masked_ ? 4 : 3) : nullptr),

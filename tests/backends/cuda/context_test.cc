@@ -118,7 +118,7 @@ TEST(CudaContextTest, RoundsProductsToTf32OnlyOnRequest) {
 TEST(CudaContextTest, AUsersOpNeedsADecomposition) {
   static constexpr CpuKernel kKernel{[](const CpuKernelCall&) { return absl::OkStatus(); }};
   static constexpr OpDef kOp{.name = "Mine", .shape_rule = SameAsInputShape, .cpu_kernel = &kKernel};
-  EXPECT_TRUE(FailsWith(OpCall(kOp, Zeros(2)).Run(), "Mine: the op has no CUDA kernel, and no decomposition"));
+  EXPECT_TRUE(FailsWith(OpCall(kOp, Zeros(2)).Run(), "Mine: the op has no kernel for cuda:0, and no decomposition"));
 }
 
 TEST(CudaContextTest, SeveralThreadsShareOneGpu) {
