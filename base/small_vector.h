@@ -17,6 +17,12 @@ class SmallVector {
   using value_type = T;
 
   SmallVector() {}  // NOLINT(modernize-use-equals-default): that would let `{}` zero the inline storage.
+  // Default-initialises the elements, which is much quicker than zeroing large ones.
+  explicit SmallVector(size_t size) {
+    reserve(size);
+    std::uninitialized_default_construct_n(data_, size);
+    size_ = size;
+  }
   SmallVector(const SmallVector&) = delete;
   SmallVector& operator=(const SmallVector&) = delete;
   ~SmallVector() {
@@ -39,11 +45,15 @@ class SmallVector {
   template <class... Args>
   T& emplace_back(Args&&... args) {
     if (size_ == capacity_) [[unlikely]] {
-      Grow();
+      Grow(2 * capacity_);
     }
     T* added = new (data_ + size_) T(std::forward<Args>(args)...);
     ++size_;
     return *added;
+  }
+
+  void reserve(size_t capacity) {
+    if (capacity > capacity_) Grow(capacity);
   }
 
   void clear() {
@@ -52,13 +62,13 @@ class SmallVector {
   }
 
  private:
-  [[gnu::noinline]] void Grow() {
-    T* larger = PoolAllocator<T>().allocate(2 * capacity_);
+  [[gnu::noinline]] void Grow(size_t capacity) {
+    T* larger = PoolAllocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), larger);
     std::destroy(begin(), end());
     FreeStorage();
     data_ = larger;
-    capacity_ *= 2;
+    capacity_ = capacity;
   }
 
   void FreeStorage() {

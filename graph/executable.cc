@@ -63,7 +63,7 @@ Executable::Executable(const AbstractContext& device, Graph optimized, bool shar
   if (std::ranges::any_of(graph_.nodes, &GraphNode::writes_variables)) update_ = FindLastUpdate(graph_);
   Graph pure{.values = graph_.values, .nodes = {}, .inputs = {}, .outputs = {}};
   std::vector<ValueId> sources = graph_.inputs;
-  std::vector<ValueId> assigned;
+  std::vector<std::pair<ValueId, Variable>> assigned;
   const std::vector<int> uses = CountUses(graph_);
   for (const GraphNode& node : graph_.nodes) {
     const auto variable = [&](size_t input) { return Variable::FromCell(graph_.values[node.inputs[input]].constant); };
@@ -72,10 +72,7 @@ Executable::Executable(const AbstractContext& device, Graph optimized, bool shar
       read_.push_back(variable(0));
       sources.push_back(node.outputs[0]);
     } else if (node.writes_variables()) {
-      for (size_t i = 0; i < node.inputs.size(); i += 2) {
-        written_.push_back(variable(i));
-        assigned.push_back(node.inputs[i + 1]);
-      }
+      for (size_t i = 0; i < node.inputs.size(); i += 2) assigned.emplace_back(node.inputs[i + 1], variable(i));
       writer_ = node.origin;
     } else if (&node != update_) {
       pure.nodes.push_back(node);
@@ -103,7 +100,14 @@ Executable::Executable(const AbstractContext& device, Graph optimized, bool shar
   };
   for (const ValueId id : graph_.outputs) outputs_.push_back(result_of_program(id));
   if (update_ != nullptr) std::ranges::transform(update_->inputs, std::back_inserter(update_inputs_), written_value);
-  std::ranges::transform(assigned, std::back_inserter(assigned_), written_value);
+  // The update finds its variables soonest if they are in its own order. Of two writes to one variable, the later wins.
+  if (std::ranges::count_if(graph_.nodes, &GraphNode::writes_variables) == 1) {
+    std::ranges::stable_sort(assigned, {}, [&](const auto& write) { return direct[write.first]; });
+  }
+  for (const auto& [value, variable] : assigned) {
+    assigned_.push_back(written_value(value));
+    written_.push_back(variable);
+  }
   num_slots_ = first_result_ + static_cast<int>(pure.outputs.size());
 
   const std::vector<int> pure_uses = CountUses(pure);

@@ -32,10 +32,9 @@ class Adam : public Optimizer {
 
   AdamOptions options_;
   bool decoupled_;
-  std::vector<Variable> means_;
-  std::vector<Variable> mean_squares_;
-  // A parameter that was frozen for a while has had fewer.
-  std::vector<Variable> counts_;
+  // For each parameter in turn: itself, its two moments, and its count of steps, which is lower if it was frozen for a
+  // while.
+  std::vector<Variable> updated_state_;
   std::vector<Tensor> settings_;
 };
 

@@ -30,6 +30,7 @@ absl::Status VariableCell::CopyToHost(void* destination) const {
 }
 
 WriteLock::WriteLock(absl::Span<const Variable> variables) {
+  cells_.reserve(variables.size());
   for (const Variable& variable : variables) Add(variable.cell());
   LockAll();
 }

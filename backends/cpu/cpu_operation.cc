@@ -87,7 +87,7 @@ Tensor CpuOperation::AdaptInput(const Tensor& input, const Shape& result) const 
 absl::Status CpuOperation::RunKernel(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results) {
   const CpuKernel& kernel = *kernel_;
   Few<Tensor> temporaries;
-  Few<const StridedHandle*> in;
+  Few<const StridedHandle*> in(num_inputs());
   for (int i = 0; i < num_inputs(); ++i) {
     const StridedHandle* array = &ArrayOf(input(i));
     const bool laid_out =
@@ -98,10 +98,10 @@ absl::Status CpuOperation::RunKernel(absl::Span<const TensorSpec> specs, absl::S
       if (!copy.defined()) return OutOfMemory(array->spec());
       array = &ArrayOf(copy);
     }
-    in.emplace_back(array);
+    in[i] = array;
   }
 
-  Few<const StridedHandle*> out;
+  Few<const StridedHandle*> out(specs.size());
   bool any_elements = false;
   for (size_t i = 0; i < specs.size(); ++i) {
     if (!results[i].defined()) results[i] = device_.Allocate(specs[i]);
@@ -109,7 +109,7 @@ absl::Status CpuOperation::RunKernel(absl::Span<const TensorSpec> specs, absl::S
     if (widen) temporaries.emplace_back(device_.Allocate({DType::kF32, specs[i].shape}));
     const Tensor& written = widen ? temporaries[temporaries.size() - 1] : results[i];
     if (!results[i].defined() || !written.defined()) return OutOfMemory(specs[i]);
-    out.emplace_back(&ArrayOf(written));
+    out[i] = &ArrayOf(written);
     any_elements |= written.size() > 0;
   }
   if (!any_elements) return absl::OkStatus();

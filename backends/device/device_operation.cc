@@ -31,12 +31,8 @@ absl::Status DeviceOperation::Execute(absl::Span<Tensor> outputs) {
   if (!native && def().decomposition != nullptr) return DecomposeTakingInputs(outputs);
 
   // An output may be where one of the inputs was borrowed from, so the results are kept apart until the end.
-  SmallVector<TensorSpec, 3> specs;
-  SmallVector<Tensor, 3> results;
-  while (specs.size() < outputs.size()) {
-    specs.emplace_back();
-    results.emplace_back();
-  }
+  SmallVector<TensorSpec, 3> specs(outputs.size());
+  SmallVector<Tensor, 3> results(outputs.size());
   SPOOL_RETURN_IF_ERROR(InferOutputs(absl::MakeSpan(specs)));
   if (!native) {
     return Blame(absl::UnimplementedError(

@@ -15,15 +15,16 @@ Adam::Adam(const char* name, bool decoupled, const ParameterGroups& groups, cons
            StepOptions step_options)
     : Optimizer(name, groups, options.learning_rate, options.weight_decay, std::move(step_options)),
       options_(options),
-      decoupled_(decoupled),
-      means_(NewState("exp_avg")),
-      mean_squares_(NewState("exp_avg_sq")),
-      counts_(NewCounts("step")) {
+      decoupled_(decoupled) {
+  const std::vector<Variable> means = NewState("exp_avg");
+  const std::vector<Variable> mean_squares = NewState("exp_avg_sq");
+  const std::vector<Variable> counts = NewCounts("step");
   CheckOption("beta1", options.beta1, 1);
   CheckOption("beta2", options.beta2, 1);
   CheckOption("eps", options.eps, INFINITY);
   for (size_t i = 0; i < parameters().size(); ++i) {
     const internal::TensorDeviceScope placed(parameters()[i].cell());
+    updated_state_.insert(updated_state_.end(), {parameters()[i], means[i], mean_squares[i], counts[i]});
     settings_.push_back(Constant<double>({settings(i).learning_rate_scale, settings(i).weight_decay}));
   }
 }
@@ -31,11 +32,13 @@ Adam::Adam(const char* name, bool decoupled, const ParameterGroups& groups, cons
 Tensor Adam::Update(const Change& change) {
   constexpr size_t kStateSize = internal::AdamInputs::kStateSize;
   const size_t count = change.positions.size();
-  internal::PooledVector<Variable> state;
-  state.reserve(count * kStateSize);
-  for (const size_t at : change.positions) {
-    state.insert(state.end(), {parameters()[at], means_[at], mean_squares_[at], counts_[at]});
+  internal::PooledVector<Variable> unfrozen;
+  for (size_t i = 0; i < count && count < parameters().size(); ++i) {
+    const auto own = absl::MakeConstSpan(updated_state_).subspan(change.positions[i] * kStateSize, kStateSize);
+    unfrozen.insert(unfrozen.end(), own.begin(), own.end());
   }
+  const absl::Span<const Variable> state = unfrozen.empty() ? absl::MakeConstSpan(updated_state_) : unfrozen;
+
   internal::Transaction transaction(state);
   internal::TensorList next(state.size());
   // One op takes each run of parameters that are on one device.

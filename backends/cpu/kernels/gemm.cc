@@ -19,11 +19,12 @@ constexpr auto kAdjacentSteps = [] {
 
 // For a part of c that was computed without them.
 template <class T>
-void AddBiasAndActivate(const Gemm<T>& p, int64_t first_row, int64_t rows, int64_t first_column, int64_t columns) {
+void AddBiasAndActivate(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t first_row, int64_t rows,
+                        int64_t first_column, int64_t columns) {
   T* const c = p.c + first_row * p.c_stride + first_column;
   for (int64_t row = 0; row < rows && p.bias != nullptr; ++row) {
-    std::transform(c + row * p.c_stride, c + row * p.c_stride + columns, p.bias + first_column, c + row * p.c_stride,
-                   std::plus());
+    const void* const terms[] = {c + row * p.c_stride, p.bias + first_column};
+    simd.add(columns, c + row * p.c_stride, terms);
   }
   ActivateRows(p.activation, c, rows, columns, p.c_stride);
 }
@@ -140,7 +141,7 @@ void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t most
     turned.c = p.c;
     turned.c_stride = p.m;
     MultiplyInTiles(simd, turned, most_depth, scratch);
-    return AddBiasAndActivate(p, 0, p.m, 0, p.n);
+    return AddBiasAndActivate(simd, p, 0, p.m, 0, p.n);
   }
   const int64_t width = EvenPiece(p.n, 2 * kGemmBlockDepth);
   const int64_t height = RoundedUp(EvenPiece(p.m, kGemmBlockColumns<T>), simd.panel_columns);
@@ -154,7 +155,7 @@ void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t most
       turned.c_stride = RoundedUp(turned.n, simd.lanes);
       MultiplyInTiles(simd, turned, most_depth, scratch + RoundedUp(turned.m * turned.c_stride, 16));
       simd.transpose({scratch, turned.c_stride, turned.m, turned.n, p.c + row * p.c_stride + column, p.c_stride});
-      AddBiasAndActivate(p, row, turned.n, column, turned.m);
+      AddBiasAndActivate(simd, p, row, turned.n, column, turned.m);
     }
   }
 }
@@ -185,7 +186,7 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
     }
     simd.multiply_dots(dots);
   }
-  AddBiasAndActivate(p, 0, p.m, 0, p.n);
+  AddBiasAndActivate(simd, p, 0, p.m, 0, p.n);
 }
 
 template <class T>

@@ -1,4 +1,5 @@
 #include <spool/backends/cpu/simd/kernels.h>
+#include <spool/ops/op_list.h>
 
 #include <algorithm>
 
@@ -27,6 +28,8 @@ SimdKernels BestSimdKernels(InstructionSet widest) {
   const InstructionSet set = std::min(widest, WidestOfThisMachine());
   SimdKernels kernels = {};
   for (const auto add : {AddFloatLoops, AddIntegerLoops, AddProductLoops, AddRowLoops}) add(set, kernels);
+  kernels.f32.add = kernels.Elementwise(ops::kAdd, DType::kF32);
+  kernels.f64.add = kernels.Elementwise(ops::kAdd, DType::kF64);
   return kernels;
 }
 

@@ -174,6 +174,7 @@ struct FloatKernels {
   // The elements in a vector, and the columns in a panel.
   int64_t lanes;
   int64_t panel_columns;
+  ElementwiseLoop add;
   void (*multiply_panels)(const PanelProduct<T>& product);
   // Does the rows in which a has many zeros, lists the others, and gives their count. It skips the zeros, so b must be
   // finite. That is packed, at most a block deep, and a multiple of four vectors wide. The steps of a are adjacent.
