@@ -8,7 +8,7 @@
 namespace spool::internal {
 namespace {
 
-// That of the character that starts `text`, or 0 if it is not well-formed UTF-8.
+// The length of the character that starts `text`, or 0 if it is not well-formed UTF-8.
 size_t CharacterLength(std::string_view text) {
   const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
   if (byte(0) < 0x80) return 1;

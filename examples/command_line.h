@@ -14,7 +14,7 @@
 struct Usage {
   const char* program;
   const char* summary;
-  // Those that --help lists. Every example takes --device too.
+  // The flags that --help lists. Every example takes --device too.
   std::initializer_list<const char*> flags;
 };
 

@@ -43,7 +43,7 @@ Tensor GeluCurvature(const Tensor& x) {
   return ChainProduct(2 - Square(x), Exp(-0.5 * Square(x))) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
-// That of x Sigmoid(z), where z is a cubic in x.
+// The second derivative of x Sigmoid(z), where z is a cubic in x.
 Tensor GeluTanhCurvature(const Tensor& x) {
   constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double kCubic = 0.044715 * kLinear;

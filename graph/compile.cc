@@ -12,8 +12,9 @@ struct Entry {
   std::string key;
   FlagLog flags;
   std::shared_ptr<const void> structure;
-  // Which tensors of the result there are. The graph has one more output, so that even a call without any can fail.
-  std::vector<bool> defined;
+  // The positions of the undefined tensors in the result. The graph's outputs are the others, and one more, so that
+  // even a call without any can fail.
+  std::vector<size_t> undefined;
   std::shared_ptr<const GraphFunction> function;
 };
 
@@ -71,7 +72,7 @@ absl::StatusOr<Graph> CompiledBase::LastGraph() const {
   return cache_->entries.front()->function->CompiledGraph();
 }
 
-CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Tensor> inputs,
+CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
                                             absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const {
   std::shared_ptr<const Entry> entry = cache_->Find(key.bytes());
   std::unique_lock tracing(cache_->tracing_mutex, std::defer_lock);
@@ -82,6 +83,7 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Ten
   if (entry == nullptr) {
     auto fresh = std::make_shared<Entry>();
     fresh->key = key.bytes();
+    size_t num_leaves = 0;
     const auto body = [&](absl::Span<Tensor> traced) {
       TensorList arguments;
       auto next = traced.begin();
@@ -89,14 +91,17 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Ten
       const FlagLog::Scope logging(fresh->flags);
       FlatResult result = f(absl::MakeSpan(arguments));
       fresh->structure = std::move(result.structure);
-      for (const Tensor& leaf : result.leaves) fresh->defined.push_back(leaf.defined());
+      num_leaves = result.leaves.size();
+      for (size_t i = 0; i < num_leaves; ++i) {
+        if (!result.leaves[i].defined()) fresh->undefined.push_back(i);
+      }
       result.leaves.push_back(Immediate(true, DType::kBool));
       return Defined(result.leaves);
     };
     PublicCall call("Compile");
     const TensorList examples = Defined(inputs);
     Graph graph = TraceFlat(call, body, SpecsOf(examples), {.examples = examples});
-    if (call.failed()) return {TensorList(fresh->defined.size(), call.error()), fresh->structure};
+    if (call.failed()) return {TensorList(num_leaves, call.error()), fresh->structure};
     fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);
     entry = std::move(fresh);
     cache_->Add(entry);
@@ -104,15 +109,12 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, absl::Span<const Ten
   if (tracing.owns_lock()) tracing.unlock();
 
   TensorList outputs(entry->function->num_outputs());
-  TensorList arguments = Defined(inputs);
-  entry->function->CallTaking(absl::MakeSpan(arguments), absl::MakeSpan(outputs));
+  std::erase_if(inputs, [](const Tensor& input) { return !input.defined(); });
+  entry->function->CallTaking(absl::MakeSpan(inputs), absl::MakeSpan(outputs));
   if (!CarriesError(outputs.back())) entry->flags.ApplyWrites();
-  FlatResult result{TensorList(entry->defined.size()), entry->structure};
-  auto next = outputs.begin();
-  for (size_t i = 0; i < result.leaves.size(); ++i) {
-    if (entry->defined[i]) result.leaves[i] = std::move(*next++);
-  }
-  return result;
+  outputs.pop_back();
+  for (const size_t gap : entry->undefined) outputs.emplace(outputs.begin() + static_cast<int64_t>(gap));
+  return {std::move(outputs), entry->structure};
 }
 
 }  // namespace spool::internal

@@ -43,8 +43,7 @@ class CompiledBase {
 
   explicit CompiledBase(const CompileOptions& options);
 
-  FlatResult Call(const Key& key, absl::Span<const Tensor> inputs,
-                  absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const;
+  FlatResult Call(const Key& key, TensorList inputs, absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const;
 
  private:
   std::shared_ptr<CompileCache> cache_;
@@ -84,15 +83,15 @@ class Compiled : public internal::CompiledBase {
   auto Run(const G& g, const Args&... args) const {
     using Result = std::decay_t<decltype(g(args...))>;
     std::tuple<std::decay_t<const Args>...> trees(args...);
-    const internal::TensorList inputs = internal::Leaves(trees);
+    internal::TensorList inputs = internal::Leaves(trees);
     if (!internal::CompilesHere(inputs)) return Result(g(args...));
 
     static char these_argument_types;
     internal::Key key;
     key.Add(reinterpret_cast<uintptr_t>(&these_argument_types));
-    key.Add(CurrentContext().DefaultDevice().name());
+    key.Add(CurrentContext().DefaultDevice());
     key.AddTree(trees);
-    FlatResult flat = Call(key, inputs, [&](absl::Span<Tensor> traced) {
+    FlatResult flat = Call(key, std::move(inputs), [&](absl::Span<Tensor> traced) {
       const auto arguments = internal::Rebuilt(trees, traced);
       Result result = std::apply(g, arguments);
       return FlatResult{internal::Leaves(result), std::make_shared<Result>(internal::Emptied(result))};

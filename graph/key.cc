@@ -2,10 +2,6 @@
 
 namespace spool::internal {
 
-void Key::Append(std::string_view more) {
-  // Most keys fit in this, and growing in small steps would take longer than the rest of a compiled call's lookup.
-  if (bytes_.empty()) bytes_.reserve(512);
-  bytes_.insert(bytes_.end(), more.begin(), more.end());
-}
+void Key::Grow(size_t size) { bytes_.resize(std::max<size_t>(2 * size, 128)); }
 
 }  // namespace spool::internal

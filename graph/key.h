@@ -5,6 +5,8 @@
 #include <spool/abstract/tree.h>
 #include <spool/base/pool.h>
 
+#include <algorithm>
+#include <bit>
 #include <string_view>
 #include <type_traits>
 
@@ -12,7 +14,7 @@ namespace spool::internal {
 
 class Key {
  public:
-  std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
+  std::string_view bytes() const { return {bytes_.data(), size_}; }
 
   // Floats count by their bits, so 0 and -0 differ, and NaN equals itself.
   template <PlainLeaf T>
@@ -31,6 +33,9 @@ class Key {
     Add(std::string_view(reinterpret_cast<const char*>(dims.begin()), dims.size() * sizeof(int64_t)));
   }
 
+  // Each name is stored once, so its address tells it from the others.
+  void Add(Device device) { Add(std::bit_cast<uintptr_t>(device)); }
+
   // Everything about `tree` but the elements of its tensors.
   template <class Tree>
   void AddTree(Tree& tree) {
@@ -38,15 +43,22 @@ class Key {
       Add(tensor.defined());
       Add(tensor.dtype());
       Add(tensor.shape());
-      Add(tensor.device().name());
+      Add(tensor.device());
     };
     WalkTree(tree, add_tensor, [this](const auto& plain) { this->Add(plain); });
   }
 
  private:
-  void Append(std::string_view more);
+  // A compiled call on a tiny model would otherwise spend a tenth of its time here.
+  void Append(std::string_view more) {
+    if (size_ + more.size() > bytes_.size()) Grow(size_ + more.size());
+    std::ranges::copy(more, bytes_.data() + size_);
+    size_ += more.size();
+  }
+  void Grow(size_t size);
 
   PooledVector<char> bytes_;
+  size_t size_ = 0;
 };
 
 // Whether two trees differ in nothing but their tensors.

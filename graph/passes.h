@@ -22,7 +22,7 @@ struct PassOptions {
   bool prune = true;
   // Your own. The graph is checked after each.
   std::vector<Pass> custom = {};
-  // Those that plugins have added for the type of the device.
+  // The passes that plugins have added for the type of the device.
   bool plugins = true;
   // Lets a matrix product or a convolution add its bias, and apply an activation, while its result is in cache. In the
   // gradient of a Relu and a MaxPool, applies the mask to the pooled values.
@@ -44,7 +44,7 @@ struct DevicePass {
   Pass run;
 };
 
-// Those of plugins, in the order that they were added.
+// The passes of plugins, in the order that they were added.
 std::vector<DevicePass> DevicePasses();
 void AddDevicePass(DevicePass pass);
 

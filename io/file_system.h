@@ -82,7 +82,7 @@ class FileSystem {
 // From now on, paths that start with "<scheme>://" go to `files`. "file" and "mem" are built in.
 absl::Status RegisterFileSystem(const std::string& scheme, std::shared_ptr<FileSystem> files);
 
-// That of the path's scheme, or the local one if it has none. It lasts as long as the process.
+// The file system of the path's scheme, or the local one if it has none. It lasts as long as the process.
 absl::StatusOr<FileSystem*> FindFileSystem(const std::string& path);
 
 // A whole file of any file system. The errors name the path. WriteFile replaces a file in one step.

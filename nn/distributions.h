@@ -22,7 +22,7 @@ struct Normal {
   Tensor stddev;
 };
 
-// That of Tanh(x), for an x from the normal distribution.
+// The distribution of Tanh(x), for an x from the normal distribution.
 struct TanhNormal {
   struct Draw {
     Tensor value;
@@ -53,7 +53,7 @@ class Categorical {
   Tensor Sample(Generator& generator) const;
   Tensor LogProb(const Tensor& value) const;
   Tensor Entropy() const;
-  // Those of all the classes. They are NaN where no class is possible.
+  // The log-probabilities of all the classes. They are NaN where no class is possible.
   const Tensor& log_probs() const { return log_probs_; }
 
  private:

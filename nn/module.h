@@ -126,7 +126,7 @@ std::string Summary(ModuleRef module);
 struct CloneOptions {
   // Where the clone's variables go. Where they were, if absent.
   Device device = {};
-  // That of its floating variables.
+  // The dtype of the clone's floating variables.
   std::optional<DType> dtype = {};
 };
 

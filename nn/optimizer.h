@@ -120,7 +120,7 @@ class Optimizer {
     // bool[]: whether anything may be written. Undefined if it always may.
     Tensor proceed;
   };
-  // Those of the parameter's group.
+  // The settings of a parameter's group.
   struct Settings {
     double learning_rate_scale;
     double weight_decay;

@@ -25,6 +25,13 @@ absl::Span<const OpDef* const> All() {
 }
 
 const OpDef* Find(std::string_view name) {
+  // A fused product looks up its activation on every call, and views of known length are much quicker to compare.
+#define SPOOL_NAME(Name, ...) #Name,
+  static constexpr std::string_view kElementwiseNames[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_NAME)};
+#undef SPOOL_NAME
+  const auto* elementwise = std::ranges::find(kElementwiseNames, name);
+  if (elementwise != std::end(kElementwiseNames)) return All()[kNumCoreOps + (elementwise - kElementwiseNames)];
+
   for (const OpDef* def : All()) {
     if (name == def->name) return def;
   }

@@ -39,7 +39,7 @@ struct NormalOptions {
 Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options = {});
 
 struct TruncatedNormalOptions {
-  // Those of the distribution before it is cut.
+  // The mean and deviation of the distribution before it is cut.
   double mean = 0;
   double stddev = 1;
   // Values, not numbers of deviations. Either may be infinite.

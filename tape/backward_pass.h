@@ -42,7 +42,7 @@ class BackwardPass {
   // By node. A cotangent of zero is undefined.
   PooledVector<uint8_t> needs_;
   TensorList cotangents_;
-  // Those of the entry in hand.
+  // The cotangents of the entry in hand.
   TensorList of_outputs_;
   TensorList of_inputs_;
 };

@@ -141,7 +141,7 @@ class Tape {
   bool consumed_ = false;
   int pauses_ = 0;
   int64_t forgotten_ = 0;
-  // That of the latest TapeContext for this tape.
+  // The registry of the latest TapeContext for this tape.
   const GradientRegistry* registry_ = nullptr;
   Trace trace_;
   internal::PooledVector<Entry> entries_;

@@ -47,8 +47,8 @@ Buffer Allocator::Allocate(int64_t bytes) {
 void* Allocator::AllocateFresh(SizeClass& size, int64_t rounded, int64_t bytes) {
   if (size.free.capacity() == size.blocks) size.free.reserve(2 * size.blocks + 8);
   // Shapes that keep changing would otherwise leave blocks behind in every class.
-  const int64_t most_cached = std::max(2 * high_water_, kModestCache);
-  if (stats_.cached_bytes > std::min(most_cached, limit_ - stats_.live_bytes - rounded)) DropCache();
+  const int64_t max_cached = std::max(2 * high_water_, kModestCache);
+  if (stats_.cached_bytes > std::min(max_cached, limit_ - stats_.live_bytes - rounded)) DropCache();
   void* block = source_->Obtain(bytes);
   if (block == nullptr && stats_.cached_bytes > 0) {
     DropCache();

@@ -54,7 +54,10 @@ int Run() {
   std::vector<float> times(1'000'000);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::printf("%zu calls of each. A system call would kill the program.\n", times.size());
-  if (!ForbidSystemCalls()) return std::perror("seccomp"), 1;
+  if (!ForbidSystemCalls()) {
+    std::perror("seccomp");
+    return 1;
+  }
   // Freeing the memory would be a system call.
   std::_Exit(std::ranges::all_of(loops, [&](const Loop& loop) { return Report(loop, times); }) ? 0 : 1);
 }

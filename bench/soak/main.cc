@@ -50,7 +50,10 @@ int Soak(std::chrono::seconds length) {
     std::vector<Tensor> batch(1 + engine() % 2000);
     for (Tensor& observation : batch) observation = buffer[engine() % buffer.size()];
     const Tensor loss = ++rounds % 2 == 0 ? step(Stack(batch)) : compiled(Stack(batch));
-    if (!loss.ok()) return std::puts(loss.status().ToString().c_str()), 1;
+    if (!loss.ok()) {
+      std::puts(loss.status().ToString().c_str());
+      return 1;
+    }
     for (Tensor& observation : played.get()) buffer[stored++ % buffer.size()] = std::move(observation);
 
     if ((std::chrono::steady_clock::now() - start) * kReports < length * (megabytes.size() + 1)) continue;

@@ -145,7 +145,10 @@ int Run(std::string_view sweep, absl::Span<char*> paths) {
     return 0;
   }
   const auto& torch = *static_cast<const TorchJobs*>(dlsym(libraries[0], "kTorchJobs"));
-  if (sweep == "reductions") return SweepReductions(torch), 0;
+  if (sweep == "reductions") {
+    SweepReductions(torch);
+    return 0;
+  }
   SweepConvolutions(torch, "ResNet-18", ResNet18());
   SweepConvolutions(torch, "MobileNet", MobileNet());
   return 0;

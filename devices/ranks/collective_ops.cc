@@ -73,10 +73,10 @@ bool BatchCollective(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return true;
 }
 
-constexpr OpDef CollectiveOp(const char* name, int most_inputs, const AttrKey* option, const GradientRule& rule) {
+constexpr OpDef CollectiveOp(const char* name, int max_inputs, const AttrKey* option, const GradientRule& rule) {
   return {.name = name,
           .op_class = OpClass::kLinear,
-          .inputs = {1, most_inputs},
+          .inputs = {1, max_inputs},
           .outputs = OpDef::kAnyOutputs,
           .attrs = {&attr::kRanks, option},
           .shape_rule = CollectiveShapes,

@@ -51,8 +51,8 @@ absl::Status FineTune(Gpt2& model, const Tokenizer& tokenizer, spool::Generator&
   RETURN_IF_ERROR(tokens.status());
   if (tokens->size() < 2) return Invalid(spool::DisplayPath(path) + " has too little text to learn from");
   const int64_t context = std::min<int64_t>(absl::GetFlag(FLAGS_context), std::ssize(*tokens) - 1);
-  if (context < 1 || context > model.most_tokens())
-    return Invalid(absl::StrFormat("--context must be from 1 to %d", model.most_tokens()));
+  if (context < 1 || context > model.max_tokens())
+    return Invalid(absl::StrFormat("--context must be from 1 to %d", model.max_tokens()));
   absl::PrintF("learning from %d tokens\n", tokens->size());
 
   const int rank = absl::GetFlag(FLAGS_rank);
@@ -85,7 +85,7 @@ absl::Status FineTune(Gpt2& model, const Tokenizer& tokenizer, spool::Generator&
 absl::Status Write(const Gpt2& model, const Tokenizer& tokenizer, std::vector<int64_t> unread, spool::Generator& rng) {
   constexpr int64_t kCandidates = 40;
   const double temperature = absl::GetFlag(FLAGS_temperature);
-  const int64_t count = std::min<int64_t>(absl::GetFlag(FLAGS_tokens), model.most_tokens() - std::ssize(unread) + 1);
+  const int64_t count = std::min<int64_t>(absl::GetFlag(FLAGS_tokens), model.max_tokens() - std::ssize(unread) + 1);
   std::vector<Past> past;
   absl::PrintF("%s", absl::GetFlag(FLAGS_prompt));
   for (int64_t i = 0; i < count; ++i) {
@@ -141,8 +141,8 @@ absl::Status Run() {
   absl::StatusOr<std::vector<int64_t>> prompt = tokenizer->Encode(absl::GetFlag(FLAGS_prompt));
   RETURN_IF_ERROR(prompt.status());
   if (prompt->empty()) prompt->push_back(tokenizer->end_of_text());
-  if (std::ssize(*prompt) > model->most_tokens())
-    return Invalid(absl::StrFormat("--prompt has more than %d tokens", model->most_tokens()));
+  if (std::ssize(*prompt) > model->max_tokens())
+    return Invalid(absl::StrFormat("--prompt has more than %d tokens", model->max_tokens()));
   if (!output.empty()) RETURN_IF_ERROR(PrepareOutput(folder, output));
 
   spool::Generator rng(absl::GetFlag(FLAGS_seed));

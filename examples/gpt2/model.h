@@ -50,7 +50,7 @@ struct Gpt2 {
   void AddAdapters(const spool::nn::LoraOptions& options, spool::Generator& rng);
   void MergeAdapters();
 
-  int64_t most_tokens() const { return positions.shape()[0]; }
+  int64_t max_tokens() const { return positions.shape()[0]; }
 
   spool::Variable embeddings;
   spool::Variable positions;

@@ -28,7 +28,7 @@ TensorList Joined(std::initializer_list<TensorSpan> lists);
 
 // Moves `tensors` into a list.
 TensorList Taken(absl::Span<Tensor> tensors);
-// Those of `tensors` whose entry in `mask`, counted from `first`, is set.
+// The tensors whose entry in `mask`, counted from `first`, is set.
 TensorList GatherByMask(TensorSpan tensors, const Mask& mask, size_t first = 0);
 // The reverse: moves `picked` to their places in `tensors`, from `first` to `last`, and gives those left over.
 TensorSpan ScatterByMask(TensorSpan picked, const Mask& mask, size_t first, size_t last, absl::Span<Tensor> tensors);

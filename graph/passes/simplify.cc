@@ -70,7 +70,7 @@ std::string KeyOfConstant(const Tensor& constant) {
   Key key;
   key.Add(constant.dtype());
   key.Add(constant.shape());
-  key.Add(constant.device().name());
+  key.Add(constant.device());
   key.Add(std::string_view(elements, bytes));
   // An f16 immediate keeps more precision than its element shows.
   if (const auto* immediate = dyn_cast<ImmediateHandle>(constant.handle())) key.Add(immediate->number().ToDouble());
@@ -80,7 +80,7 @@ std::string KeyOfConstant(const Tensor& constant) {
 std::string KeyOfNode(const GraphNode& node) {
   Key key;
   key.Add(reinterpret_cast<uintptr_t>(node.op));
-  key.Add(node.origin.device.name());
+  key.Add(node.origin.device);
   key.Add(node.outputs.size());
   key.Add(node.inputs.size());
   for (const ValueId input : node.inputs) key.Add(input);

@@ -32,7 +32,8 @@ class BlockCache {
   // Drops what is kept of other versions.
   Source Admit(const std::string& path, const FileInfo& info) {
     const std::lock_guard lock(mutex_);
-    Source source{path, info.version, info.size, info.version.empty() ? ++openings_ : 0};
+    Source source{path, info.version, info.size, 0};
+    if (info.version.empty()) source.opening = ++openings_;
     for (auto block = kept_.lower_bound({{path, "", 0, 0}, 0});
          block != kept_.end() && block->first.first.path == path;)
       block = block->first.first == source ? kept_.upper_bound({source, INT64_MAX}) : Drop(block);
@@ -128,7 +129,10 @@ class BlockCache {
     const auto found = kept_.find(key);
     if (found == kept_.end()) return nullptr;
     const auto age = std::chrono::ceil<std::chrono::milliseconds>(options_.clock() - found->second.fetched);
-    if (options_.max_age.has_value() && age > *options_.max_age) return Drop(found), nullptr;
+    if (options_.max_age.has_value() && age > *options_.max_age) {
+      Drop(found);
+      return nullptr;
+    }
     by_use_.splice(by_use_.end(), by_use_, found->second.place);
     return &found->second.bytes;
   }

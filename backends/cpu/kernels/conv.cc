@@ -35,8 +35,8 @@ class Chunks {
         in_an_image_(DivideUp(pixels_, pixels_in_one_)) {}
 
   int64_t count() const { return DivideUp(images_, images_in_one_) * in_an_image_; }
-  int64_t most_images() const { return images_in_one_; }
-  int64_t most_pixels() const { return images_in_one_ * pixels_in_one_; }
+  int64_t max_images() const { return images_in_one_; }
+  int64_t max_pixels() const { return images_in_one_ * pixels_in_one_; }
 
   Chunk operator[](int64_t i) const {
     const int64_t image = i / in_an_image_ * images_in_one_;
@@ -62,8 +62,8 @@ class PaddedSource {
         channel_stride_(SpreadOverCache(conv.stencil.padded_size)),
         in_place_(!conv.stencil.pads() && conv.stencil.source_size % 128 != 0),
         size_(in_place_ ? 0
-              : CheckShape({chunks.most_images(), conv.sources, channel_stride_}).ok()
-                  ? chunks.most_images() * image_stride()
+              : CheckShape({chunks.max_images(), conv.sources, channel_stride_}).ok()
+                  ? chunks.max_images() * image_stride()
                   : INT64_MAX),
         copies_(call.device(), tasks, size_),
         held_(tasks, -1) {}
@@ -220,13 +220,13 @@ absl::Status Convolve(const CpuKernelCall& call, const Convolution& conv) {
   const Chunks chunks(
       conv, std::max(std::min<int64_t>((16 << 10) / width, 512), 112 * std::min<int64_t>(stencil.num_phases(), 64)));
   const int64_t jobs = conv.groups * chunks.count();
-  const int tasks = device.TasksFor(
-      jobs, GemmCost(chunks.most_pixels(), width, conv.sources * conv.taps / stencil.num_phases() + 16));
+  const int tasks =
+      device.TasksFor(jobs, GemmCost(chunks.max_pixels(), width, conv.sources * conv.taps / stencil.num_phases() + 16));
 
   PaddedSource<T> source(call, conv, chunks, tasks);
   const PackedWeights<T> weights(call, conv);
-  const Scratch<T> sums(device, tasks, chunks.most_pixels() * width);
-  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.most_pixels()));
+  const Scratch<T> sums(device, tasks, chunks.max_pixels() * width);
+  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.max_pixels()));
   for (const absl::Status& status : {source.status(), weights.status(), sums.status(), orders.status()})
     SPOOL_RETURN_IF_ERROR(status);
   const PooledVector<int64_t> steps = StepsOf(conv, source.channel_stride());
@@ -281,8 +281,8 @@ absl::Status ConvWeightGrad(const CpuKernelCall& call, const Convolution& conv) 
       device.TasksFor(blocks.jobs(), GemmCost(rows, width, conv.images * stencil.pixels() / blocks.parts));
 
   PaddedSource<T> source(call, conv, chunks, tasks);
-  const Scratch<T> packed(device, tasks, chunks.most_pixels() * width);
-  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.most_pixels()));
+  const Scratch<T> packed(device, tasks, chunks.max_pixels() * width);
+  const Scratch<int64_t> orders(device, tasks, PixelOrder::SizeFor(stencil, chunks.max_pixels()));
   for (const absl::Status& status : {source.status(), packed.status(), orders.status()}) SPOOL_RETURN_IF_ERROR(status);
   const PooledVector<int64_t> steps = StepsOf(conv, source.channel_stride());
 

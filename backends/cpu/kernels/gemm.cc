@@ -110,9 +110,9 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
 }
 
 template <class T>
-void MultiplyInTiles(const FloatKernels<T>& simd, const Gemm<T>& whole, int64_t most_depth, T* scratch) {
-  if (whole.k <= most_depth && whole.n <= kGemmBlockColumns<T>) return MultiplyBlock(simd, whole, true, scratch);
-  const int64_t depth = EvenPiece(whole.k, most_depth);
+void MultiplyInTiles(const FloatKernels<T>& simd, const Gemm<T>& whole, int64_t max_depth, T* scratch) {
+  if (whole.k <= max_depth && whole.n <= kGemmBlockColumns<T>) return MultiplyBlock(simd, whole, true, scratch);
+  const int64_t depth = EvenPiece(whole.k, max_depth);
   // A shallow block can be wider. One that is read in place can be as wide as a row of c that stays in cache.
   const int64_t widest =
       kGemmBlockColumns<T> * std::clamp<int64_t>(kGemmBlockDepth / std::max<int64_t>(depth, 1), 1, 8);
@@ -135,12 +135,12 @@ void MultiplyInTiles(const FloatKernels<T>& simd, const Gemm<T>& whole, int64_t 
 }
 
 template <class T>
-void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t most_depth, T* scratch) {
+void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t max_depth, T* scratch) {
   Gemm<T> turned = Swapped(p);
   if (p.m == 1 || p.c_stride == 1) {
     turned.c = p.c;
     turned.c_stride = p.m;
-    MultiplyInTiles(simd, turned, most_depth, scratch);
+    MultiplyInTiles(simd, turned, max_depth, scratch);
     return AddBiasAndActivate(simd, p, 0, p.m, 0, p.n);
   }
   const int64_t width = EvenPiece(p.n, 2 * kGemmBlockDepth);
@@ -153,7 +153,7 @@ void MultiplySwapped(const FloatKernels<T>& simd, const Gemm<T>& p, int64_t most
       turned.b.data = p.a.At(row, 0);
       turned.c = scratch;
       turned.c_stride = RoundedUp(turned.n, simd.lanes);
-      MultiplyInTiles(simd, turned, most_depth, scratch + RoundedUp(turned.m * turned.c_stride, 16));
+      MultiplyInTiles(simd, turned, max_depth, scratch + RoundedUp(turned.m * turned.c_stride, 16));
       simd.transpose({scratch, turned.c_stride, turned.m, turned.n, p.c + row * p.c_stride + column, p.c_stride});
       AddBiasAndActivate(simd, p, row, turned.n, column, turned.m);
     }
@@ -247,7 +247,10 @@ void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch) {
 template <class T>
 absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
   const FloatKernels<T>& simd = device.simd().of<T>();
-  if (IsTiny(whole)) return MultiplyTiny(simd, whole), absl::OkStatus();
+  if (IsTiny(whole)) {
+    MultiplyTiny(simd, whole);
+    return absl::OkStatus();
+  }
   const GemmMethod method = ChooseMethod(simd, whole);
   const int64_t cost = GemmCost(whole.m, whole.n, whole.k);
   const int64_t scratch_size = ScratchFor(method, whole);

@@ -37,8 +37,8 @@ class Tiling {
 
   int64_t chunks() const { return DivideUp(all_rows_, rows_in_one_); }
   int64_t columns() const { return columns_; }
-  int64_t most_tiles() const { return rows_in_one_ * columns_; }
-  int64_t most_rows_in_a_band() const { return std::min(rows_in_one_, rows_); }
+  int64_t max_tiles() const { return rows_in_one_ * columns_; }
+  int64_t max_rows_in_a_band() const { return std::min(rows_in_one_, rows_); }
   int64_t tiles(int64_t chunk) const { return std::min(rows_in_one_, all_rows_ - chunk * rows_in_one_) * columns_; }
 
   void ForEachBand(int64_t chunk, absl::FunctionRef<void(const TileBand&)> visit) const {
@@ -69,9 +69,9 @@ class TiledEnd {
         wide_(AxisOf(conv.along[2])),
         pixel_stride_(RoundedUp(channels, simd_.lanes)),
         tile_stride_(channels <= 64 ? pixel_stride_ : SpreadOverCache(channels)),
-        term_stride_(SpreadOverCache(tiling.most_tiles() * tile_stride_)),
+        term_stride_(SpreadOverCache(tiling.max_tiles() * tile_stride_)),
         terms_(device, tasks, kTerms * term_stride_),
-        pixels_(device, tasks, (1 + (2 * tiling.most_rows_in_a_band() + 2) * wide_.size) * pixel_stride_) {}
+        pixels_(device, tasks, (1 + (2 * tiling.max_rows_in_a_band() + 2) * wide_.size) * pixel_stride_) {}
 
   absl::Status status() const { return terms_.status().ok() ? pixels_.status() : terms_.status(); }
   int64_t plane_size() const { return high_.size * wide_.size; }
@@ -228,7 +228,7 @@ absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall& call, const Convoluti
   const CpuDevice& device = call.device();
   const Tiling tiling(conv, 48);
   const int64_t jobs = conv.groups * tiling.chunks();
-  const int tasks = device.TasksFor(jobs, GemmCost(kTerms * tiling.most_tiles(), conv.results, conv.sources));
+  const int tasks = device.TasksFor(jobs, GemmCost(kTerms * tiling.max_tiles(), conv.results, conv.sources));
   const FilterTerms<T> filters(call, conv);
   const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources);
   const TiledEnd<T, 2> results(device, conv, tiling, tasks, conv.results);
@@ -270,12 +270,12 @@ absl::StatusOr<bool> WinogradWeightGrad(const CpuKernelCall& call, const Convolu
   const Tiling tiling(conv, 64);
   const FilterBlocks blocks(conv, tiling.chunks(), kGemmBlockColumns<T> / 2, simd.panel_columns);
   const int tasks = device.TasksFor(blocks.jobs(), GemmCost(kTerms * conv.sources, blocks.width,
-                                                            tiling.chunks() * tiling.most_tiles() / blocks.parts));
+                                                            tiling.chunks() * tiling.max_tiles() / blocks.parts));
   const int64_t term_stride = SpreadOverCache(conv.sources * blocks.width);
   const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources);
   const TiledEnd<T, 2> cotangents(device, conv, tiling, tasks, blocks.width);
   for (const absl::Status& status : {sources.status(), cotangents.status()}) SPOOL_RETURN_IF_ERROR(status);
-  PooledVector<int64_t> steps(tiling.most_tiles());
+  PooledVector<int64_t> steps(tiling.max_tiles());
   for (int64_t i = 0; i < std::ssize(steps); ++i) steps[i] = i * sources.tile_stride();
 
   const auto add = [&](int task, const FilterBlock& block, int64_t chunk, T* sums) {

@@ -25,7 +25,7 @@ class Frame {
   struct Storage {
     // Undefined in the arena.
     Tensor owner;
-    // Those of the places in it that kernels use.
+    // The handles of the places in this storage that kernels use.
     std::vector<std::unique_ptr<PlaceHandle>> handles;
   };
 

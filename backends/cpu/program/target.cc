@@ -8,15 +8,6 @@
 namespace spool::internal {
 namespace {
 
-bool FitsStrides(const Schedule& schedule, absl::Span<const Tensor> inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const StridedHandle& input = ArrayOf(inputs[i]);
-    const Dims& planned = schedule.places[schedule.graph.inputs[i]].strides;
-    if (input.dense() ? !AreDense(input.shape(), planned) : input.strides() != planned) return false;
-  }
-  return true;
-}
-
 // Inputs are read where they lie, so there is a schedule for each set of strides that they come with.
 class CpuProgram final : public Program {
  public:
@@ -35,18 +26,31 @@ class CpuProgram final : public Program {
   static constexpr size_t kMaxPlans = 8;
 
   struct Plan {
+    bool Fits(absl::Span<const Tensor> inputs) const {
+      return std::ranges::equal(inputs, strides, [](const Tensor& input, const std::optional<Dims>& planned) {
+        return ArrayOf(input).dense() ? !planned.has_value() : planned == ArrayOf(input).strides();
+      });
+    }
+
+    // The strides of each input that is not dense.
+    std::vector<std::optional<Dims>> strides;
     std::shared_ptr<const Schedule> schedule;
     std::vector<std::unique_ptr<Frame>> idle_frames = {};
   };
 
   std::unique_ptr<Frame> TakeFrame(absl::Span<const Tensor> inputs) const {
     const std::lock_guard lock(mutex_);
-    auto plan = std::ranges::find_if(plans_, [&](const Plan& known) { return FitsStrides(*known.schedule, inputs); });
+    auto plan = std::ranges::find_if(plans_, [&](const Plan& known) { return known.Fits(inputs); });
     if (plan == plans_.end()) {
       std::vector<Dims> strides;
-      for (const Tensor& input : inputs) strides.push_back(ArrayOf(input).strides());
+      std::vector<std::optional<Dims>> unless_dense;
+      for (const Tensor& input : inputs) {
+        strides.push_back(ArrayOf(input).strides());
+        unless_dense.push_back(ArrayOf(input).dense() ? std::nullopt : std::optional(strides.back()));
+      }
       if (plans_.size() == kMaxPlans) plans_.pop_back();
-      plan = plans_.insert(plans_.begin(), {std::make_shared<const Schedule>(graph_, strides, share_memory_)});
+      plan = plans_.insert(plans_.begin(),
+                           {std::move(unless_dense), std::make_shared<const Schedule>(graph_, strides, share_memory_)});
     }
     if (plan->idle_frames.empty()) return std::make_unique<Frame>(plan->schedule);
     std::unique_ptr<Frame> frame = std::move(plan->idle_frames.back());

@@ -157,7 +157,7 @@ struct WinogradTile {
 template <class T>
 struct NormGroup {
   const T* x = nullptr;
-  // That of the group's first channel.
+  // The weight of the group's first channel.
   const T* weight = nullptr;
   bool centre = true;
   double eps = 0;

@@ -36,11 +36,11 @@ Kernel<ResolveParams> ResolveKernel();
 // One thread applies all the updates of one element, in their order, so the result is always the same.
 struct ScatterParams {
   bool add;
-  // Those of the updates.
+  // The lines of the updates.
   Lines lines;
   // The entries in a line of the output.
   int64_t size;
-  // Those of the indices. If `inner` is 1, an index serves a whole row of the updates.
+  // The lines of the indices. If `inner` is 1, an index serves a whole row of the updates.
   Lines index_lines;
   const int64_t* indices;
   // The stable order of each line of indices, as SortParams gives it.
