@@ -24,6 +24,18 @@ function(spool_add_shards name program count)
   endforeach()
 endfunction()
 
+# Slow tests that rarely fail. They run under `ctest -C full`.
+set(slow_tests project/embedding_test mpi/fashion_mnist)
+
+# Runs a script, which gets the source folder, the build folder and the compiler.
+function(spool_add_script name script)
+  if(name IN_LIST slow_tests)
+    set(when CONFIGURATIONS full)
+  endif()
+  add_test(NAME ${name} ${when} COMMAND ${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  set_tests_properties(${name} PROPERTIES COST 100 ${ARGN})
+endfunction()
+
 # What a sanitizer run builds.
 add_custom_target(spool_sanitized_tests)
 add_dependencies(spool_sanitized_tests spool_cases spool_compatibility spool_tests spool_tests_fuzz)
@@ -107,8 +119,7 @@ if(TARGET spool::mpi AND NOT sanitized)
   target_link_libraries(spool_tests_mpi PRIVATE spool_support_objects spool_op_test_objects spool_rank_test_objects spool::mpi)
   target_precompile_headers(spool_tests_mpi REUSE_FROM spool_support_objects)
   foreach(name IN ITEMS collectives failures fashion_mnist)
-    add_test(NAME mpi/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mpi/${name}_test.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-    set_tests_properties(mpi/${name} PROPERTIES COST 80 PROCESSORS 2 TIMEOUT 600)
+    spool_add_script(mpi/${name} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/${name}_test.sh PROCESSORS 2 TIMEOUT 600)
   endforeach()
 endif()
 
@@ -119,13 +130,11 @@ if(NOT sanitized)
   gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST)
 endif()
 
-# Each script gets the source folder, the build folder and the compiler. They train whole models and build packages,
-# which is not for a sanitizer.
+# These train whole models and build packages, which is not for a sanitizer.
 file(GLOB scripts CONFIGURE_DEPENDS project/*_test.sh)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
   if(NOT sanitized)
-    add_test(NAME project/${name} COMMAND ${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
-    set_tests_properties(project/${name} PROPERTIES COST 100)
+    spool_add_script(project/${name} ${script})
   endif()
 endforeach()

@@ -14,8 +14,7 @@ add_test(NAME gpu/cases COMMAND spool_cases --device=cuda ${case_files} CONFIGUR
 if(sanitized OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   return()
 endif()
-add_test(NAME project/cuda_package_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/package_test.sh
-  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+spool_add_script(project/cuda_package_test ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/package_test.sh)
 add_subdirectory(emulator)
 
 spool_test_program(spool_tests_emulated emulator/back_end_test.cc emulator/emulator_test.cc)

@@ -9,7 +9,7 @@ build=$build/conda
 [[ -d $packages ]] || micromamba create -y -q -p "$packages" -c conda-forge libabseil eigen libhwy
 micromamba list -p "$packages" | grep -E 'abseil|eigen|hwy'
 # Its Abseil needs its own C++ runtime.
-cmake_options=("${only_the_library[@]}" -DSPOOL_BUILD_CASES=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_PREFIX_PATH="$packages"
+cmake_options=("${only_the_library[@]}" -DSPOOL_BUILD_CASES=ON -DCMAKE_PREFIX_PATH="$packages"
   -DCMAKE_EXE_LINKER_FLAGS="-L$packages/lib -Wl,-rpath,$packages/lib")
 configure
 build spool_cases
