@@ -36,8 +36,10 @@ enum class PlacementPolicy : uint8_t {
 
 namespace internal {
 
+class CaptureLog;
 class FlagLog;
 struct Reroute;
+class StatisticsLog;
 class Transaction;
 
 using CancellationTokens = std::vector<CancellationToken>;
@@ -53,6 +55,10 @@ struct Ambient {
   const CancellationTokens* tokens = nullptr;
   // Where the uses of flags go while a function is traced.
   FlagLog* flag_log = nullptr;
+  // Where the tensors and variables go that a function uses while Compile traces it.
+  CaptureLog* capture_log = nullptr;
+  // Where running statistics go that are assigned during an optimizer's step.
+  StatisticsLog* statistics_log = nullptr;
   // How many SealedScopes there are.
   int seals = 0;
   // The decorators that are calling the functions of an op, innermost first.

@@ -4,6 +4,7 @@
 #include <spool/abstract/operation.h>
 #include <spool/abstract/placement.h>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
@@ -38,6 +39,11 @@ class AbstractContext {
 
   // A tensor with a copy of `elements`, which are in row-major order.
   virtual absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) = 0;
+
+  // The same with the elements from `fill`, which is called at least once, with consecutive runs of whole elements. A
+  // device takes its memory first, and keeps no second copy.
+  using Filler = absl::FunctionRef<absl::Status(absl::Span<char> next)>;
+  virtual absl::StatusOr<Tensor> FillFromHost(const TensorSpec& spec, Filler fill);
 
   // Lets operations be reset to `function` by its name, which no op or other function may have.
   virtual absl::Status RegisterFunction(FunctionPtr function) = 0;

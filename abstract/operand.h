@@ -59,6 +59,7 @@ class Operand {
   Operand(const Variable& variable) : arg_(variable.Read()) {}
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}
+  Operand(Number number) : number_(number) {}
 
   const std::optional<Number>& number() const { return number_; }
   // Undefined for a number.

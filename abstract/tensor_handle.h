@@ -13,6 +13,8 @@
 
 namespace spool {
 
+class Tensor;
+
 // An immutable, reference-counted value. Each device and each transform has its own subclass. Create one with
 // MakeTensor, and hold it through a Tensor.
 class AbstractTensorHandle : public internal::Pooled {
@@ -37,6 +39,10 @@ class AbstractTensorHandle : public internal::Pooled {
 
   // Writes size() elements of dtype(), in row-major order.
   virtual absl::Status CopyToHost(void* destination) const = 0;
+
+  // The same value in a handle that does not refer to this one, which `keeper` keeps alive. Undefined if this kind of
+  // handle has no such thing.
+  virtual Tensor Alias(const Tensor& keeper) const;
 
   // Whether there is exactly one reference, whose holder may then reuse the value's memory.
   bool unique() const { return references() == 1; }

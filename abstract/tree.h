@@ -59,6 +59,38 @@ concept Owning = requires {
   typename T::allocator_type;
 };
 
+// What WalkTree says of a struct whose Fields() leaves out a member.
+struct UnlistedMembers {};
+
+struct AnyMember {
+  template <class T>
+  operator T&() const;
+};
+
+template <class T, size_t... kIndex>
+constexpr bool TakesMembers(std::index_sequence<kIndex...>) {
+  return requires { T{(void(kIndex), AnyMember{})...}; };
+}
+
+// A member shows in the size of the struct, unless it fits in the padding. An aggregate then still takes one more
+// value.
+template <class T, class... Fields>
+constexpr bool HasUnlistedMembers(const std::tuple<Fields...>*) {
+  constexpr size_t kPadded = ((std::is_polymorphic_v<T> ? sizeof(void*) : 0) + ... +
+                              ((sizeof(Fields) + alignof(T) - 1) / alignof(T) * alignof(T)));
+  if constexpr (std::is_empty_v<T> || sizeof(T) == (0 + ... + sizeof(Fields))) {
+    return false;
+  } else if constexpr (std::is_aggregate_v<T> && sizeof(T) <= kPadded) {
+    return TakesMembers<T>(std::make_index_sequence<sizeof...(Fields) + 1>());
+  } else {
+    return sizeof(T) > kPadded;
+  }
+}
+template <class T>
+constexpr bool HasUnlistedMembers(const void*) {
+  return false;
+}
+
 // The part of a function's result that is differentiated.
 template <class Result>
 auto& ValueOf(Result& result) {
@@ -88,6 +120,7 @@ void WalkTree(Tree& tree, const OnTensor& on_tensor, const OnPlain& on_plain) {
     on_tensor(tree);
   } else if constexpr (HasFields<Tree>) {
     auto fields = tree.Fields();
+    if constexpr (HasUnlistedMembers<Tree>(static_cast<decltype(&fields)>(nullptr))) on_plain(UnlistedMembers());
     walk(fields);
   } else if constexpr (kIsOptional<Tree>) {
     on_plain(tree.has_value());

@@ -7,6 +7,8 @@
 #include <absl/status/status.h>
 #include <absl/types/span.h>
 
+#include <memory>
+
 namespace spool {
 
 // A shared cell that holds a tensor of a fixed dtype, shape and device. Copies refer to the same cell. Reading and
@@ -28,21 +30,24 @@ class Variable {
   bool frozen() const;
   void SetFrozen(bool frozen) const;
 
-  bool defined() const { return cell_.defined(); }
-  absl::Status status() const { return cell_.status(); }
-  const TensorSpec& spec() const { return cell_.spec(); }
-  DType dtype() const { return cell_.dtype(); }
-  const Shape& shape() const { return cell_.shape(); }
-  Device device() const { return cell_.device(); }
-  bool SharesCellWith(const Variable& other) const { return cell_.handle() == other.cell_.handle(); }
+  bool defined() const { return cell_ != nullptr; }
+  absl::Status status() const { return cell().status(); }
+  const TensorSpec& spec() const { return cell().spec(); }
+  DType dtype() const { return cell().dtype(); }
+  const Shape& shape() const { return cell().shape(); }
+  Device device() const { return cell().device(); }
+  bool SharesCellWith(const Variable& other) const { return cell().handle() == other.cell().handle(); }
 
   // The cell itself, as the input of an op that reads or writes it.
-  const Tensor& cell() const { return cell_; }
+  const Tensor& cell() const { return cell_ != nullptr ? *cell_ : NoCell(); }
   // The reverse. Undefined for any other tensor.
   static Variable FromCell(const Tensor& cell);
 
  private:
-  Tensor cell_;
+  static const Tensor& NoCell();
+
+  // Its count is that of the program's own copies, apart from the graphs and tapes that refer to the cell.
+  std::shared_ptr<const Tensor> cell_;
 };
 
 // Assigns values[i] to variables[i]: all of them or, on failure, none.

@@ -2,6 +2,8 @@
 
 namespace spool::internal {
 
+constexpr char kUnanimousPayload[] = "spool/on every rank";
+
 std::string Join(std::initializer_list<Word> words) {
   std::string text;
   for (const Word& word : words) text += word.text;
@@ -9,7 +11,15 @@ std::string Join(std::initializer_list<Word> words) {
 }
 
 absl::Status Prefixed(std::string_view subject, const absl::Status& status) {
-  return {status.code(), Text(subject, ": ", status.message())};
+  const absl::Status prefixed(status.code(), Text(subject, ": ", status.message()));
+  return IsUnanimous(status) ? Unanimous(prefixed) : prefixed;
 }
+
+absl::Status Unanimous(absl::Status error) {
+  error.SetPayload(kUnanimousPayload, {});
+  return error;
+}
+
+bool IsUnanimous(const absl::Status& error) { return error.GetPayload(kUnanimousPayload).has_value(); }
 
 }  // namespace spool::internal

@@ -54,4 +54,8 @@ template <class... Parts>
 // The same error, reading "subject: message".
 absl::Status Prefixed(std::string_view subject, const absl::Status& status);
 
+// Marks an error that every rank meets at the same point. The ranks stay in step, so their communicator stays whole.
+absl::Status Unanimous(absl::Status error);
+bool IsUnanimous(const absl::Status& error);
+
 }  // namespace spool::internal

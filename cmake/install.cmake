@@ -38,7 +38,6 @@ spool_install_headers(ops activation.h assign.h attention.h attributes.h batchin
 spool_install_headers(ops/elementwise elementwise_list.h)
 spool_install_headers(ir graph.h interpreted_function.h)
 spool_install_headers(io block_cache.h file_system.h idx.h metrics_log.h path.h tensor_file.h)
-spool_install_headers(io/formats stored_tensor.h)
 spool_install_headers(gradients registry.h rule.h step.h)
 spool_install_headers(backends/cpu cpu_context.h instruction_set.h kernel.h thread_pool.h)
 spool_install_headers(backends/cuda cuda_context.h)
@@ -53,7 +52,6 @@ spool_install_headers(devices async_context.h collectives.h communicator.h cuda.
 spool_install_headers(nn adam.h averaged.h batch_stream.h batches.h checkpoint.h clip.h conv.h distributions.h
   functional.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h recurrent.h rmsprop.h schedule.h sequential.h sgd.h
   transformer.h weights.h)
-spool_install_headers(nn/optimizers gradient_buckets.h)
 spool_install_headers(plugin abi.h plugin.h remote.h)
 spool_install_headers(. spool.h)
 

@@ -29,8 +29,11 @@ Tensor AllGather(const Tensor& x, const Communicator& ranks, int64_t axis = 0);
 // Splits the sum evenly along `axis`, and gives each rank its part.
 Tensor ReduceScatter(const Tensor& x, const Communicator& ranks, int64_t axis = 0);
 
-// This rank's share of the first axis of `x`, without any communication. All shares have the same size: if that of the
-// axis does not divide, the last go on from its start again.
+// This rank's share of the first axis of `x`, without any communication. If the ranks do not divide the axis, the first
+// get one more than the rest, who may get none. Optimizers weigh the ranks by their shares in the latest call.
+//
+// The parts on a parallel device must have one size. There, as many components as divide the axis get a share each, and
+// the others repeat those, with no weight.
 Tensor Shard(const Tensor& x, const Communicator& ranks);
 
 namespace internal {

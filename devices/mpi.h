@@ -10,10 +10,10 @@
 namespace spool {
 
 // All the processes that mpirun or srun has started. A program that was started by itself gets a rank that is alone,
-// and does not start MPI.
+// and does not start MPI. Tasks that srun has started without connecting them get an error.
 //
-// It starts MPI unless the program has, and then ends it at exit. When the last copy of the communicator goes, it waits
-// for the other ranks to finish too, for as long as they answer.
+// It starts MPI unless the program has, and then ends it at exit. When the last copy of the communicator goes, or the
+// process exits, it tells the other ranks and waits for them to finish too, for as long as they answer.
 absl::StatusOr<Communicator> ConnectMpi(const CommunicatorOptions& options = {});
 
 // The ranks of your own `group`. A program that starts MPI itself must ask for MPI_THREAD_MULTIPLE, since Spool calls

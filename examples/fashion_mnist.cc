@@ -117,7 +117,8 @@ absl::Status TrainEpoch(const Step& step, nn::BatchStream<2>& stream, int64_t ba
     const auto [loss, correct] = step(images, labels);
     RETURN_IF_ERROR(loss.status());
     const auto count = static_cast<double>(labels.size());
-    const std::array own = {count, loss.template Item<double>().value_or(0) * count,
+    // With more ranks than examples, a share is empty, and its mean is NaN.
+    const std::array own = {count, count > 0 ? loss.template Item<double>().value_or(0) * count : 0,
                             correct.template Item<double>().value_or(0), static_cast<double>(interrupted)};
     std::array<double, 4> all = {};
     RETURN_IF_ERROR(AllReduce(spool::Constant<double>(own), world).CopyTo(absl::MakeSpan(all)));

@@ -7,6 +7,7 @@
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
+#include <spool/ops/rearrange.h>
 #include <spool/ops/reduce.h>
 #include <spool/ops/slice.h>
 
@@ -119,6 +120,7 @@ constexpr RuleEntry kArrayRules[] = {
                                                                             !s.attr(attr::kTransposed)); }},
     {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
     {kPermute,     Reads::kNothing, [](const Step& s) { return Permute(s.g(), Inverse(s.attr(attr::kOrder))); }},
+    {kFlip,        Reads::kNothing, [](const Step& s) { return Flip(s.g(), s.attr(attr::kAxes)); }},
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
     {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
     {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},
@@ -150,7 +152,8 @@ constexpr RuleEntry kArrayRules[] = {
                        {Reads::kNothing, [](const Step&) { return 1; }}},
 
     {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
-    {kIota, kConstant}, {kCheckDivisor, kConstant}, {kCheckRange, kConstant}, {kAdamUpdate, kConstant},
+    {kIota, kConstant}, {kCheckDivisor, kConstant}, {kCheckRange, kConstant}, {kAssert, kConstant},
+    {kAllFinite, kConstant}, {kAdamUpdate, kConstant},
     {kNextKey, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
 };
 // clang-format on

@@ -4,10 +4,13 @@
 #include <spool/ops/attention.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
+#include <spool/ops/elementwise.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/slice.h>
+
+#include <algorithm>
 
 namespace spool::internal {
 namespace {
@@ -25,6 +28,32 @@ Tensor MaxPoolRule(const Step& s) {
   const auto planes = [&](const Tensor& x) { return Flatten(x, -s.attr(attr::kKernelSize).size()); };
   const Tensor zeros = planes(Zeros(s.shape(0), s.dtype(0)));
   return Reshape(ScatterAdd(zeros, planes(s.output(1)), planes(s.g()), -1), s.shape(0));
+}
+
+// MatMul(a, b), to be summed to `shape`. If the examples share that matrix, the batch joins the inner axis, so that no
+// matrix is made for each example.
+Tensor ProductFor(const Shape& shape, const Tensor& a, const Tensor& b) {
+  const int64_t rows = a.dim(-2);
+  const int64_t inner = a.dim(-1);
+  const int64_t columns = b.dim(-1);
+  const int rank = std::max(a.rank(), b.rank());
+  // Joining copies the operands, which is the greater cost for a small result.
+  if (rank == 2 || std::min(a.rank(), b.rank()) < 2 || inner >= std::min(rows, columns)) return MatMul(a, b);
+  Shape leading = a.shape().First(a.rank() - 2);
+  BroadcastWith(leading, b.shape().First(b.rank() - 2));
+  const Shape wanted = Shape::Filled(rank - shape.size(), 1).Then(shape);
+  Axes kept;
+  Axes summed;
+  for (int axis = 0; axis < leading.size(); ++axis) (wanted[axis] == leading[axis] ? kept : summed).push_back(axis);
+  if (summed.empty()) return MatMul(a, b);
+
+  // [..., inner, n] -> [kept..., summed and inner, n].
+  const auto joined = [&](const Tensor& x) {
+    const Tensor whole = BroadcastTo(x, leading.Then({inner, x.dim(-1)}));
+    return Reshape(Permute(whole, kept.Then(summed).Then({rank - 2, rank - 1})),
+                   leading.Permuted(kept).Then({leading.Permuted(summed).Product() * inner, x.dim(-1)}));
+  };
+  return Reshape(MatMul(Transpose(joined(Transpose(a))), joined(b)), shape);
 }
 
 void LinearRule(const Step& s, absl::Span<Tensor> cotangents) {
@@ -67,8 +96,8 @@ void LstmRule(const Step& s, absl::Span<Tensor> cotangents) {
 
 // clang-format off
 constexpr RuleEntry kNetworkRules[] = {
-    {kMatMul,         {Reads::kB, [](const Step& s) { return MatMul(s.g(), Transpose(s.b())); }},
-                      {Reads::kA, [](const Step& s) { return MatMul(Transpose(s.a()), s.g()); }}},
+    {kMatMul,         {Reads::kB, [](const Step& s) { return ProductFor(s.shape(0), s.g(), Transpose(s.b())); }},
+                      {Reads::kA, [](const Step& s) { return ProductFor(s.shape(1), Transpose(s.a()), s.g()); }}},
     {kLinear,         GradientRule::Jointly({Reads::kB, Reads::kA, Reads::kNothing}, LinearRule)},
 
     {kConv,           {Reads::kB, [](const Step& s) { return Windowed(kConvInputGrad, s, 0, s.g(), s.b()); }},

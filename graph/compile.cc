@@ -1,8 +1,10 @@
 #include <spool/abstract/flag.h>
+#include <spool/abstract/state/capture_log.h>
 #include <spool/graph/compile.h>
 #include <spool/graph/trace/tracer.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <mutex>
 
 namespace spool::internal {
@@ -11,6 +13,7 @@ namespace {
 struct Entry {
   std::string key;
   FlagLog flags;
+  CaptureLog captures;
   std::shared_ptr<const void> structure;
   // The positions of the undefined tensors in the result. The graph's outputs are the others, and one more, so that
   // even a call without any can fail.
@@ -36,14 +39,39 @@ class CompileCache {
     const auto found = std::ranges::find_if(
         entries, [&](const auto& entry) { return entry->key == key && entry->flags.StillHolds(); });
     if (found == entries.end()) return nullptr;
+    if (!(*found)->captures.StillHolds()) {
+      entries.erase(found);
+      saw_replacement_ = true;
+      return nullptr;
+    }
+    traces_in_a_row_ = 0;
     std::rotate(entries.begin(), found, found + 1);
     return entries.front();
   }
 
-  void Add(std::shared_ptr<const Entry> entry) {
+  void Add(std::shared_ptr<const Entry> entry, std::vector<Key> arguments) {
     const std::lock_guard lock(mutex);
     entries.insert(entries.begin(), std::move(entry));
     if (std::ssize(entries) > std::max(options.cache_size, 0)) entries.pop_back();
+
+    constexpr int64_t kTracesBeforeNotice = 8;
+    const auto changed = std::ranges::mismatch(arguments, last_arguments_, {}, &Key::bytes, &Key::bytes).in1;
+    if (++traces_in_a_row_ >= kTracesBeforeNotice && changed != arguments.end()) {
+      Notice(Text(
+          "is traced again on every call, because its argument ", changed - arguments.begin() + 1,
+          " (counting from 1) keeps changing. Pass a number that changes as a tensor, and pad a size that changes"));
+    } else if (traces_in_a_row_ >= kTracesBeforeNotice && saw_replacement_) {
+      Notice(
+          "is traced again on every call, because a tensor or a variable that it captures keeps being replaced. Pass "
+          "that as an argument, or Assign to the variable");
+    }
+    last_arguments_ = std::move(arguments);
+    saw_replacement_ = false;
+  }
+
+  // Only the first is shown.
+  void Notice(const std::string& what) {
+    if (!has_noticed_.exchange(true)) std::fprintf(stderr, "spool: a compiled function %s\n", what.c_str());
   }
 
   const CompileOptions options;
@@ -52,6 +80,13 @@ class CompileCache {
   std::vector<std::shared_ptr<const Entry>> entries;
   // Threads that make the same first call trace it once.
   std::recursive_mutex tracing_mutex;
+
+ private:
+  int64_t traces_in_a_row_ = 0;
+  // Why the latest trace was needed.
+  std::vector<Key> last_arguments_;
+  bool saw_replacement_ = false;
+  std::atomic<bool> has_noticed_ = false;
 };
 
 CompiledBase::CompiledBase(const CompileOptions& options) : cache_(std::make_shared<CompileCache>(options)) {}
@@ -72,8 +107,14 @@ absl::StatusOr<Graph> CompiledBase::LastGraph() const {
   return cache_->entries.front()->function->CompiledGraph();
 }
 
+void CompiledBase::NoteUnlistedMembers() const {
+  cache_->Notice(
+      "runs uncompiled, because an argument has a member that its Fields() leaves out. List every member there");
+}
+
 CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
-                                            absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const {
+                                            absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f,
+                                            absl::FunctionRef<std::vector<Key>()> argument_keys) const {
   std::shared_ptr<const Entry> entry = cache_->Find(key.bytes());
   std::unique_lock tracing(cache_->tracing_mutex, std::defer_lock);
   if (entry == nullptr) {
@@ -99,12 +140,17 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
       return Defined(result.leaves);
     };
     PublicCall call("Compile");
-    const TensorList examples = Defined(inputs);
-    Graph graph = TraceFlat(call, body, SpecsOf(examples), {.examples = examples});
+    Graph graph;
+    {
+      const CaptureLog::Scope logging(fresh->captures);
+      const TensorList examples = Defined(inputs);
+      graph = TraceFlat(call, body, SpecsOf(examples), {.examples = examples});
+    }
+    fresh->captures.Seal();
     if (call.failed()) return {TensorList(num_leaves, call.error()), fresh->structure};
     fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);
     entry = std::move(fresh);
-    cache_->Add(entry);
+    cache_->Add(entry, argument_keys());
   }
   if (tracing.owns_lock()) tracing.unlock();
 

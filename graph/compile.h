@@ -9,9 +9,11 @@
 #include <absl/status/status.h>
 
 #include <memory>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace spool {
 
@@ -43,7 +45,10 @@ class CompiledBase {
 
   explicit CompiledBase(const CompileOptions& options);
 
-  FlatResult Call(const Key& key, TensorList inputs, absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f) const;
+  // `argument_keys` gives a key for each argument, to tell the user which one keeps changing.
+  FlatResult Call(const Key& key, TensorList inputs, absl::FunctionRef<FlatResult(absl::Span<Tensor>)> f,
+                  absl::FunctionRef<std::vector<Key>()> argument_keys) const;
+  void NoteUnlistedMembers() const;
 
  private:
   std::shared_ptr<CompileCache> cache_;
@@ -91,11 +96,21 @@ class Compiled : public internal::CompiledBase {
     key.Add(reinterpret_cast<uintptr_t>(&these_argument_types));
     key.Add(CurrentContext().DefaultDevice());
     key.AddTree(trees);
-    FlatResult flat = Call(key, std::move(inputs), [&](absl::Span<Tensor> traced) {
+    if (!key.complete()) {
+      NoteUnlistedMembers();
+      return Result(g(args...));
+    }
+    const auto traced_call = [&](absl::Span<Tensor> traced) {
       const auto arguments = internal::Rebuilt(trees, traced);
       Result result = std::apply(g, arguments);
       return FlatResult{internal::Leaves(result), std::make_shared<Result>(internal::Emptied(result))};
-    });
+    };
+    const auto argument_keys = [&] {
+      std::vector<internal::Key> keys;
+      std::apply([&](auto&... tree) { (keys.emplace_back().AddTree(tree), ...); }, trees);
+      return keys;
+    };
+    FlatResult flat = Call(key, std::move(inputs), traced_call, argument_keys);
     return internal::Rebuilt(*static_cast<const Result*>(flat.structure.get()), absl::MakeSpan(flat.leaves));
   }
 
@@ -106,8 +121,10 @@ class Compiled : public internal::CompiledBase {
 // device of its arguments, each value of the numbers and strings among them, and each setting of the Flags that it
 // reads.
 //
-// Variables and generators behave as they do eagerly, and a call that fails changes none. Everything else that `f`
-// captures is fixed when it is traced, so pass what changes as an argument. Under another transform, `f` simply runs.
+// Variables and generators behave as they do eagerly, and a call that fails changes none. If the program replaces a
+// tensor or a variable that `f` captured, `f` is traced again. Everything else that it captures, such as a C++ number,
+// is fixed when it is traced, so pass what changes as an argument. Under another transform, or with an argument whose
+// Fields() leaves out a member, `f` simply runs.
 template <class F>
 Compiled<F> Compile(F f, const CompileOptions& options = {}) {
   return {std::move(f), options};

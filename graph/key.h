@@ -16,6 +16,9 @@ class Key {
  public:
   std::string_view bytes() const { return {bytes_.data(), size_}; }
 
+  // False if a struct had members that it could not see.
+  bool complete() const { return complete_; }
+
   // Floats count by their bits, so 0 and -0 differ, and NaN equals itself.
   template <PlainLeaf T>
   void Add(const T& value) {
@@ -32,6 +35,8 @@ class Key {
   void Add(const Dims& dims) {
     Add(std::string_view(reinterpret_cast<const char*>(dims.begin()), dims.size() * sizeof(int64_t)));
   }
+
+  void Add(UnlistedMembers) { complete_ = false; }
 
   // Each name is stored once, so its address tells it from the others.
   void Add(Device device) { Add(std::bit_cast<uintptr_t>(device)); }
@@ -59,6 +64,7 @@ class Key {
 
   PooledVector<char> bytes_;
   size_t size_ = 0;
+  bool complete_ = true;
 };
 
 // Whether two trees differ in nothing but their tensors.

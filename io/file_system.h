@@ -42,7 +42,7 @@ class RandomAccessFile {
   FileInfo info_;
 };
 
-// For one thread at a time. Destroying it closes it, and may lose what was not flushed.
+// For one thread at a time. Destroying it flushes and closes it, but only Flush can report an error.
 class WritableFile {
  public:
   virtual ~WritableFile() = default;

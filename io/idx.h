@@ -9,8 +9,8 @@
 
 namespace spool {
 
-// The array in the file, which may be gzipped. Signed 8-bit and 16-bit integers become i32. A file that is cut off,
-// damaged, or longer than its header says is refused, and memory is taken only as its data arrives.
+// The array in the file, which may be gzipped. 16-bit integers become i32. A file that is cut off,
+// damaged, or longer than its header says is refused, and no memory is taken for more data than the file can hold.
 absl::StatusOr<Tensor> LoadIdx(const std::string& path);
 
 }  // namespace spool

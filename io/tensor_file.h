@@ -1,7 +1,7 @@
 // Files of named tensors: safetensors, whole or sharded, and NumPy's npy and npz.
 #pragma once
 
-#include <spool/io/formats/stored_tensor.h>
+#include <spool/abstract/tensor.h>
 
 #include <cstdint>
 #include <map>
@@ -10,17 +10,26 @@
 
 namespace spool {
 
+namespace internal {
+struct Catalogue;
+}  // namespace internal
+
+using TensorMap = std::map<std::string, Tensor>;
+using Metadata = std::map<std::string, std::string>;
+
 // Reads the header at once, and a tensor only when it is asked for. Several threads may use one.
 //
 // The format is told from the contents. For sharded safetensors, open the index file. The one tensor of an npy file is
-// named by the file's stem. i8, i16 and u16 become i32, and u32 and u64 become i64.
+// named by the file's stem. i16 and u16 become i32, and u32 and u64 become i64.
 class TensorFile {
  public:
   static absl::StatusOr<TensorFile> Open(const std::string& path);
 
   std::map<std::string, TensorSpec> Specs() const;
   // Only safetensors has any.
-  const Metadata& metadata() const { return catalogue_->metadata; }
+  const Metadata& metadata() const;
+  // The arrays that Spool cannot hold, such as strings, with the errors that reading them gives. Specs leaves them out.
+  const std::map<std::string, absl::Status>& unreadable() const;
 
   absl::StatusOr<Tensor> Read(const std::string& name) const;
   // A vector of the first `count` elements in row-major order, or of all if there are fewer.
@@ -34,7 +43,7 @@ class TensorFile {
   std::shared_ptr<const internal::Catalogue> catalogue_;
 };
 
-// All the tensors of such a file.
+// All the tensors of such a file. One that is unreadable is an error.
 absl::StatusOr<TensorMap> LoadTensors(const std::string& path);
 // The tensor of a file that has only one, as npy does.
 absl::StatusOr<Tensor> LoadTensor(const std::string& path);

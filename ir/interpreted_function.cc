@@ -49,7 +49,8 @@ void InterpretedFunction::RunTaking(absl::Span<Tensor> inputs, absl::Span<Tensor
   if (!failure.defined()) failure = RunGraph(inputs, outputs);
   if (!failure.defined()) return;
   std::ranges::fill(outputs, failure);
-  AbandonResources(Attrs(resources_), cast<ErrorHandle>(failure.handle())->error());
+  const absl::Status& error = cast<ErrorHandle>(failure.handle())->error();
+  if (!IsUnanimous(error)) AbandonResources(Attrs(resources_), error);
 }
 
 Tensor InterpretedFunction::CheckInputs(absl::Span<Tensor> inputs) const {

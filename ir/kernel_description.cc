@@ -38,7 +38,8 @@ std::optional<KernelDescription> Describe(const GraphNode& node) {
   absl::Span<const GraphNode> maps = body.nodes;
   const GraphNode& last = maps.back();
   if (IsReduction(last)) {
-    if (body.outputs != last.outputs || IsHalf(spec_of(last.outputs[0]).dtype)) return std::nullopt;
+    const DType dtype = spec_of(last.outputs[0]).dtype;
+    if (body.outputs != last.outputs || IsHalf(dtype) || dtype != spec_of(last.inputs[0]).dtype) return std::nullopt;
     kernel.reduction = {last.op, last.attr(attr::kAxes), spec_of(last.outputs[0])};
     maps.remove_suffix(1);
   }

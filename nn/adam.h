@@ -32,8 +32,8 @@ class Adam : public Optimizer {
 
   AdamOptions options_;
   bool decoupled_;
-  // For each parameter in turn: itself, its two moments, and its count of steps, which is lower if it was frozen for a
-  // while.
+  // For each parameter in turn: itself, its two moments, and its count of steps, which is lower if it was frozen or not
+  // reached for a while.
   std::vector<Variable> updated_state_;
   std::vector<Tensor> settings_;
 };

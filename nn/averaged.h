@@ -4,6 +4,7 @@
 #include <spool/nn/module.h>
 
 #include <optional>
+#include <vector>
 
 namespace spool {
 namespace nn {
@@ -17,8 +18,11 @@ struct AveragedOptions {
 
 namespace internal {
 Variable NewAverageCount(nn::ModuleRef average);
+// One for each parameter: undefined unless that is f16 or bf16.
+std::vector<Variable> NewAverageMasters(nn::ModuleRef average);
+void VisitAverageMasters(nn::Visitor& visit, nn::ModuleRef average, std::vector<Variable>& masters);
 absl::Status UpdateAverage(nn::ModuleRef average, nn::ModuleRef model, const Variable& count,
-                           const nn::AveragedOptions& options);
+                           const std::vector<Variable>& masters, const nn::AveragedOptions& options);
 }  // namespace internal
 
 namespace nn {
@@ -26,10 +30,13 @@ namespace nn {
 template <Module M>
 struct Averaged {
   explicit Averaged(const M& model, const AveragedOptions& averaged_options = {})
-      : module(Clone(model)), count(internal::NewAverageCount(module)), options(averaged_options) {}
+      : module(Clone(model)),
+        count(internal::NewAverageCount(module)),
+        options(averaged_options),
+        masters(internal::NewAverageMasters(module)) {}
 
   // Takes in the model's present parameters, and copies its buffers. The first update copies both.
-  absl::Status Update(const M& model) const { return internal::UpdateAverage(module, model, count, options); }
+  absl::Status Update(const M& model) const { return internal::UpdateAverage(module, model, count, masters, options); }
 
   template <class... Args>
   auto operator()(const Args&... args) const {
@@ -38,11 +45,14 @@ struct Averaged {
   void Visit(Visitor& visit) {
     visit("module", module);
     visit.Buffer("n_averaged", count);
+    internal::VisitAverageMasters(visit, module, masters);
   }
 
   M module;
   Variable count;
   AveragedOptions options;
+  // The f32 averages that f16 and bf16 weights are rounded from.
+  std::vector<Variable> masters;
 };
 
 }  // namespace nn

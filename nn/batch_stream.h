@@ -40,7 +40,7 @@ class ExampleOrder {
   int64_t example() const { return Position()[2]; }
   int64_t batches_per_epoch() const;
 
-  void Visit(nn::Visitor& visit) { visit.Buffer("position", position_); }
+  void Visit(nn::Visitor& visit);
 
  protected:
   void Next(absl::Span<const Tensor> columns, absl::Span<Tensor> batch);
@@ -53,11 +53,15 @@ class ExampleOrder {
   // Where the batch that starts at example `first` ends.
   int64_t EndOf(int64_t first) const { return first + std::min(options_.size, examples_ - first); }
   TensorList BatchAt(const Place& place, absl::Span<const Tensor> columns);
+  // The same, unless it has been prefetched.
+  TensorList TakeBatch(const Place& place, absl::Span<const Tensor> columns);
 
   nn::BatchStreamOptions options_;
   int64_t examples_;
   Tensor error_;
   Variable position_;
+  // `examples_`, for a checkpoint.
+  Variable saved_examples_;
   // With the seed and the epoch that it is for.
   Tensor order_;
   std::array<int64_t, 2> ordered_ = {};
@@ -75,7 +79,8 @@ namespace nn {
 //   while (stream.epoch() < 5) {
 //     const auto [x, y] = stream.Next();
 //
-// With bad arguments, every batch carries the error and counts as an epoch.
+// With bad arguments, every batch carries the error and counts as an epoch. A batch that fails for a lack of memory, or
+// is cancelled, comes again. Next cannot be traced: pass its batch to the compiled function.
 template <size_t kColumns>
 class BatchStream : public internal::ExampleOrder {
  public:

@@ -1,7 +1,8 @@
 // Probability distributions, as policies and generative models need them.
 //
 // Each element of the parameters is a distribution of its own: sum over an action's axis yourself. No derivative passes
-// through Sample. One does through Rsample, which is a function of the parameters and of noise.
+// through Sample. One does through Rsample, which is a function of the parameters and of noise. Sample refuses
+// parameters that describe no distribution, such as NaN. In the other functions, a NaN gives NaN.
 #pragma once
 
 #include <spool/abstract/tensor.h>
@@ -11,7 +12,7 @@
 
 namespace spool::nn {
 
-// The two broadcast. A deviation that is not positive gives NaN.
+// The two broadcast. A negative deviation is an error.
 struct Normal {
   Tensor Sample(Generator& generator) const;
   Tensor Rsample(Generator& generator) const;

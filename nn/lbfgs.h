@@ -18,7 +18,8 @@ struct LbfgsOptions {
   // How many earlier iterations the curvature is estimated from.
   int64_t history = 100;
   // A call ends early if no element of the gradient is larger than the first, or if the loss or the parameters change
-  // by less than the second.
+  // by less than the second. If the first gradient of all is smaller than 1, those for the gradient and the loss shrink
+  // with it, so that a small loss is minimised as a large one is.
   double gradient_tolerance = 1e-7;
   double change_tolerance = 1e-9;
 };
@@ -34,9 +35,10 @@ class Lbfgs {
   // `loss` takes no arguments and reads the parameters. Gives its value where the call ends, as f64[].
   template <class Loss>
   Tensor Minimize(const Loss& loss) {
-    return Step(ValueAndGrad(std::cref(loss), parameters_));
+    return Step(ValueAndGrad(std::cref(loss), parameters_, {.unconnected = Unconnected::kUndefined}));
   }
-  // The same for a function that gives the loss and a gradient for each parameter, as ValueAndGrad does.
+  // The same for a function that gives the loss and a gradient for each parameter, as ValueAndGrad does. An
+  // undefined gradient counts as zeros.
   Tensor Step(absl::FunctionRef<Evaluation()> evaluate);
 
   const std::vector<Variable>& parameters() const { return parameters_; }
@@ -50,16 +52,22 @@ class Lbfgs {
  private:
   class Run;
 
+  // A vector over all the parameters, as a flat f64 piece for each.
+  using Pieces = std::vector<Variable>;
+  Pieces NewPieces() const;
+
   std::vector<Variable> parameters_;
   LbfgsOptions options_;
   Tensor error_;
   Variable iterations_;
+  // The largest element of the first gradient that was not all zeros.
+  Variable first_gradient_;
   // The last iteration's step, and the gradient that it started from.
-  Variable last_step_;
-  Variable last_gradient_;
+  Pieces last_step_;
+  Pieces last_gradient_;
   // Earlier steps and the changes of the gradient over them, oldest first. The first `remembered_` are in use.
-  std::vector<Variable> steps_;
-  std::vector<Variable> changes_;
+  std::vector<Pieces> steps_;
+  std::vector<Pieces> changes_;
   Variable remembered_;
 };
 

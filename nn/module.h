@@ -23,6 +23,29 @@
 #include <utility>
 #include <vector>
 
+namespace spool::internal {
+
+// What a clone or a checkpoint must know of a variable.
+struct StateRole {
+  enum Kind : uint8_t {
+    kParameter,
+    kBuffer,
+    kStatistic,  // A buffer that stays in f32 for an f16 or bf16 module.
+    kGenerator,
+    kSlot,    // State for the parameter `subject`, named "state.<its position>.<slot>". It starts as zeros.
+    kSize,    // It is not loaded, and must have the value that was saved.
+    kOption,  // It is not loaded. If it differs from the value that was saved, it is what `subject` gets.
+  };
+
+  Kind kind = kBuffer;
+  Variable subject = {};
+  std::string slot = {};
+  // Whether it is among the module's buffers, or only in its checkpoints.
+  bool listed = true;
+};
+
+}  // namespace spool::internal
+
 namespace spool::nn {
 
 class Visitor;
@@ -42,14 +65,22 @@ class Visitor {
     Callback on_parameter = {};
     Callback on_buffer = {};
     std::function<void(Flag& training)> on_mode = {};
+    // For the library's own use. If set, it gets every variable, in place of the first two.
+    std::function<void(const std::string& name, Variable& variable, const internal::StateRole& role)> on_state = {};
   };
 
   explicit Visitor(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
   // An undefined variable, such as an absent bias, is skipped.
-  void operator()(std::string_view name, Variable& parameter) { Call(callbacks_.on_parameter, name, parameter); }
+  void operator()(std::string_view name, Variable& parameter) {
+    State(name, parameter, {internal::StateRole::kParameter});
+  }
   // For a variable that is saved, but not trained.
-  void Buffer(std::string_view name, Variable& buffer) { Call(callbacks_.on_buffer, name, buffer); }
+  void Buffer(std::string_view name, Variable& buffer) { State(name, buffer, {internal::StateRole::kBuffer}); }
+  // For a buffer that follows the data through AssignStatistics. A clone in f16 or bf16 keeps it in f32.
+  void Statistic(std::string_view name, Variable& buffer) { State(name, buffer, {internal::StateRole::kStatistic}); }
+  // For the library's own use.
+  void State(std::string_view name, Variable& variable, const internal::StateRole& role) const;
   // For a module that works differently in training: the flag that SetTraining is to set.
   void TrainingMode(Flag& training) const {
     if (callbacks_.on_mode) callbacks_.on_mode(training);
@@ -76,7 +107,6 @@ class Visitor {
   }
 
  private:
-  void Call(const Callback& callback, std::string_view name, Variable& variable) const;
   // Gives the length of the prefix before.
   size_t Enter(std::string_view name);
 
@@ -120,13 +150,17 @@ void SetTraining(ModuleRef module, bool training);
 // Optimizers leave frozen parameters alone, and compute no gradients for them.
 void SetFrozen(ModuleRef module, bool frozen);
 
+// AssignAll for running statistics, such as BatchNorm's. Within Minimize, the new values last only if the step neither
+// fails nor is skipped. Gives a tensor that carries any error, and does not wait for a GPU.
+Tensor AssignStatistics(absl::Span<const Variable> variables, absl::Span<const Tensor> values);
+
 // A table of the variables, with their dtypes and shapes, and the totals.
 std::string Summary(ModuleRef module);
 
 struct CloneOptions {
   // Where the clone's variables go. Where they were, if absent.
   Device device = {};
-  // The dtype of the clone's floating variables.
+  // The dtype of the clone's floating variables. A value that is too large for it is an error.
   std::optional<DType> dtype = {};
 };
 

@@ -69,7 +69,7 @@ struct BatchNormOptions {
 };
 
 // For [batch, channels, ...]. In training mode it uses the batch's statistics, and each call updates the running ones.
-// In evaluation mode it uses those.
+// In evaluation mode it uses those. They are f32 in an f16 or bf16 layer, and pass over a batch that is not finite.
 struct BatchNorm {
   explicit BatchNorm(int64_t channels, const BatchNormOptions& options = {});
 

@@ -2,19 +2,20 @@
 #pragma once
 
 #include <spool/abstract/error.h>
-#include <spool/abstract/op_call.h>
 #include <spool/abstract/strided_handle.h>
+#include <spool/abstract/tree.h>
 #include <spool/abstract/variable.h>
+#include <spool/devices/communicator.h>
 #include <spool/nn/module.h>
-#include <spool/nn/optimizers/gradient_buckets.h>
 #include <spool/nn/schedule.h>
-#include <spool/tape/grad.h>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 #include <absl/types/span.h>
 
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -46,50 +47,62 @@ struct LossScaling {
   int64_t growth_interval = 2000;
 };
 
+// A loss that is a mean over `weight` things, such as tokens. Ranks and accumulated calls are averaged by their
+// weights, and one with a weight of 0 counts for nothing.
+struct Weighted {
+  // `count` is one number, and is not differentiated. If it is undefined, the loss has no weight.
+  explicit Weighted(Tensor mean = {}, Tensor count = {}) : loss(std::move(mean)), weight(std::move(count)) {}
+  Weighted(Tensor mean, Number count) : Weighted(std::move(mean), Immediate(count, DType::kF64)) {}
+
+  auto Fields() { return std::tie(loss, weight); }
+
+  Tensor loss;
+  Tensor weight;
+};
+
 // What any optimizer can do around its own rule, in this order. All of it works under Compile.
 struct StepOptions {
-  // Averages the gradients over these ranks, which must all take each step. The optimizer starts by giving them the
-  // parameters of rank 0. If a step fails on one rank, it fails on them all, and the communicator is broken.
+  // Averages the gradients over these ranks, which must all take each step. Each counts by the weight of its loss, or
+  // else by its share in the latest Shard or BatchStream batch. The optimizer starts by giving them the parameters of
+  // rank 0. If a step fails on only one rank, it fails on them all, and the communicator is broken.
   Communicator ranks = {};
   // The gradients are sent in buckets of about this size, each as soon as the backward pass has filled it.
   int64_t bucket_bytes = 1 << 20;
   std::optional<LossScaling> loss_scaling = {};
   // Takes a step on every nth call, with the mean of those calls' gradients.
   int64_t accumulate = 1;
-  // Changes nothing if a gradient has a NaN or an infinity.
+  // Skips a step whose gradient has a NaN or an infinity. Without this or loss scaling, such a step fails.
   bool skip_non_finite = false;
   // Limits the size of each element of the gradients, and then the norm of them all together.
   std::optional<double> clip_value = {};
   std::optional<double> clip_norm = {};
   // Multiplies the learning rate.
   Schedule schedule = {};
+  // Keeps an f32 copy of each f16 or bf16 weight. Without that memory, steps below the weight's rounding are lost.
+  bool master_weights = true;
 };
 
-// A step leaves frozen parameters alone. One that fails leaves all of them, and the optimizer's state, as they were. An
-// optimizer that was given bad options or parameters holds the error, and every step returns it.
+// A step leaves alone the parameters that are frozen, or that the loss does not reach. One that fails leaves all of
+// them, the optimizer's state and the layers' running statistics as they were. An optimizer that was given bad options
+// or parameters holds the error, and every step returns it.
 class Optimizer {
  public:
   virtual ~Optimizer();
 
   // Differentiates `loss`, which takes no arguments and reads the parameters, and takes one step. Gives what `loss`
-  // returned: one number, or WithAux{that, anything else}. If the step fails, that number carries the error.
+  // returned: one number or a Weighted one, or WithAux{that, anything else}. If the step fails, that number carries the
+  // error.
   template <class Loss>
   auto Minimize(const Loss& loss) {
-    const Selection chosen = Unfrozen();
-    internal::GradientBuckets buckets(options_.ranks, chosen.parameters, options_.bucket_bytes);
-    const auto scaled = [&] {
-      auto result = loss();
-      return WithAux{ScaleLoss(internal::ValueOf(result)), std::move(result)};
-    };
-    auto both = internal::DifferentiateVariables("Minimize", {}, chosen.parameters, scaled, buckets.observer());
-    auto result = std::move(both.value.aux);
-    StepFrom(internal::ValueOf(result), both.value.value, chosen, absl::MakeSpan(both.gradient), buckets);
-    return result;
+    std::optional<std::decay_t<decltype(loss())>> result;
+    Tensor outcome = MinimizeWeighted([&] { return Weighted(internal::ValueOf(result.emplace(loss()))); });
+    NumberIn(internal::ValueOf(*result)) = std::move(outcome);
+    return *std::move(result);
   }
 
-  // Takes one step, with a gradient for each parameter. That of a frozen one may be undefined. With loss scaling, they
-  // must be those of ScaleLoss(loss).
-  absl::Status Step(absl::Span<const Tensor> gradients);
+  // Takes one step, with a gradient for each parameter, in its dtype or in f32 for a half one. An undefined gradient
+  // leaves its parameter alone. With loss scaling, they must be those of ScaleLoss(loss). `weight` is as in Weighted.
+  absl::Status Step(absl::Span<const Tensor> gradients, const Tensor& weight = {});
   Tensor ScaleLoss(const Tensor& loss) const;
 
   absl::Status SetLearningRate(double rate);
@@ -110,15 +123,26 @@ class Optimizer {
   void Visit(Visitor& visit);
 
  protected:
-  // One step, for the parameters that are not frozen.
+  // The variables that a step assigns, all at once, and their values.
+  struct Writes {
+    void Add(const Variable& variable, Tensor value);
+
+    internal::PooledVector<Variable> variables;
+    internal::TensorList values;
+  };
+  // One step, for the parameters that may take part in it.
   struct Change {
-    // Their positions in parameters(), and their gradients.
+    // Their positions in parameters(), and their gradients, in the dtype that their arithmetic is done in.
     absl::Span<const size_t> positions;
     absl::Span<const Tensor> gradients;
     // f64[].
     Tensor learning_rate;
-    // bool[]: whether anything may be written. Undefined if it always may.
+    // bool[], or a bool for each of them: whether it may be written. Unless the step is `conditional`, this is true or
+    // an error.
     Tensor proceed;
+    bool conditional;
+    // It has the optimizer's counts already.
+    Writes& writes;
   };
   // The settings of a parameter's group.
   struct Settings {
@@ -138,10 +162,13 @@ class Optimizer {
   void CheckOption(const char* option, double value, double limit);
   void Refuse(const std::string& why);
   // A variable of zeros for each parameter: of its shape, in the dtype that its arithmetic is done in, or else i64[].
+  // Zeros take no memory until a step writes them.
   std::vector<Variable> NewState(const char* name);
   std::vector<Variable> NewCounts(const char* name);
 
   const Settings& settings(size_t position) const { return settings_[position]; }
+  // Undefined if the parameter has none.
+  const Variable& master(size_t position) const { return masters_[position]; }
 
   // For a rule that is written with ordinary ops. `rule` gets a parameter's position and its gradient, with the weight
   // decay added. It gives the direction to go against, and calls `keep` with each new value of its state.
@@ -150,42 +177,44 @@ class Optimizer {
                  absl::FunctionRef<Tensor(size_t position, Tensor gradient, Keep keep)> rule) const;
 
  private:
-  struct Selection {
-    internal::PooledVector<size_t> positions;
-    internal::PooledVector<Variable> parameters;
+  class Attempt;
+
+  struct State {
+    std::string name;
+    Variable variable;
+    internal::StateRole role;
   };
 
-  // Must write everything with one op, and give that op's result.
+  // Must assign `change.writes` and its own variables with one op, and give that op's result.
   virtual Tensor Update(const Change& change) = 0;
 
-  Variable NewScalar(const char* name, Number value);
-  Selection Unfrozen() const;
-  // Passes `result` on. If that is an error, it tells the other ranks.
-  const Tensor& Concluded(const Tensor& result) const;
-  Tensor TryStep(const char* function, const Selection& chosen, absl::Span<Tensor> gradients,
-                 internal::GradientBuckets& buckets);
-  void StepFrom(Tensor& loss, const Tensor& scaled, const Selection& chosen, absl::Span<Tensor> gradients,
-                internal::GradientBuckets& buckets);
-  // These give a condition of the step, and add the new values of their own state to `assign`.
-  Tensor Accumulate(const Selection& chosen, absl::Span<Tensor> gradients, OpCall& assign) const;
-  Tensor CheckFinite(absl::Span<const Tensor> gradients, const Tensor& due, OpCall& assign) const;
+  static Tensor& NumberIn(Tensor& loss) { return loss; }
+  static Tensor& NumberIn(Weighted& weighted) { return weighted.loss; }
+  Tensor MinimizeWeighted(absl::FunctionRef<Weighted()> loss);
+
+  Variable NewScalar(const char* name, Number value, internal::StateRole role = {});
+  Variable NewSlot(size_t position, const char* slot, const TensorSpec& spec, bool listed = true);
 
   const char* name_;
   StepOptions options_;
   Tensor error_;
   std::vector<Variable> parameters_;
   std::vector<Settings> settings_;
-  std::vector<std::pair<std::string, Variable>> state_;
+  std::vector<Variable> masters_;
+  std::vector<State> state_;
 
   Variable learning_rate_;
   Variable steps_;
-  // Never read. Writing the result of a pending update here ties the writes of the counts to its success.
-  Variable updated_;
   Variable skipped_steps_;
   Variable loss_scale_;
   Variable good_steps_;
+  // This rank's weight among the others, if there are any.
+  Variable share_;
+  // The calls since the last step. A parameter's sum counts only if one of them has reached it.
   Variable accumulated_calls_;
+  Variable accumulated_weight_;
   std::vector<Variable> accumulated_;
+  std::vector<Variable> reached_;
 };
 
 }  // namespace spool::nn

@@ -10,7 +10,8 @@
 
 namespace spool::nn {
 
-// The present values of the parameters and buffers. A tied weight comes under each of its names.
+// The values of the parameters and buffers at one moment, between the steps of any thread that trains. A tied weight
+// comes under each of its names.
 TensorMap StateDict(ModuleRef module);
 
 // Writes them as safetensors, or as npz if the path ends in ".npz".
@@ -31,7 +32,8 @@ struct LoadReport {
 };
 
 // Assigns each variable the tensor of its name, which goes to the variable's device. A floating tensor takes the
-// variable's floating dtype, and an integer one may widen. A tied weight needs only one of its names.
+// variable's floating dtype, if that holds its values, and an integer one may widen. A tied weight needs only one of
+// its names.
 //
 // If anything does not fit, nothing changes, and the error lists every name that is missing, extra or misshapen.
 absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tensors, const LoadOptions& options = {});
@@ -39,12 +41,3 @@ absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tens
 absl::StatusOr<LoadReport> Load(ModuleRef module, const std::string& path, const LoadOptions& options = {});
 
 }  // namespace spool::nn
-
-namespace spool::internal {
-
-// Errors have `subject`, and call what holds the variables `holder`.
-absl::StatusOr<nn::LoadReport> AssignFromFile(const std::string& subject, const char* holder,
-                                              const std::vector<nn::NamedVariable>& variables, const TensorFile& file,
-                                              const nn::LoadOptions& options);
-
-}  // namespace spool::internal

@@ -37,6 +37,10 @@ inline constexpr Attr<bool> kWrap("wrap");
 inline constexpr Attr<bool> kUnique("unique", false);
 // What an error calls the op's input.
 inline constexpr Attr<std::string> kSubject("subject");
+// The text of an error.
+inline constexpr Attr<std::string> kMessage("message");
+// Whether every rank meets that error if one does.
+inline constexpr Attr<bool> kUnanimous("unanimous", false);
 
 // One entry for each spatial axis.
 inline constexpr Attr<Dims> kKernelSize("kernel_size");

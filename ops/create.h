@@ -58,6 +58,8 @@ Tensor FullLike(const Tensor& like, Number value);
 Tensor ZerosLike(const Tensor& like);
 Tensor OnesLike(const Tensor& like);
 
+// These three refuse a dtype that cannot hold their first and last values.
+
 // 0, 1, ..., count - 1.
 Tensor Arange(int64_t count, DType dtype = DType::kI64);
 // start, start + step, ..., up to but not including `stop`. The dtype is i64 if all three are integers, and else f32.

@@ -8,7 +8,8 @@
 namespace spool {
 
 // The x for which MatMul(a, x) is b, for a [..., n, n] and b [..., n, k], whose leading axes broadcast. A `b` of [n],
-// or with the shape of `a` less its last axis, holds vectors. An `a` that is singular to rounding is an error.
+// or with the shape of `a` less its last axis, holds vectors. An `a` that is singular to f64's rounding is an
+// error. One that the batch shares is factored once.
 Tensor Solve(const Tensor& a, const Tensor& b);
 // The same with the identity for `b`.
 Tensor Inverse(const Tensor& a);
@@ -31,13 +32,16 @@ Tensor Cholesky(const Tensor& a);
 struct EighResult {
   // [..., n], ascending.
   Tensor values;
-  // [..., n, n], as columns. Their signs are arbitrary, and they have no derivative where two values are equal.
+  // [..., n, n], as columns. Their signs are arbitrary.
   Tensor vectors;
 
   auto Fields() { return std::tie(values, vectors); }
 };
 
 // The eigenvalues and eigenvectors of the symmetric part of a [..., n, n].
+//
+// Where values are equal to rounding, their vectors have NaN for a derivative. The values share their mean tangent, and
+// a gradient is NaN unless the function treats them alike, as Sum and Max do.
 EighResult Eigh(const Tensor& a);
 
 struct QrResult {
@@ -63,7 +67,7 @@ struct SvdResult {
   auto Fields() { return std::tie(u, s, vt); }
 };
 
-// a [..., m, n] as u diag(s) vt, where k is the lesser of m and n. The vectors are like those of Eigh.
+// a [..., m, n] as u diag(s) vt, where k is the lesser of m and n. Equal values are as for Eigh.
 SvdResult Svd(const Tensor& a);
 
 }  // namespace spool

@@ -14,7 +14,7 @@ struct LossOptions {
   Reduction reduction = Reduction::kMean;
 };
 
-// In these three, the input and the target broadcast. Take care: [n, 1] against [n] compares every pair.
+// In these three, the input or the target may be broadcast to the other. A pair such as [n, 1] and [n] is refused.
 
 // The squared difference.
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options = {});

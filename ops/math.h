@@ -2,7 +2,7 @@
 //
 // Operands broadcast against each other and are promoted to one dtype. A C++ scalar takes the dtype of the tensor
 // beside it, unless it is floating and the tensor is not. Functions with fractional results turn integers into f32.
-// Integer overflow wraps.
+// Integer overflow wraps. Outside sums and products, a C++ integer that the tensor's dtype cannot hold makes it i64.
 #pragma once
 
 #include <spool/abstract/operand.h>

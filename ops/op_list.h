@@ -13,7 +13,8 @@
 #define SPOOL_FACTORISATIONS(X)                                                             \
   X(Cholesky) X(Eigh) X(Qr) X(Svd) X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)
 #define SPOOL_OTHER_OPS(X)                                                                    \
-  X(Cast) X(ToDevice) X(StopGradient) X(StraightThrough) X(Iota) X(CheckDivisor) X(CheckRange)\
+  X(Cast) X(ToDevice) X(StopGradient) X(StraightThrough) X(Iota)                              \
+  X(CheckDivisor) X(CheckRange) X(Assert) X(AllFinite) X(Flip)                                \
   X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(UpdateSlice) X(Split) X(Concat)  \
   X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort)                                 \
   X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                          \

@@ -27,7 +27,7 @@ struct UniformOptions {
   DType dtype = DType::kF32;
 };
 
-// Uniform from `low` to `high`. The default range excludes 1; in others, rounding can reach `high`.
+// Uniform from `low` to `high`, both included, which the dtype must hold. The default range excludes 1.
 Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options = {});
 
 struct NormalOptions {
@@ -51,11 +51,11 @@ struct TruncatedNormalOptions {
 // Normal, given that it lies from `low` to `high`.
 Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options = {});
 
-// Bools, each true with its floating `probability`.
+// Bools, each true with its floating `probability`, which must be from 0 to 1.
 Tensor RandomBernoulli(const Tensor& probability, Generator& generator);
 
-// For logits [..., classes], i64 classes [...] with the probabilities Softmax(logits). A logit of -inf is never drawn,
-// unless all are -inf, which gives class 0.
+// For logits [..., classes], i64 classes [...] with the probabilities Softmax(logits). A logit of -inf is never drawn.
+// A NaN is an error, and so is a row of nothing but -inf.
 Tensor RandomCategorical(const Tensor& logits, Generator& generator);
 
 // Uniform i64 values from `low` up to but not including `high`.

@@ -46,6 +46,7 @@ class PluginReader final : public RandomAccessFile {
 class PluginWriter final : public WritableFile {
  public:
   PluginWriter(const SpoolFileSystem& callbacks, void* handle) : file_(callbacks, handle, callbacks.close_writer) {}
+  ~PluginWriter() override { file_.Call(&SpoolFileSystem::flush).IgnoreError(); }
 
   absl::Status Append(std::string_view bytes) override {
     return file_.Call(&SpoolFileSystem::append, bytes.data(), std::ssize(bytes));

@@ -28,8 +28,9 @@ struct RemoteOptions {
   int attempts = 5;
   // The wait after the first of those. It doubles each time.
   std::chrono::milliseconds first_wait = std::chrono::milliseconds(250);
-  // If a server's Retry-After asks for more than this, the read fails at once.
-  std::chrono::milliseconds longest_wait = std::chrono::minutes(2);
+  // If a server's Retry-After or RateLimit header asks for more than this, the read fails at once. Hugging Face counts
+  // requests over five minutes.
+  std::chrono::milliseconds longest_wait = std::chrono::minutes(5);
 
   BlockCacheOptions cache = {};
 };

@@ -160,8 +160,8 @@ Tensor BackwardPass::Collect(absl::Span<const Tensor> sources, Unconnected uncon
     if (!gradient.defined() && unconnected == Unconnected::kError) {
       return call.Refuse("source ", i, ", ", sources[i], ", has no effect on the result");
     }
-    gradients[i] = gradient.defined() ? gradient : ZerosLike(sources[i]);
-    call.Require(gradients[i]);
+    gradients[i] = gradient.defined() || unconnected == Unconnected::kUndefined ? gradient : ZerosLike(sources[i]);
+    call.Allow(gradients[i]);
   }
   return call.error();
 }

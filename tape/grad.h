@@ -41,11 +41,11 @@ auto Differentiate(const char* function, const GradOptions& options, const F& f,
 
 template <class F>
 auto DifferentiateVariables(const char* function, const GradOptions& options, absl::Span<const Variable> variables,
-                            const F& f, GradientObserver* observer = nullptr) {
+                            const F& f) {
   Recording recording(function, options);
   recording.WatchVariables(variables);
   auto result = recording.Run(f);
-  TensorList gradients = recording.GradientOf(ValueOf(result), observer);
+  TensorList gradients = recording.GradientOf(ValueOf(result));
   return ValueAndGradient<decltype(result), TensorList>{std::move(result), std::move(gradients)};
 }
 

@@ -25,8 +25,8 @@ struct TapeOptions {
   bool persistent = false;
 };
 
-// What a source gets if no target depends on it.
-enum class Unconnected : uint8_t { kZeros, kError };
+// What a source gets if no target depends on it: zeros, an error, or an undefined tensor.
+enum class Unconnected : uint8_t { kZeros, kError, kUndefined };
 
 struct ComputeGradientOptions {
   // The cotangent of each target. Ones if there are none, or where one is undefined.

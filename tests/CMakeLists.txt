@@ -50,7 +50,8 @@ spool_test_objects(spool_support_objects expect.cc)
 target_precompile_headers(spool_support_objects PRIVATE expect.h)
 # These run on every device.
 spool_test_objects(spool_op_test_objects gradients/op_table.cc gradients/op_table_test.cc)
-spool_test_objects(spool_device_test_objects ops/every_device/assign_test.cc ops/every_device/dtype_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS ops/every_device/*.cc)
+spool_test_objects(spool_device_test_objects ${sources})
 target_precompile_headers(spool_device_test_objects REUSE_FROM spool_support_objects)
 target_precompile_headers(spool_op_test_objects REUSE_FROM spool_support_objects)
 # These run on every file system.

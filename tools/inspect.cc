@@ -6,6 +6,8 @@
 #include <spool/plugin/remote.h>
 #endif
 
+#include <absl/strings/str_join.h>
+
 #include <charconv>
 #include <iostream>
 
@@ -48,7 +50,10 @@ absl::Status Inspect(const std::vector<std::string>& plugins, const std::string&
                                                                 : Joined<int64_t>(*first);
     lines += spool::internal::Printable(name) + '\t' + ToString(spec) + '\t' + values + '\n';
   }
-  return std::cout << lines << std::flush ? absl::OkStatus() : absl::DataLossError("cannot write the output");
+  if (!(std::cout << lines << std::flush)) return absl::DataLossError("cannot write the output");
+  std::vector<std::string> errors;
+  for (const auto& [name, why] : file->unreadable()) errors.emplace_back(file->Read(name).status().message());
+  return errors.empty() ? absl::OkStatus() : absl::UnimplementedError(absl::StrJoin(errors, "\n"));
 }
 
 }  // namespace

@@ -39,30 +39,38 @@ constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
                                             .shape_rule = AssignShape,
                                             .effects = Effects::kWritesVariables};
 
-Variable::Variable(const Tensor& initial)
-    : cell_(MakeTensor<internal::VariableCell>(
-          initial.spec(), initial.device() ? initial.device() : CurrentContext().DefaultDevice())) {
+Variable::Variable(const Tensor& initial) {
   const PublicCall call("Variable");
-  Tensor stored = OpCall(ops::kAssignVariables, cell_, initial).Run();
-  if (CarriesError(stored)) cell_ = std::move(stored);
+  const auto cell = std::allocate_shared<Tensor>(internal::PoolAllocator<Tensor>());
+  *cell = MakeTensor<internal::VariableCell>(
+      initial.spec(), initial.device() ? initial.device() : CurrentContext().DefaultDevice(), cell);
+  Tensor stored = OpCall(ops::kAssignVariables, *cell, initial).Run();
+  if (CarriesError(stored)) *cell = std::move(stored);
+  cell_ = cell;
+}
+
+const Tensor& Variable::NoCell() {
+  static const Tensor none;
+  return none;
 }
 
 Variable Variable::FromCell(const Tensor& cell) {
   Variable variable;
-  if (isa<internal::VariableCell>(cell.handle())) variable.cell_ = cell;
+  if (isa<internal::VariableCell>(cell.handle()))
+    variable.cell_ = std::allocate_shared<Tensor>(internal::PoolAllocator<Tensor>(), cell);
   return variable;
 }
 
 bool Variable::frozen() const {
-  const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle());
-  return cell != nullptr && cell->frozen().Get();
+  const auto* state = dyn_cast<internal::VariableCell>(cell().handle());
+  return state != nullptr && state->frozen().Get();
 }
 
 void Variable::SetFrozen(bool frozen) const {
-  if (const auto* cell = dyn_cast<internal::VariableCell>(cell_.handle())) cell->frozen().Set(frozen);
+  if (const auto* state = dyn_cast<internal::VariableCell>(cell().handle())) state->frozen().Set(frozen);
 }
 
-Tensor Variable::Read() const { return OpCall(ops::kReadVariable, cell_).Run(); }
+Tensor Variable::Read() const { return OpCall(ops::kReadVariable, cell()).Run(); }
 
 absl::Status Variable::Assign(const Tensor& value) const {
   const PublicCall call("Assign");

@@ -6,7 +6,9 @@
 #include <spool/abstract/variable.h>
 #include <spool/base/small_vector.h>
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 namespace spool::internal {
@@ -16,10 +18,13 @@ class VariableCell final : public AbstractTensorHandle {
   static constexpr Kind kKind{"VariableCell"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  VariableCell(const TensorSpec& spec, Device device);
+  VariableCell(const TensorSpec& spec, Device device, std::weak_ptr<const Tensor> holders = {});
 
   // Never reused.
   uint64_t serial() const { return serial_; }
+
+  // What the copies of the Variable that made it share. Those from Variable::FromCell do not.
+  const std::weak_ptr<const Tensor>& holders() const { return holders_; }
 
   const Flag& frozen() const { return frozen_; }
 
@@ -34,7 +39,10 @@ class VariableCell final : public AbstractTensorHandle {
   friend class WriteLock;
 
   uint64_t serial_;
+  std::weak_ptr<const Tensor> holders_;
   Flag frozen_{false};
+  // How many snapshots are waiting for `writer_mutex_`.
+  mutable std::atomic<int> waiting_ = 0;
   // Writers take turns through this one, for all of their work. Readers never wait for it.
   mutable std::recursive_mutex writer_mutex_;
   // Guards `value_`, and its elements while they are written over.
@@ -45,7 +53,8 @@ class VariableCell final : public AbstractTensorHandle {
 // Keeps other threads from writing some variables. A thread that holds a variable's lock may take it again.
 class WriteLock {
  public:
-  explicit WriteLock(absl::Span<const Variable> variables);
+  // Writers give way to a lock that is `urgent`.
+  explicit WriteLock(absl::Span<const Variable> variables, bool urgent = false);
   // Locks the variables among the inputs of `op`.
   explicit WriteLock(const AbstractOperation& op);
   WriteLock(const WriteLock&) = delete;
@@ -54,10 +63,13 @@ class WriteLock {
 
  private:
   void Add(const Tensor& cell);
-  void LockAll();
+  void LockAll(bool urgent);
 
   SmallVector<const VariableCell*, 8> cells_;
 };
+
+// The values that `variables` had at one moment, between the transactions of other threads.
+TensorList Snapshot(absl::Span<const Variable> variables);
 
 // The error for a cell that is empty.
 absl::Status NeverAssigned();

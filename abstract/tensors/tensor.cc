@@ -1,4 +1,5 @@
 #include <spool/abstract/error.h>
+#include <spool/abstract/state/capture_log.h>
 #include <spool/abstract/tensor.h>
 #include <spool/abstract/tensors/convert.h>
 #include <spool/base/message.h>
@@ -28,6 +29,8 @@ absl::Status internal::RaggedError(const Tensor& tensor) {
   return Invalid("the parts of ", tensor, " on ", tensor.device().name(), " differ in size; Unpack it");
 }
 
+Tensor AbstractTensorHandle::Alias(const Tensor&) const { return {}; }
+
 const TensorSpec& Tensor::NoSpec() {
   static const TensorSpec spec;
   return spec;
@@ -44,6 +47,7 @@ absl::Status Tensor::Read(const char* function, DType as, void* destination, int
   if (count != size()) {
     return ReportError(internal::Invalid(function, ": ", *this, " has ", size(), " elements, not ", count));
   }
+  if (internal::ambient.capture_log != nullptr) internal::ambient.capture_log->NoteRead(*this);
   absl::Status copied;
   try {
     copied = ReadConverted(*handle_, as, destination);

@@ -4,7 +4,7 @@
 #include <spool/backends/cpu/program/target.h>
 #include <spool/base/message.h>
 
-#include <cstring>
+#include <algorithm>
 
 namespace spool {
 
@@ -23,11 +23,19 @@ OperationPtr CpuContext::CreateOperation() { return OperationPtr(new internal::C
 const internal::Target* CpuContext::target() const { return &internal::CpuTarget(); }
 
 absl::StatusOr<Tensor> CpuContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
+  return FillFromHost(spec, [elements](absl::Span<char> all) {
+    std::copy_n(static_cast<const char*>(elements), all.size(), all.data());
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Tensor> CpuContext::FillFromHost(const TensorSpec& spec, Filler fill) {
   SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
-  Tensor copy = cpu_->Allocate(spec);
-  if (!copy.defined()) return internal::OutOfMemory(spec);
-  if (copy.size() > 0) std::memcpy(internal::ArrayOf(copy).data(), elements, copy.size() * SizeOf(spec.dtype));
-  return copy;
+  Tensor result = cpu_->Allocate(spec);
+  if (!result.defined()) return internal::OutOfMemory(spec);
+  const size_t bytes = result.size() * SizeOf(spec.dtype);
+  SPOOL_RETURN_IF_ERROR(fill({static_cast<char*>(internal::ArrayOf(result).data()), bytes}));
+  return result;
 }
 
 absl::StatusOr<Tensor> CpuContext::CopyFromDevice(const AbstractTensorHandle& source) {

@@ -15,7 +15,8 @@ class CpuDevice;
 
 struct CpuOptions {
   // The most threads that one op uses, counting the caller's. With 1, none is ever started. If not positive,
-  // SPOOL_NUM_THREADS, or else the cores that the process may use. Results do not depend on it.
+  // SPOOL_NUM_THREADS, or else the cores that the process may use, within its cgroup's quota. Results do not depend on
+  // it.
   int threads = 0;
   // Use this pool instead. It must outlive the context.
   ThreadPool* pool = nullptr;
@@ -44,6 +45,7 @@ class CpuContext final : public DeviceContext {
   OperationPtr CreateOperation() override;
   const internal::Target* target() const override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
+  absl::StatusOr<Tensor> FillFromHost(const TensorSpec& spec, Filler fill) override;
   absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;
 
  private:

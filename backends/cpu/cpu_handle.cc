@@ -8,4 +8,8 @@ absl::Status CpuHandle::CopyToHost(void* destination) const {
   return absl::OkStatus();
 }
 
+Tensor CpuHandle::Alias(const Tensor& keeper) const {
+  return MakeTensor<CpuHandle>(spec(), device(), keeper, data(), strides());
+}
+
 }  // namespace spool::internal

@@ -20,6 +20,7 @@ class CpuHandle final : public StoredHandle {
       : StoredHandle(kKind, spec, device, owner, data, strides) {}
 
   absl::Status CopyToHost(void* destination) const override;
+  Tensor Alias(const Tensor& keeper) const override;
 
  private:
   alignas(64) char inline_[kInlineBytes];

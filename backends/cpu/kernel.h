@@ -29,6 +29,7 @@ class CpuKernelCall {
   }
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
+  int num_outputs() const { return static_cast<int>(outputs_.size()); }
   const StridedHandle& input(int i) const { return *inputs_[i]; }
   const StridedHandle& output(int i = 0) const { return *outputs_[i]; }
   // The elements. T must match the dtype.

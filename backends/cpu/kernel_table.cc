@@ -26,6 +26,9 @@ constexpr auto kKernels = [] {
   table.Add({kIotaId}, Dense(IotaKernel));
   table.Add({kCheckDivisorId}, Dense(CheckDivisorKernel));
   table.Add({kCheckRangeId}, Dense(CheckRangeKernel));
+  table.Add({kAssertId}, Dense(AssertKernel));
+  table.Add({kAllFiniteId}, Strided(AllFiniteKernel));
+  table.Add({kFlipId}, Moving(FlipKernel));
   table.Add({kUnsliceId}, Moving(UnsliceKernel));
   table.Add({kUpdateSliceId}, Moving(UpdateSliceKernel));
   table.Add({kConcatId}, Moving(ConcatKernel));
@@ -52,7 +55,7 @@ constexpr auto kKernels = [] {
   table.Add({kLstmId, kLstmGradId}, Dense(LstmKernel));
   table.Add({kRandomUniformId}, {.run = RandomUniformKernel, .takes_halves = true});
   table.Add({kRandomIntegerId}, Dense(RandomIntegerKernel));
-  table.Add({kAdamUpdateId}, Dense(AdamKernel));
+  table.Add({kAdamUpdateId}, {.run = AdamKernel, .takes_halves = true});
   return table;
 }();
 

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 namespace spool {
 
@@ -67,6 +68,29 @@ absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const v
   SPOOL_RETURN_IF_ERROR(job.status());
   SPOOL_RETURN_IF_ERROR(gpu_->Upload(internal::ArrayOf(copy).data(), elements, copy.size() * SizeOf(spec.dtype)));
   return copy;
+}
+
+absl::StatusOr<Tensor> CudaContext::FillFromHost(const TensorSpec& spec, Filler fill) {
+  constexpr int64_t kRunBytes = 16 << 20;
+  SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
+  Tensor result;
+  {
+    cuda::Job job(*gpu_);
+    result = job.Allocate(spec);
+    SPOOL_RETURN_IF_ERROR(job.status());
+  }
+  // `fill` may wait for a disk or a network, so it runs without the GPU's lock.
+  const int64_t bytes = result.size() * SizeOf(spec.dtype);
+  std::vector<char> run;
+  for (int64_t done = 0; done == 0 || done < bytes; done += kRunBytes) {
+    run.resize(std::min(kRunBytes, bytes - done));
+    SPOOL_RETURN_IF_ERROR(fill(absl::MakeSpan(run)));
+    const cuda::Job job(*gpu_);
+    SPOOL_RETURN_IF_ERROR(job.status());
+    SPOOL_RETURN_IF_ERROR(
+        gpu_->Upload(static_cast<char*>(internal::ArrayOf(result).data()) + done, run.data(), std::ssize(run)));
+  }
+  return result;
 }
 
 absl::StatusOr<Tensor> CudaContext::CopyFromDevice(const AbstractTensorHandle& source) {

@@ -32,6 +32,7 @@ class CudaContext final : public DeviceContext {
 
   OperationPtr CreateOperation() override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
+  absl::StatusOr<Tensor> FillFromHost(const TensorSpec& spec, Filler fill) override;
   absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;
   void ReleaseCachedMemory() override;
   void SetMemoryLimit(int64_t bytes) override;

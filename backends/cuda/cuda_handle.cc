@@ -29,4 +29,11 @@ absl::Status CudaHandle::CopyToHost(void* destination) const {
   return gpu_.Download(destination, elements.data, elements.bytes());
 }
 
+Tensor CudaHandle::Alias(const Tensor& keeper) const {
+  Tensor alias = MakeTensor<CudaHandle>(gpu_, spec(), keeper, data(), strides());
+  const Gpu::Lock lock(gpu_);
+  cast<CudaHandle>(alias.handle())->set_pending_checks(pending_checks_);
+  return alias;
+}
+
 }  // namespace spool::internal::cuda

@@ -23,6 +23,7 @@ class CudaHandle final : public StoredHandle {
   absl::Status status() const override;
   bool pending() const override;
   absl::Status CopyToHost(void* destination) const override;
+  Tensor Alias(const Tensor& keeper) const override;
 
  private:
   Gpu& gpu_;

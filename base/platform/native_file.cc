@@ -3,9 +3,10 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <fcntl.h>
 #include <filesystem>
-#include <memory>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -22,6 +23,8 @@ NativeFileInfo InfoOf(const struct stat& facts) {
           .is_directory = S_ISDIR(facts.st_mode),
           .is_regular = S_ISREG(facts.st_mode),
           .permissions = facts.st_mode & 0777,
+          .owner = facts.st_uid,
+          .group = facts.st_gid,
           .version = Text(facts.st_ino, "-", facts.st_size, "-", facts.st_mtim.tv_sec, ".", facts.st_mtim.tv_nsec)};
 }
 
@@ -58,6 +61,10 @@ absl::StatusOr<NativeFile> NativeFile::OpenToWrite(const std::string& path) {
   return Opened(open(path.c_str(), O_WRONLY | O_CLOEXEC));
 }
 
+absl::StatusOr<NativeFile> NativeFile::OpenOrCreate(const std::string& path) {
+  return Opened(open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666));
+}
+
 absl::StatusOr<NativeFile> NativeFile::Create(const std::string& path) {
   return Opened(open(path.c_str(), O_CREAT | O_EXCL | kForAppending, 0666));
 }
@@ -72,8 +79,12 @@ absl::StatusOr<NativeFile> NativeFile::CreateUnnamed([[maybe_unused]] const std:
 }
 
 absl::StatusOr<NativeFile> NativeFile::CreateTemporary() {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
-  return Opened(file != nullptr ? fcntl(fileno(file.get()), F_DUPFD_CLOEXEC, 0) : -1);
+  std::error_code error;
+  std::string path = std::filesystem::temp_directory_path(error) / "spool-XXXXXX";
+  absl::StatusOr<NativeFile> file = error ? SystemError(error.value()) : Opened(mkostemp(path.data(), O_CLOEXEC));
+  if (!file.ok()) return absl::FailedPreconditionError(Text("cannot make a file in TMPDIR: ", file.status().message()));
+  unlink(path.c_str());
+  return file;
 }
 
 NativeFile::~NativeFile() {
@@ -110,8 +121,25 @@ absl::Status NativeFile::Truncate(int64_t size) const { return Checked(ftruncate
 
 absl::Status NativeFile::Sync() const { return Checked(fsync(descriptor_)); }
 
-absl::Status NativeFile::SetPermissions(unsigned permissions) const {
-  return Checked(fchmod(descriptor_, permissions));
+void NativeFile::CopyAccess(const NativeFileInfo& from) const {
+  const bool same_group = fchown(descriptor_, from.owner, from.group) == 0 || fchown(descriptor_, -1, from.group) == 0;
+  // Another group must not gain what only the old one was allowed.
+  const unsigned group_bits = same_group ? 0070 : (from.permissions & 0007) << 3;
+  fchmod(descriptor_, from.permissions & (0707 | group_bits));
+}
+
+absl::Status NativeFile::Lock(bool wait) const {
+  while (flock(descriptor_, LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
+    if (errno != EINTR) return SystemError(errno);
+  }
+  return absl::OkStatus();
+}
+
+bool NativeFile::IsAt(const std::string& path) const {
+  struct stat own = {};
+  struct stat named = {};
+  return fstat(descriptor_, &own) == 0 && lstat(path.c_str(), &named) == 0 && own.st_dev == named.st_dev &&
+         own.st_ino == named.st_ino;
 }
 
 absl::Status NativeFile::Link(const std::string& path) const {

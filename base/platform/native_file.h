@@ -18,6 +18,8 @@ struct NativeFileInfo {
   bool is_directory;
   bool is_regular;
   unsigned permissions;
+  unsigned owner;
+  unsigned group;
   // Changes when the file is written or replaced.
   std::string version;
 };
@@ -34,6 +36,9 @@ class NativeFile {
   static absl::StatusOr<NativeFile> OpenToRead(const std::string& path);
   static absl::StatusOr<NativeFile> OpenToWrite(const std::string& path);
 
+  // To read and to write. It creates the file if there is none, and follows no link.
+  static absl::StatusOr<NativeFile> OpenOrCreate(const std::string& path);
+
   // Fails if `path` exists.
   static absl::StatusOr<NativeFile> Create(const std::string& path);
 
@@ -41,7 +46,7 @@ class NativeFile {
   // where there are no such files.
   static absl::StatusOr<NativeFile> CreateUnnamed(const std::string& folder);
 
-  // A file to write and to read back, which goes when it is closed.
+  // A file to write and to read back, in the user's temporary folder, which goes when it is closed.
   static absl::StatusOr<NativeFile> CreateTemporary();
 
   NativeFile(NativeFile&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
@@ -55,7 +60,13 @@ class NativeFile {
   absl::Status Write(std::string_view bytes) const;
   absl::Status Truncate(int64_t size) const;
   absl::Status Sync() const;
-  absl::Status SetPermissions(unsigned permissions) const;
+  // Takes the owner, the group and the permissions of another file, as far as this process and the file system may.
+  void CopyAccess(const NativeFileInfo& from) const;
+  // Keeps other opens of the file from locking it, until this one is closed or its process dies. Unless it is to
+  // `wait`, it fails if another has the lock. Some file systems have no locks.
+  absl::Status Lock(bool wait) const;
+  // Whether `path` names this very file.
+  bool IsAt(const std::string& path) const;
   absl::Status Link(const std::string& path) const;
 
  private:

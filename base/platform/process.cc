@@ -22,7 +22,7 @@ std::string EnvironmentVariable(const char* name) {
 int UsableCores() {
 #ifdef __linux__
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return std::min(CPU_COUNT(&cores), CgroupCores());
 #endif
   return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }

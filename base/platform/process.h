@@ -9,8 +9,11 @@ namespace spool::internal {
 // The value of an environment variable. Empty if it is not set.
 std::string EnvironmentVariable(const char* name);
 
-// The number of cores that the process may use.
+// The number of cores that the process may run on, or that its quota of CPU time is worth, if that is less.
 int UsableCores();
+
+// That quota in cores, rounded up, from the files of the process's cgroups under `root`. INT_MAX if there is none.
+int CgroupCores(const std::string& root = "");
 
 // Changes in the child of a fork, whose threads and connections are then its parent's. Counting starts at the first
 // call.

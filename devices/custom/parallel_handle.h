@@ -24,6 +24,7 @@ class ParallelHandle final : public AbstractTensorHandle {
   bool pending() const override;
   // Only if the parts are the same, bit for bit.
   absl::Status CopyToHost(void* destination) const override;
+  Tensor Alias(const Tensor&) const override { return MakeTensor<ParallelHandle>(spec(), device(), parts_); }
 
  private:
   TensorList parts_;

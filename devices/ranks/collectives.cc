@@ -6,7 +6,6 @@
 #include <spool/devices/ranks/ranks.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
-#include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/math.h>
 #include <spool/ops/reduce.h>
@@ -104,9 +103,9 @@ Tensor Shard(const Tensor& x, const Communicator& ranks) {
   PublicCall call("Shard", x);
   call.Check(internal::CheckAxis(x, 0));
   if (call.failed()) return call.error();
-  if (ranks.size() == 1 || x.dim(0) == 0) return x;
-  const int64_t share = (x.dim(0) - 1) / ranks.size() + 1;
-  return Take(x, Remainder(ranks.ranks()->RankTensor() * share + Arange(share), x.dim(0)));
+  if (ranks.size() == 1) return x;
+  const Tensor error = ranks.ranks()->shares().Note(x.dim(0));
+  return error.defined() ? error : ranks.ranks()->shares().Cut(x);
 }
 
 }  // namespace spool

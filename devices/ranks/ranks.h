@@ -5,6 +5,7 @@
 #include <spool/abstract/resource.h>
 #include <spool/abstract/tensor.h>
 #include <spool/devices/communicator.h>
+#include <spool/devices/ranks/shares.h>
 
 #include <chrono>
 
@@ -34,8 +35,13 @@ class Ranks : public Resource {
   virtual void Abort(const std::string& reason) = 0;
   virtual absl::Status CheckHealth(std::chrono::milliseconds timeout) = 0;
 
+  Shares& shares() { return shares_; }
+
  protected:
   using Resource::Resource;
+
+ private:
+  Shares shares_{*this};
 };
 
 // Tells the others, if there are any, that this rank cannot keep in step with them.

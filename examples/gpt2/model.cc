@@ -86,16 +86,18 @@ void Block::Visit(nn::Visitor& visit) {
 absl::StatusOr<Gpt2> Gpt2::Load(const std::string& folder) {
   absl::StatusOr<Gpt2> model = FromConfig(spool::JoinPath(folder, "config.json"));
   RETURN_IF_ERROR(model.status());
+  // Saving writes the one file, and leaves an older index where it is.
+  absl::StatusOr<spool::TensorMap> tensors = spool::LoadTensors(spool::JoinPath(folder, "model.safetensors"));
   const std::string index = spool::JoinPath(folder, "model.safetensors.index.json");
-  const bool sharded = spool::FindFileSystem(index).value()->Stat(index).ok();
-  absl::StatusOr<spool::TensorMap> tensors =
-      spool::LoadTensors(sharded ? index : spool::JoinPath(folder, "model.safetensors"));
+  if (absl::IsNotFound(tensors.status()) && spool::FindFileSystem(index).value()->Stat(index).ok())
+    tensors = spool::LoadTensors(index);
   RETURN_IF_ERROR(tensors.status());
   for (auto& [name, tensor] : *tensors) tensor = InOtherLayout(name, tensor);
-  const auto rename = [](const std::string& name) {
-    // Older files hold the causal mask, and a second copy of the embeddings.
-    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name == "lm_head.weight")
-      return std::string();
+  const bool has_embeddings = tensors->contains("wte.weight") || tensors->contains("transformer.wte.weight");
+  const auto rename = [&](const std::string& name) -> std::string {
+    // A file may have the tied embeddings under either name, or both. Older files hold the causal mask too.
+    if (name == "lm_head.weight") return has_embeddings ? "" : "wte.weight";
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return "";
     return name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0);
   };
   RETURN_IF_ERROR(nn::LoadStateDict(*model, *tensors, {.rename = rename}).status());

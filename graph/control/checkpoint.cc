@@ -18,10 +18,12 @@ TensorList RunCheckpoint(PublicCall& call, const FunctionPtr& function, TensorSp
 }
 
 void Recompute(const Step& s, absl::Span<Tensor> cotangents) {
+  const Mask reached = ReachedInputs(s.attr(attr::kFunction), SeededOutputs(s));
   TensorList inputs;
   for (const Tensor& input : InputsOf(s)) inputs.push_back(OpCall(ops::kBarrier, input).Run());
   std::ranges::move(PullThrough(s.attr(attr::kFunction), inputs, NeedsOf(s), CotangentsOf(s), s.registry()),
                     cotangents.begin());
+  DropUnreached(reached, cotangents);
 }
 
 // Where no transform tracks an input, there will be no gradient, and nothing to compute again.

@@ -49,6 +49,9 @@ void Branch(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs, 
 // The gradient of a branch is a branch between the gradients.
 void PullBranch(const Step& s, absl::Span<Tensor> cotangents) {
   PublicCall call(kCondName);
+  Mask reached = ReachedInputs(s.attr(attr::kFunction), SeededOutputs(s));
+  const Mask otherwise = ReachedInputs(s.attr(attr::kOtherwise), SeededOutputs(s));
+  for (size_t i = 0; i < reached.size(); ++i) reached[i] = reached[i] || otherwise[i];
   const Mask needs = NeedsOf(s);
   const Mask wanted(needs.begin() + 1, needs.end());
   const TensorList inputs = Joined({InputsOf(s), CotangentsOf(s)});
@@ -61,6 +64,7 @@ void PullBranch(const Step& s, absl::Span<Tensor> cotangents) {
   const FunctionPtr if_true = pullback(attr::kFunction);
   ScatterByMask(RunCond(call, if_true, pullback(attr::kOtherwise), inputs, std::ranges::count(wanted, true)), needs, 0,
                 needs.size(), cotangents);
+  DropUnreached(reached, cotangents.subspan(1));
 }
 
 void PushBranch(const Step& s, TensorSpan of_inputs, absl::Span<Tensor> tangents) {

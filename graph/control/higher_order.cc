@@ -1,6 +1,7 @@
 #include <spool/graph/control/higher_order.h>
 #include <spool/graph/passes.h>
 #include <spool/ops/create.h>
+#include <spool/ops/op_list.h>
 #include <spool/tape/recording.h>
 
 #include <algorithm>
@@ -83,6 +84,30 @@ TensorList RunUnlessFailed(PublicCall& call, OpCall& op, size_t count) {
   TensorList results(count, call.error());
   if (!call.failed()) op.Run(absl::MakeSpan(results));
   return results;
+}
+
+Mask SeededOutputs(const Step& step) {
+  return Tabulated<Mask>(step.num_outputs(), [&](int i) { return step.record().cotangents[i].defined(); });
+}
+
+Mask ReachedInputs(const FunctionPtr& function, const Mask& outputs) {
+  const Graph& graph = GraphOf(function);
+  Mask reached(graph.values.size());
+  const auto reach = [&](ValueId id) { reached[id] = IsFloating(graph.values[id].spec.dtype); };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) reach(graph.outputs[i]);
+  }
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool needed = std::ranges::any_of(node->outputs, [&](ValueId id) -> bool { return reached[id]; });
+    if (needed && node->op != &ops::kStopGradient) std::ranges::for_each(node->inputs, reach);
+  }
+  return Tabulated<Mask>(function->num_inputs(), [&](int i) -> bool { return reached[graph.inputs[i]]; });
+}
+
+void DropUnreached(const Mask& reached, absl::Span<Tensor> cotangents) {
+  for (size_t i = 0; i < cotangents.size(); ++i) {
+    if (!reached[i] && !CarriesError(cotangents[i])) cotangents[i] = {};
+  }
 }
 
 TensorList PullThrough(const FunctionPtr& function, TensorSpan inputs, const Mask& wanted, TensorSpan cotangents,

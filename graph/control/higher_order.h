@@ -50,6 +50,13 @@ FunctionPtr TraceFunction(PublicCall& call, const char* name, const Specs& input
 // Runs `op` for `count` results, unless `call` has failed.
 TensorList RunUnlessFailed(PublicCall& call, OpCall& op, size_t count);
 
+// Which results of the step have a cotangent. CotangentsOf gives them all one, so this comes first.
+Mask SeededOutputs(const Step& step);
+// Which inputs of `function` a derivative can reach from those of its results that are in `outputs`.
+Mask ReachedInputs(const FunctionPtr& function, const Mask& outputs);
+// Leaves undefined each of `cotangents` that is not `reached`, as the tape does in plain code.
+void DropUnreached(const Mask& reached, absl::Span<Tensor> cotangents);
+
 // Calls `function` again, and gives the cotangent of each input that is wanted, and zeros for the others.
 TensorList PullThrough(const FunctionPtr& function, TensorSpan inputs, const Mask& wanted, TensorSpan cotangents,
                        const GradientRegistry* registry);

@@ -184,12 +184,25 @@ TensorList History(PublicCall& call, const FunctionPtr& body, const Layout& layo
   return Joined({TensorSpan(RunScan(call, keeping, layout, inputs, 2 * layout.carried)).subspan(layout.carried)});
 }
 
+// A carried value that one step reaches is reached as a result of the step before.
+Mask ReachedOverSteps(const FunctionPtr& body, size_t carried, Mask outputs) {
+  for (Mask before; before != outputs;) {
+    before = outputs;
+    const Mask inputs = ReachedInputs(body, outputs);
+    for (size_t i = 0; i < carried; ++i) outputs[i] = outputs[i] || inputs[i];
+  }
+  Mask inputs = ReachedInputs(body, outputs);
+  std::copy_n(outputs.begin(), carried, inputs.begin());
+  return inputs;
+}
+
 // Scans the other way. It carries the cotangents of the carry, and the sums of those of the constants.
 void PullScan(const Step& s, absl::Span<Tensor> cotangents) {
   PublicCall call(kScanName);
   const Layout layout = Layout::Of(s.attrs());
   const FunctionPtr& body = s.attr(attr::kFunction);
   const TensorList all_inputs = InputsOf(s);
+  const Mask reached = ReachedOverSteps(body, layout.carried, SeededOutputs(s));
   const TensorList all_seeds = CotangentsOf(s);
   const Parts inputs(all_inputs, {layout.carried, layout.scanned});
   const Parts seeds(all_seeds, {layout.carried});
@@ -215,6 +228,7 @@ void PullScan(const Step& s, absl::Span<Tensor> cotangents) {
   TensorSpan rest = ScatterByMask(results, wanted, 0, layout.carried, cotangents);
   rest = ScatterByMask(rest, wanted, layout.first_constant(), wanted.size(), cotangents);
   ScatterByMask(rest, wanted, layout.carried, layout.first_constant(), cotangents);
+  DropUnreached(reached, cotangents);
 }
 
 // Scans again, with a tangent beside each carried value and each sequence that has one.

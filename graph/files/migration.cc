@@ -1,5 +1,6 @@
 #include <spool/base/message.h>
 #include <spool/graph/files/migration.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/network/update.h>
 #include <spool/ops/op_list.h>
 
@@ -30,7 +31,14 @@ absl::Status MigrateAdam(Graph& graph, const GraphNode& old) {
   std::vector<ValueId> cells;
   GraphNode update{.op = old.op, .inputs = {}, .attrs = old.attrs};
   for (size_t i = kShared; i < old.inputs.size(); ++i) {
-    ((i - kShared) % kGroup < AdamInputs::kStateSize ? cells : update.inputs).push_back(old.inputs[i]);
+    const size_t part = (i - kShared) % kGroup;
+    (part < AdamInputs::kStateSize ? cells : update.inputs).push_back(old.inputs[i]);
+    // A gradient had the dtype of its parameter.
+    if (part != AdamInputs::kStateSize || !IsHalf(graph.values[old.inputs[i]].spec.dtype)) continue;
+    const auto widened =
+        graph.AddNode({.op = &ops::kCast, .inputs = {old.inputs[i]}, .attrs = {{&attr::kDType, DType::kF32}}});
+    SPOOL_RETURN_IF_ERROR(widened.status());
+    update.inputs.back() = widened->front();
   }
   update.inputs.insert(update.inputs.end(), old.inputs.begin(), old.inputs.begin() + kShared);
   SPOOL_RETURN_IF_ERROR(AddUpdateOf(graph, cells, std::move(update)));

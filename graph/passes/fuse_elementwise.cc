@@ -19,18 +19,27 @@
 namespace spool::internal {
 namespace {
 
-// Spells out what an elementwise op or a reduction does with halves: it computes in f32, and rounds its result.
-void WidenHalves(Graph& graph) {
-  const auto is_half = [&](ValueId id) { return IsHalf(graph.values[id].spec.dtype); };
-  const auto add_wide = [&](ValueId like) { return graph.AddValue({{DType::kF32, graph.values[like].spec.shape}}); };
+// Spells out the casts within ops. An elementwise op or a reduction computes on halves in f32, and rounds its result.
+// A sum of bools or integers is taken in i64.
+void SpellOutCasts(Graph& graph) {
+  const auto dtype_of = [&](ValueId id) { return graph.values[id].spec.dtype; };
+  const auto is_half = [&](ValueId id) { return IsHalf(dtype_of(id)); };
+  const auto add_wide = [&](ValueId like) {
+    return graph.AddValue({{is_half(like) ? DType::kF32 : DType::kI64, graph.values[like].spec.shape}});
+  };
   for (GraphNode& node : std::exchange(graph.nodes, {})) {
+    const auto add_cast = [&](ValueId from, ValueId to) {
+      graph.nodes.push_back({&ops::kCast, {from}, {to}, {{&attr::kDType, dtype_of(to)}}, node.origin});
+    };
+    if (IsReduction(node) && dtype_of(node.inputs[0]) != dtype_of(node.outputs[0])) {
+      const ValueId narrow = node.inputs[0];
+      node.inputs[0] = add_wide(narrow);
+      add_cast(narrow, node.inputs[0]);
+    }
     if (!(IsBuiltInElementwise(*node.op) || IsReduction(node)) || !is_half(node.inputs.back())) {
       graph.nodes.push_back(std::move(node));
       continue;
     }
-    const auto add_cast = [&](ValueId from, ValueId to) {
-      graph.nodes.push_back({&ops::kCast, {from}, {to}, {{&attr::kDType, graph.values[to].spec.dtype}}, node.origin});
-    };
     for (ValueId& input : node.inputs) {
       if (!is_half(input)) continue;
       const ValueId narrow = std::exchange(input, add_wide(input));
@@ -218,7 +227,7 @@ class ElementwiseFuser {
 }  // namespace
 
 void FuseElementwise(Graph& graph) {
-  WidenHalves(graph);
+  SpellOutCasts(graph);
   ElementwiseFuser(graph).Run();
 }
 

@@ -1,5 +1,6 @@
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
+#include <spool/abstract/state/capture_log.h>
 #include <spool/abstract/state/variable_cell.h>
 #include <spool/abstract/tensors/future_handle.h>
 #include <spool/graph/trace/tracer.h>
@@ -94,7 +95,11 @@ absl::StatusOr<ValueId> Tracer::IdOf(const Tensor& given) {
   if (const auto* traced = TrackedBy<TracedHandle>(trace_, tensor)) return traced->id();
   if (const auto found = known_.find(tensor.handle()); found != known_.end()) return found->second;
   const auto* wrapper = dyn_cast<WrapperHandle>(tensor.handle());
-  if (wrapper == nullptr) return known_[tensor.handle()] = graph_.AddValue({tensor.spec(), "", tensor});
+  if (wrapper == nullptr) {
+    const Tensor held = ambient.capture_log != nullptr ? ambient.capture_log->Capture(tensor) : tensor;
+    if (const auto found = known_.find(held.handle()); found != known_.end()) return found->second;
+    return known_[held.handle()] = graph_.AddValue({tensor.spec(), "", held});
+  }
   if (options_.captures == nullptr || wrapper->left_over()) return wrapper->StrayError();
   options_.captures->push_back(tensor);
   return known_[tensor.handle()] = graph_.AddInput(tensor.spec(), "");

@@ -3,6 +3,8 @@
 #include <spool/io/file_systems/file.h>
 #include <spool/io/path.h>
 
+#include <zlib.h>
+
 #include <system_error>
 #include <utility>
 
@@ -28,6 +30,12 @@ absl::Status CheckSize(const char* what, uint64_t bytes, int64_t most) {
   return Invalid(what, " has ", bytes, " bytes, and the limit is ", most);
 }
 
+uint32_t Crc32(uint32_t so_far, std::string_view bytes) {
+  // zlib takes a null pointer as a request for the first value.
+  if (bytes.empty()) return so_far;
+  return static_cast<uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
 absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::string& path) {
   const absl::StatusOr<FileSystem*> files = FindFileSystem(path);
   SPOOL_RETURN_IF_ERROR(files.status());
@@ -36,10 +44,25 @@ absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::stri
   return std::make_shared<const InputFile>(*std::move(file));
 }
 
-absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t count) const try {
+absl::Status InputFile::CheckRange(int64_t offset, int64_t count) const {
   if (offset < 0 || count < 0 || offset > INT64_MAX - count)
     return absl::DataLossError("the file is damaged: it has an impossible size or offset");
-  if (offset + count > size()) return CutOff(size(), offset + count);
+  return offset + count > size() ? CutOff(size(), offset + count) : absl::OkStatus();
+}
+
+absl::Status InputFile::ReadInto(int64_t offset, absl::Span<char> bytes) const {
+  SPOOL_RETURN_IF_ERROR(CheckRange(offset, std::ssize(bytes)));
+  return file_->Read(offset, bytes);
+}
+
+ByteReader ReadingFrom(SharedFile file, int64_t offset) {
+  return [file = std::move(file), offset](absl::Span<char> next) mutable {
+    return file->ReadInto(std::exchange(offset, offset + std::ssize(next)), next);
+  };
+}
+
+absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t count) const try {
+  SPOOL_RETURN_IF_ERROR(CheckRange(offset, count));
   std::string bytes;
   if (static_cast<size_t>(count) > bytes.max_size()) throw std::bad_alloc();
   bytes.resize(count);

@@ -6,6 +6,7 @@
 #include <spool/io/file_system.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -24,8 +25,17 @@ inline constexpr int64_t kMaxHeaderBytes = 32 << 20;
 // For one array in a compressed file.
 inline constexpr int64_t kMaxInflatedBytes = int64_t{16} << 30;
 
+// Deflate never packs more than this many bytes into one.
+inline constexpr int64_t kMaxDeflateRatio = 1032;
+
 // Refuses `what` if it has more than `most` bytes.
 absl::Status CheckSize(const char* what, uint64_t bytes, int64_t most);
+
+uint32_t Crc32(uint32_t so_far, std::string_view bytes);
+
+// Each call fills its argument with the next bytes of a stream, and takes the next that are to be written.
+using ByteReader = std::function<absl::Status(absl::Span<char> next)>;
+using ByteSink = absl::FunctionRef<absl::Status(std::string_view next)>;
 
 // A file of any file system, for a reader that does not trust the sizes and offsets in it.
 class InputFile {
@@ -34,12 +44,20 @@ class InputFile {
   explicit InputFile(std::unique_ptr<RandomAccessFile> file) : file_(std::move(file)) {}
 
   int64_t size() const { return file_->size(); }
+  const std::string& version() const { return file_->info().version; }
   // Bytes that the file does not have are an error, and no memory is taken for them.
   absl::StatusOr<std::string> Read(int64_t offset, int64_t count) const;
+  absl::Status ReadInto(int64_t offset, absl::Span<char> bytes) const;
 
  private:
+  absl::Status CheckRange(int64_t offset, int64_t count) const;
+
   std::unique_ptr<RandomAccessFile> file_;
 };
+
+using SharedFile = std::shared_ptr<const InputFile>;
+
+ByteReader ReadingFrom(SharedFile file, int64_t offset);
 
 absl::StatusOr<std::string> ReadWhole(const std::string& path);
 

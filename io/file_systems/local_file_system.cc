@@ -2,6 +2,7 @@
 #include <spool/base/message.h>
 #include <spool/io/file_system.h>
 #include <spool/io/file_systems/file.h>
+#include <spool/io/file_systems/local_file_system.h>
 #include <spool/io/path.h>
 
 #include <absl/cleanup/cleanup.h>
@@ -44,6 +45,7 @@ class LocalReader final : public RandomAccessFile {
 class LocalWriter final : public WritableFile {
  public:
   explicit LocalWriter(NativeFile file) : file_(std::move(file)) {}
+  ~LocalWriter() override { Write(buffer_).IgnoreError(); }
 
   const NativeFile& file() const { return file_; }
 
@@ -84,6 +86,32 @@ class LocalWriter final : public WritableFile {
 
 std::filesystem::path FolderOf(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+// Where the links at `path` lead, whether or not a file is there.
+absl::StatusOr<std::filesystem::path> WithoutLinks(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    std::error_code not_a_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    path = path.parent_path() / next;
+  }
+  return SystemError(ELOOP);
+}
+
+// Calls `make` until it has put a locked file at `name`. A file that is there without a lock was left by a writer that
+// died. If its writer may be alive, `name` becomes one that nobody else has.
+absl::Status TakeName(std::string& name, absl::FunctionRef<absl::Status()> make) {
+  absl::Status made = make();
+  for (; absl::IsAlreadyExists(made); made = make()) {
+    const absl::StatusOr<NativeFile> other = NativeFile::OpenOrCreate(name);
+    std::error_code kept;
+    const bool removed =
+        other.ok() && other->Lock(/*wait=*/false).ok() && other->IsAt(name) && std::filesystem::remove(name, kept);
+    if (!removed) name = FolderOf(name) / TemporaryName();
+  }
+  return made;
 }
 
 class LocalFileSystem final : public FileSystem {
@@ -139,42 +167,56 @@ class LocalFileSystem final : public FileSystem {
 
   absl::Status Replace(const std::string& path, absl::FunctionRef<absl::Status(WritableFile&)> write) override {
     const std::string given = Native(path);
-    const absl::StatusOr<NativeFileInfo> old = StatPath(given);
+    if (const absl::StatusOr<NativeFileInfo> old = StatPath(given); !old.ok() || old->is_regular)
+      return ReplaceLocalFile(given, given, write);
     // A pipe or a device is written to, not replaced.
-    if (old.ok() && !old->is_regular) {
-      absl::StatusOr<NativeFile> opened = NativeFile::OpenToWrite(given);
-      SPOOL_RETURN_IF_ERROR(opened.status());
-      LocalWriter file(*std::move(opened));
-      SPOOL_RETURN_IF_ERROR(write(file));
-      return file.Flush();
-    }
-    // A link stays a link, and the file keeps its permissions.
-    std::error_code unresolved;
-    const std::filesystem::path resolved = std::filesystem::canonical(given, unresolved);
-    const std::filesystem::path target = unresolved ? std::filesystem::path(given) : resolved;
-    const std::string temporary = FolderOf(target) / TemporaryName();
-    const absl::Cleanup discard = [&] { std::filesystem::remove(temporary, unresolved); };
-    SPOOL_RETURN_IF_ERROR(WriteNew(temporary, old.ok() ? &*old : nullptr, write));
-    return Rename(temporary, target);
-  }
-
- private:
-  static absl::Status WriteNew(const std::string& path, const NativeFileInfo* like,
-                               absl::FunctionRef<absl::Status(WritableFile&)> write) {
-    absl::StatusOr<NativeFile> unnamed = NativeFile::CreateUnnamed(FolderOf(path));
-    const bool needs_name = unnamed.ok();
-    absl::StatusOr<NativeFile> created = needs_name ? std::move(unnamed) : NativeFile::Create(path);
-    SPOOL_RETURN_IF_ERROR(created.status());
-    LocalWriter writer(*std::move(created));
-    // Some file systems have no permissions.
-    if (like != nullptr) writer.file().SetPermissions(like->permissions).IgnoreError();
-    SPOOL_RETURN_IF_ERROR(write(writer));
-    SPOOL_RETURN_IF_ERROR(writer.Sync());
-    return needs_name ? writer.file().Link(path) : absl::OkStatus();
+    absl::StatusOr<NativeFile> opened = NativeFile::OpenToWrite(given);
+    SPOOL_RETURN_IF_ERROR(opened.status());
+    LocalWriter file(*std::move(opened));
+    SPOOL_RETURN_IF_ERROR(write(file));
+    return file.Flush();
   }
 };
 
 }  // namespace
+
+std::optional<std::string> LocalPath(const std::string& path) {
+  const std::string scheme = SchemeOf(path);
+  return scheme.empty() || scheme == "file" ? std::optional(Native(path)) : std::nullopt;
+}
+
+std::string StagingPath(const std::string& path) {
+  return FolderOf(path) / Text(".spool-", Crc32(0, std::filesystem::path(path).filename().string()), ".tmp");
+}
+
+absl::Status ReplaceLocalFile(const std::string& path, const std::string& model,
+                              absl::FunctionRef<absl::Status(WritableFile&)> write) {
+  // A link stays a link.
+  const absl::StatusOr<std::filesystem::path> target = WithoutLinks(path);
+  SPOOL_RETURN_IF_ERROR(target.status());
+  std::string staging = StagingPath(*target);
+  std::optional<LocalWriter> writer;
+  const absl::Cleanup discard = [&] {
+    std::error_code kept;
+    if (writer.has_value() && writer->file().IsAt(staging)) std::filesystem::remove(staging, kept);
+  };
+  const auto adopt = [&](absl::StatusOr<NativeFile> file) {
+    if (file.ok()) writer.emplace(*std::move(file)).file().Lock(/*wait=*/true).IgnoreError();
+    return file.status();
+  };
+  const bool unnamed = adopt(NativeFile::CreateUnnamed(FolderOf(*target))).ok();
+  const auto create = [&] {
+    SPOOL_RETURN_IF_ERROR(adopt(NativeFile::Create(staging)));
+    // Until it was locked, another writer could take it for a dead one's.
+    return writer->file().IsAt(staging) ? absl::OkStatus() : SystemError(EEXIST);
+  };
+  if (!unnamed) SPOOL_RETURN_IF_ERROR(TakeName(staging, create));
+  if (const absl::StatusOr<NativeFileInfo> old = StatPath(model); old.ok()) writer->file().CopyAccess(*old);
+  SPOOL_RETURN_IF_ERROR(write(*writer));
+  SPOOL_RETURN_IF_ERROR(writer->Sync());
+  if (unnamed) SPOOL_RETURN_IF_ERROR(TakeName(staging, [&] { return writer->file().Link(staging); }));
+  return RenameDurably(staging, *target);
+}
 
 std::unique_ptr<RandomAccessFile> ReaderOf(NativeFile file, FileInfo info) {
   return std::make_unique<LocalReader>(std::move(file), std::move(info));

@@ -40,22 +40,22 @@ absl::Status GzipReader::Fetch(int64_t count) {
   return absl::OkStatus();
 }
 
-absl::Status GzipReader::ReadSome(int64_t most, std::vector<uint8_t>& bytes) {
+absl::Status GzipReader::ReadSome(absl::Span<char>& room) {
   SPOOL_RETURN_IF_ERROR(Fetch(1));
   if (stream_ == nullptr) {
-    const std::string_view part = unread_.substr(0, most);
-    bytes.insert(bytes.end(), part.begin(), part.end());
-    unread_.remove_prefix(part.size());
-    ended_ = part.empty();
+    const size_t count = unread_.copy(room.data(), room.size());
+    room.remove_prefix(count);
+    unread_.remove_prefix(count);
+    ended_ = count == 0;
     return absl::OkStatus();
   }
-  bytes.resize(bytes.size() + most);
+  const auto offered = static_cast<uInt>(std::min(kGzipChunk, std::ssize(room)));
   stream_->next_in = reinterpret_cast<Bytef*>(const_cast<char*>(unread_.data()));  // zlib only reads it.
   stream_->avail_in = static_cast<uInt>(unread_.size());
-  stream_->next_out = bytes.data() + bytes.size() - most;
-  stream_->avail_out = static_cast<uInt>(most);
+  stream_->next_out = reinterpret_cast<Bytef*>(room.data());
+  stream_->avail_out = offered;
   const int result = inflate(stream_.get(), Z_NO_FLUSH);
-  bytes.resize(bytes.size() - stream_->avail_out);
+  room.remove_prefix(offered - stream_->avail_out);
   unread_.remove_prefix(unread_.size() - stream_->avail_in);
   switch (result) {
     case Z_OK: return absl::OkStatus();
@@ -71,11 +71,10 @@ absl::Status GzipReader::ReadSome(int64_t most, std::vector<uint8_t>& bytes) {
   }
 }
 
-absl::Status GzipReader::Read(int64_t count, std::vector<uint8_t>& bytes) {
-  bytes.clear();
-  while (std::ssize(bytes) < count && !ended_)
-    SPOOL_RETURN_IF_ERROR(ReadSome(std::min<int64_t>(count - std::ssize(bytes), 64 << 10), bytes));
-  return absl::OkStatus();
+absl::StatusOr<int64_t> GzipReader::Read(absl::Span<char> bytes) {
+  absl::Span<char> room = bytes;
+  while (!room.empty() && !ended_) SPOOL_RETURN_IF_ERROR(ReadSome(room));
+  return std::ssize(bytes) - std::ssize(room);
 }
 
 }  // namespace spool::internal

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
 struct z_stream_s;
 
@@ -21,14 +20,16 @@ class GzipReader {
 
   bool gzipped() const { return stream_ != nullptr; }
 
-  // Sets `bytes` to the next `count`, or to fewer if the file ends first. It grows only as they arrive.
-  absl::Status Read(int64_t count, std::vector<uint8_t>& bytes);
+  int64_t file_size() const { return file_->size(); }
+
+  // Fills `bytes`, unless the contents end first. Gives how many it has read.
+  absl::StatusOr<int64_t> Read(absl::Span<char> bytes);
 
  private:
   // Makes at least `count` bytes ready in unread_, if the file has them.
   absl::Status Fetch(int64_t count);
-  // Appends at most `most`. At the end of the contents, it sets ended_.
-  absl::Status ReadSome(int64_t most, std::vector<uint8_t>& bytes);
+  // Fills the start of `room`, and removes that from it. At the end of the contents, it sets ended_.
+  absl::Status ReadSome(absl::Span<char>& room);
 
   std::shared_ptr<const InputFile> file_;
   // Null unless it is gzipped.

@@ -1,15 +1,13 @@
 // An IDX file is two zero bytes, a type code, the rank, a 32-bit size for each axis, and the elements in row-major
 // order. Numbers are big-endian.
-#include <spool/abstract/context.h>
-#include <spool/abstract/error.h>
 #include <spool/base/message.h>
 #include <spool/base/quoting.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/io/formats/gzip_reader.h>
+#include <spool/io/formats/stored_tensor.h>
 #include <spool/io/idx.h>
 
 #include <algorithm>
-#include <bit>
 #include <new>
 
 namespace spool {
@@ -19,71 +17,75 @@ using internal::GzipReader;
 using internal::Invalid;
 using internal::Text;
 
-struct ElementType {
-  uint8_t code;
-  int64_t bytes;
-  DType dtype;
-};
+// The codes from 0x08 on, by the names that safetensors has for their types.
+constexpr uint8_t kFirstCode = 0x08;
+constexpr std::string_view kTypeNames[] = {"U8", "I8", "", "I16", "I32", "F32", "F64"};
 
-constexpr ElementType kElementTypes[] = {{0x08, 1, DType::kU8},  {0x09, 1, DType::kI8},  {0x0B, 2, DType::kI32},
-                                         {0x0C, 4, DType::kI32}, {0x0D, 4, DType::kF32}, {0x0E, 8, DType::kF64}};
-
-absl::Status ReadExactly(GzipReader& file, int64_t count, const char* what, std::vector<uint8_t>& bytes) {
-  SPOOL_RETURN_IF_ERROR(file.Read(count, bytes));
-  if (std::ssize(bytes) == count) return absl::OkStatus();
-  return absl::DataLossError(
-      Text("the file is cut off: it has ", bytes.size(), " of the ", count, " bytes of its ", what));
+absl::Status CutOffIn(const char* part, int64_t has, int64_t needs) {
+  return absl::DataLossError(Text("the file is cut off: it has ", has, " of the ", needs, " bytes of its ", part));
 }
 
-uint32_t BigEndian(const uint8_t* bytes, int64_t count) {
-  uint32_t value = 0;
-  for (int64_t i = 0; i < count; ++i) value = value << 8 | bytes[i];
-  return value;
+absl::StatusOr<std::string> ReadExactly(GzipReader& file, int64_t count, const char* part) {
+  std::string bytes(count, '\0');
+  const absl::StatusOr<int64_t> read = file.Read(absl::MakeSpan(bytes));
+  SPOOL_RETURN_IF_ERROR(read.status());
+  if (*read < count) return CutOffIn(part, *read, count);
+  return bytes;
 }
 
-absl::StatusOr<Tensor> Decode(const ElementType& type, const Shape& shape, std::vector<uint8_t>& bytes) {
-  if (type.bytes < SizeOf(type.dtype)) {
-    const int64_t unused_bits = 32 - 8 * type.bytes;
-    std::vector<int32_t> widened(shape.Product());
-    for (int64_t i = 0; i < std::ssize(widened); ++i) {
-      widened[i] = static_cast<int32_t>(BigEndian(&bytes[i * type.bytes], type.bytes) << unused_bits) >> unused_bits;
-    }
-    return CurrentContext().CopyFromHost({type.dtype, shape}, widened.data());
+absl::StatusOr<internal::StoredTensor> ReadHeader(GzipReader& file) {
+  const absl::StatusOr<std::string> start = ReadExactly(file, 4, "header");
+  SPOOL_RETURN_IF_ERROR(start.status());
+  const auto code = static_cast<uint8_t>((*start)[2] - kFirstCode);
+  const absl::Span<const internal::StoredType> types = internal::StoredTypes();
+  const auto* type = std::ranges::find(types, code < std::size(kTypeNames) ? kTypeNames[code] : "",
+                                       &internal::StoredType::safetensors);
+  if ((*start)[0] != 0 || (*start)[1] != 0 || type == types.end())
+    return Invalid("this is not an IDX file: it starts with ", internal::Quoted(*start));
+
+  const absl::StatusOr<std::string> sizes = ReadExactly(file, int64_t{4} * static_cast<uint8_t>((*start)[3]), "shape");
+  SPOOL_RETURN_IF_ERROR(sizes.status());
+  internal::StoredTensor stored{.type = type, .big_endian = type->bytes > 1};
+  for (auto size = sizes->rend(); size != sizes->rbegin(); size -= 4) {
+    stored.shape.push_back(static_cast<int64_t>(internal::LittleEndian(std::string(size - 4, size))));
   }
-  if (std::endian::native == std::endian::little && type.bytes > 1) {
-    for (auto element = bytes.begin(); element != bytes.end(); element += type.bytes) {
-      std::reverse(element, element + type.bytes);
-    }
-  }
-  return CurrentContext().CopyFromHost({type.dtype, shape}, bytes.data());
+  SPOOL_RETURN_IF_ERROR(CheckShape(stored.shape));
+  return stored;
 }
 
 absl::StatusOr<Tensor> Parse(const std::string& path) try {
   GzipReader file;
   SPOOL_RETURN_IF_ERROR(file.Open(path));
-  std::vector<uint8_t> bytes;
-  SPOOL_RETURN_IF_ERROR(ReadExactly(file, 4, "header", bytes));
-  const auto* type = std::find_if(std::begin(kElementTypes), std::end(kElementTypes),
-                                  [&](const ElementType& known) { return known.code == bytes[2]; });
-  if (bytes[0] != 0 || bytes[1] != 0 || type == std::end(kElementTypes)) {
-    return Invalid("this is not an IDX file: it starts with ",
-                   internal::Quoted(std::string(bytes.begin(), bytes.end())));
+  absl::StatusOr<internal::StoredTensor> stored = ReadHeader(file);
+  SPOOL_RETURN_IF_ERROR(stored.status());
+  // No memory is taken for what the file cannot have.
+  const int64_t size = stored->bytes();
+  if (file.gzipped()) {
+    SPOOL_RETURN_IF_ERROR(internal::CheckSize("the compressed array", size, internal::kMaxInflatedBytes));
+    if (size / internal::kMaxDeflateRatio > file.file_size()) {
+      return absl::DataLossError(
+          Text("the file is cut off in the middle of its gzip stream, or its header is damaged: ", file.file_size(),
+               " bytes cannot inflate to ", size));
+    }
+  } else if (const int64_t has = file.file_size() - int64_t{4} * (stored->shape.size() + 1); has < size) {
+    return CutOffIn("data", has, size);
   }
 
-  SPOOL_RETURN_IF_ERROR(ReadExactly(file, int64_t{4} * bytes[3], "shape", bytes));
-  Shape shape;
-  for (size_t i = 0; i < bytes.size(); i += 4) shape.push_back(BigEndian(&bytes[i], 4));
-  SPOOL_RETURN_IF_ERROR(CheckShape(shape));
-
-  const int64_t size = shape.Product() * type->bytes;
-  if (file.gzipped())
-    SPOOL_RETURN_IF_ERROR(internal::CheckSize("the compressed array", size, internal::kMaxInflatedBytes));
-  SPOOL_RETURN_IF_ERROR(ReadExactly(file, size, "data", bytes));
+  int64_t done = 0;
+  const internal::ByteReader read_data = [&](absl::Span<char> next) {
+    const absl::StatusOr<int64_t> read = file.Read(next);
+    done += read.value_or(0);
+    return read.ok() && *read < std::ssize(next) ? CutOffIn("data", done, size) : read.status();
+  };
+  stored->open = [&] { return read_data; };
+  absl::StatusOr<Tensor> array = stored->Load();
+  SPOOL_RETURN_IF_ERROR(array.status());
   // Reading on to the end also makes zlib verify its checksum.
-  std::vector<uint8_t> rest;
-  SPOOL_RETURN_IF_ERROR(file.Read(1, rest));
-  if (!rest.empty()) return Invalid("the file goes on after the data for its shape, ", shape);
-  return Decode(*type, shape, bytes);
+  char next = 0;
+  const absl::StatusOr<int64_t> rest = file.Read({&next, 1});
+  SPOOL_RETURN_IF_ERROR(rest.status());
+  if (*rest > 0) return Invalid("the file goes on after the data for its shape, ", stored->shape);
+  return array;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
 }

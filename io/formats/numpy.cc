@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr int64_t kMaxNpyHeaderBytes = 1 << 20;
 
-using ReadRange = std::function<absl::StatusOr<std::string>(int64_t offset, int64_t count)>;
+using OpenAt = std::function<absl::StatusOr<ByteReader>(int64_t offset)>;
 
 // Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class NpyHeader {
@@ -95,10 +95,19 @@ class NpyHeader {
   std::string_view rest_;
 };
 
-absl::StatusOr<StoredTensor> ReadArray(int64_t size, const ReadRange& read) {
-  const absl::StatusOr<std::string> start = read(0, 12);
+absl::StatusOr<StoredTensor> ReadArray(int64_t size, const OpenAt& open) {
+  const auto read = [&](int64_t offset, int64_t count) -> absl::StatusOr<std::string> {
+    const absl::StatusOr<ByteReader> reader = open(offset);
+    SPOOL_RETURN_IF_ERROR(reader.status());
+    std::string bytes(count, '\0');
+    SPOOL_RETURN_IF_ERROR((*reader)(absl::MakeSpan(bytes)));
+    return bytes;
+  };
+  constexpr int64_t kStartBytes = 12;
+  const absl::StatusOr<std::string> start = read(0, std::min(size, kStartBytes));
   SPOOL_RETURN_IF_ERROR(start.status());
-  if (!start->starts_with(kNpyMagic)) return Invalid("it is not an npy file");
+  if (!start->starts_with(kNpyMagic)) return absl::UnimplementedError("it is not an npy file");
+  if (size < kStartBytes) return CutOff(size, kStartBytes);
   const int version = static_cast<unsigned char>((*start)[6]);
   if (version < 1 || version > 3)
     return absl::UnimplementedError(Text("it is of npy version ", version, ", and Spool reads 1 to 3"));
@@ -114,36 +123,42 @@ absl::StatusOr<StoredTensor> ReadArray(int64_t size, const ReadRange& read) {
   if (stored.bytes() > size - data) return CutOff(size, data + stored.bytes());
   if (stored.bytes() < size - data)
     return Invalid("it goes on after the data of ", stored.spec(), "; save several arrays with numpy.savez");
-  stored.read = [read, data](int64_t count) { return read(data, count); };
+  stored.open = [open, data] { return open(data); };
   return stored;
 }
 
-absl::StatusOr<std::string> NpyBytes(const Tensor& tensor) try {
-  absl::StatusOr<std::string> elements = BytesOf(tensor);
-  SPOOL_RETURN_IF_ERROR(elements.status());
-  const DType dtype = tensor.dtype() == DType::kBF16 ? DType::kF32 : tensor.dtype();
+DType NpyDType(const Tensor& tensor) { return tensor.dtype() == DType::kBF16 ? DType::kF32 : tensor.dtype(); }
+
+std::string NpyPreamble(const Tensor& tensor) {
+  const DType dtype = NpyDType(tensor);
   std::string header = Text("{'descr': '", SizeOf(dtype) == 1 ? "|" : "<", StoredTypeOf(dtype).numpy,
                             "', 'fortran_order': False, 'shape': (", absl::StrJoin(tensor.shape(), ", "),
                             tensor.rank() == 1 ? ",), }" : "), }");
   // The elements start at a multiple of 64.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
-  std::string bytes = Text(kNpyMagic, LittleEndian(1, 2), LittleEndian(header.size(), 2), header);
-  const size_t data = bytes.size();
-  if (dtype == tensor.dtype()) return bytes += *elements;
-  bytes.resize(data + tensor.size() * SizeOf(dtype));
-  ConvertElements(tensor.dtype(), elements->data(), dtype, &bytes[data], tensor.size());
-  return bytes;
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(Text("out of memory for a copy of ", tensor));
+  return Text(kNpyMagic, LittleEndian(1, 2), LittleEndian(header.size(), 2), header);
+}
+
+absl::Status WriteNpy(const Tensor& tensor, ByteSink sink) {
+  SPOOL_RETURN_IF_ERROR(sink(NpyPreamble(tensor)));
+  if (NpyDType(tensor) == tensor.dtype()) return WriteElements(tensor, sink);
+  std::string widened;
+  return WriteElements(tensor, [&](std::string_view bytes) {
+    const int64_t count = std::ssize(bytes) / SizeOf(tensor.dtype());
+    widened.resize(count * SizeOf(NpyDType(tensor)));
+    ConvertElements(tensor.dtype(), bytes.data(), NpyDType(tensor), widened.data(), count);
+    return sink(widened);
+  });
 }
 
 absl::Status WriteNpz(const TensorMap& tensors, const std::string& path, const NpzOptions& options) {
   SPOOL_RETURN_IF_ERROR(CheckSavable(tensors));
   return ReplaceFile(path, [&](WritableFile& file) {
     ZipWriter zip(file, options.compress);
-    for (const auto& [name, tensor] : tensors) {
-      const absl::StatusOr<std::string> bytes = NpyBytes(tensor);
-      SPOOL_RETURN_IF_ERROR(bytes.ok() ? zip.Add(name + ".npy", *bytes) : bytes.status());
+    for (const auto& entry : tensors) {
+      const Tensor& tensor = entry.second;
+      const int64_t size = std::ssize(NpyPreamble(tensor)) + tensor.size() * SizeOf(NpyDType(tensor));
+      SPOOL_RETURN_IF_ERROR(zip.Add(entry.first + ".npy", size, [&](ByteSink sink) { return WriteNpy(tensor, sink); }));
     }
     return zip.Finish();
   });
@@ -152,7 +167,7 @@ absl::Status WriteNpz(const TensorMap& tensors, const std::string& path, const N
 }  // namespace
 
 absl::StatusOr<StoredTensor> ReadNpy(const SharedFile& file) {
-  return ReadArray(file->size(), [file](int64_t offset, int64_t count) { return file->Read(offset, count); });
+  return ReadArray(file->size(), [file](int64_t offset) { return ReadingFrom(file, offset); });
 }
 
 absl::StatusOr<Catalogue> ReadNpz(const SharedFile& file) {
@@ -164,11 +179,17 @@ absl::StatusOr<Catalogue> ReadNpz(const SharedFile& file) {
   for (const ZipMember& member : *members) {
     if (member.name.ends_with('/') && member.size == 0) continue;
     const std::string name = member.name.substr(0, member.name.size() - (member.name.ends_with(".npy") ? 4 : 0));
-    absl::StatusOr<StoredTensor> stored = ReadArray(
-        member.size, [file, member](int64_t offset, int64_t count) { return member.Read(*file, offset, count); });
-    if (!stored.ok()) return Prefixed(Quoted(name), stored.status());
-    if (!catalogue.tensors.emplace(name, *std::move(stored)).second)
+    if (catalogue.tensors.contains(name) || catalogue.unreadable.contains(name))
       return absl::DataLossError(Text("the file is damaged: ", Quoted(name), " is listed twice"));
+    absl::StatusOr<StoredTensor> stored =
+        ReadArray(member.size, [file, member](int64_t offset) { return member.Open(file, offset); });
+    if (stored.ok()) {
+      catalogue.tensors[name] = *std::move(stored);
+    } else if (absl::IsUnimplemented(stored.status())) {
+      catalogue.unreadable[name] = stored.status();
+    } else {
+      return Prefixed(Quoted(name), stored.status());
+    }
   }
   return catalogue;
 }
@@ -176,8 +197,10 @@ absl::StatusOr<Catalogue> ReadNpz(const SharedFile& file) {
 }  // namespace internal
 
 absl::Status SaveNpy(const Tensor& tensor, const std::string& path) {
-  const absl::StatusOr<std::string> bytes = internal::NpyBytes(tensor);
-  return internal::ReportAbout("Save", path, bytes.ok() ? internal::ReplaceFile(path, *bytes) : bytes.status());
+  const auto write = [&](WritableFile& file) {
+    return internal::WriteNpy(tensor, [&](std::string_view bytes) { return file.Append(bytes); });
+  };
+  return internal::ReportAbout("Save", path, tensor.ok() ? internal::ReplaceFile(path, write) : tensor.status());
 }
 
 absl::Status SaveNpz(const TensorMap& tensors, const std::string& path, const NpzOptions& options) {

@@ -1,7 +1,11 @@
 #include <spool/abstract/context.h>
+#include <spool/abstract/tensors/future_handle.h>
+#include <spool/abstract/wrapper_handle.h>
 #include <spool/base/message.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/io/formats/stored_tensor.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/slice.h>
 
 #include <algorithm>
 #include <bit>
@@ -23,53 +27,68 @@ static_assert(std::ranges::all_of(kDTypes, [](DType dtype) {
   return std::ranges::count(kStoredTypes, dtype, &StoredType::dtype) > 0;
 }));
 
-std::string InRowMajorOrder(const std::string& bytes, const Shape& shape, int64_t width) {
-  std::string reordered(bytes.size(), '\0');
-  const Dims strides = DenseStrides(shape);
-  Dims index = Dims::Filled(shape.size(), 0);
-  int64_t to = 0;
-  for (size_t from = 0; from < bytes.size(); from += width) {
-    std::memcpy(&reordered[to * width], &bytes[from], width);
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      to += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      to -= std::exchange(index[axis], 0) * strides[axis];
-    }
-  }
-  return reordered;
-}
-
-absl::StatusOr<Tensor> Decoded(const StoredTensor& stored, std::string bytes, const Shape& shape) {
+// Fills `elements` with the next ones that `read` has, in the dtype of `stored`.
+absl::Status Decode(const StoredTensor& stored, const ByteReader& read, absl::Span<char> elements) {
   const auto& [name, numpy, width, dtype] = *stored.type;
-  for (auto element = bytes.begin(); stored.big_endian && element != bytes.end(); element += width)
+  const int64_t count = std::ssize(elements) / SizeOf(dtype);
+  // Narrower elements are read into the end of the room, and widened from its start.
+  const absl::Span<char> bytes = elements.last(count * width);
+  SPOOL_RETURN_IF_ERROR(read(bytes));
+  for (char* element = bytes.begin(); stored.big_endian && element != bytes.end(); element += width)
     std::reverse(element, element + width);
   if (dtype == DType::kBool)
     std::ranges::replace_if(
         bytes, [](char byte) { return byte != 0; }, 1);
-  if (stored.type != &StoredTypeOf(dtype)) {
-    const int64_t spare_bits = name[0] == 'I' ? 64 - 8 * width : 0;
-    std::string widened(shape.Product() * SizeOf(dtype), '\0');
-    for (int64_t i = 0; i < shape.Product(); ++i) {
-      const int64_t value =
-          static_cast<int64_t>(LittleEndian({&bytes[i * width], static_cast<size_t>(width)}) << spare_bits) >>
-          spare_bits;
-      if (value < 0 && name[0] == 'U')
-        return absl::OutOfRangeError("it has a u64 value that i64 cannot hold; save it as float64");
-      std::memcpy(&widened[i * SizeOf(dtype)], &value, SizeOf(dtype));
-    }
-    bytes = std::move(widened);
+  if (stored.type == &StoredTypeOf(dtype)) return absl::OkStatus();
+
+  const int64_t spare_bits = name[0] == 'I' ? 64 - 8 * width : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t bits = LittleEndian({&bytes[i * width], static_cast<size_t>(width)});
+    const int64_t value = static_cast<int64_t>(bits << spare_bits) >> spare_bits;
+    if (value < 0 && name[0] == 'U')
+      return absl::OutOfRangeError("it has a u64 value that i64 cannot hold; save it as float64");
+    std::memcpy(&elements[i * SizeOf(dtype)], &value, SizeOf(dtype));
   }
-  return CurrentContext().CopyFromHost({dtype, shape}, bytes.data());
+  return absl::OkStatus();
 }
 
-// The first `count` elements, in `shape`.
-absl::StatusOr<Tensor> LoadAs(const StoredTensor& stored, int64_t count, const Shape& shape) try {
-  absl::StatusOr<std::string> bytes = stored.read(stored.column_major ? stored.bytes() : count * stored.type->bytes);
-  SPOOL_RETURN_IF_ERROR(bytes.status());
-  if (stored.column_major) bytes = InRowMajorOrder(*bytes, stored.shape, stored.type->bytes);
-  return Decoded(stored, *std::move(bytes), shape);
+// The context of `device` itself, where no transform sees what a file is made from.
+AbstractContext& ContextOf(Device device) {
+  AbstractContext* found = CurrentContext().FindDevice(device);
+  return found != nullptr ? *found : CurrentContext();
+}
+
+// As many of the first elements as `shape` has, in the order of the file.
+absl::StatusOr<Tensor> LoadAs(const StoredTensor& stored, const Shape& shape) try {
+  const absl::StatusOr<ByteReader> read = stored.open();
+  SPOOL_RETURN_IF_ERROR(read.status());
+  return ContextOf(CurrentContext().DefaultDevice())
+      .FillFromHost({stored.type->dtype, shape}, [&](absl::Span<char> next) { return Decode(stored, *read, next); });
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError(Text("out of memory for ", stored.spec()));
+}
+
+absl::StatusOr<Tensor> Checked(Tensor tensor) {
+  SPOOL_RETURN_IF_ERROR(tensor.status());
+  return tensor;
+}
+
+absl::Status WriteRuns(const Tensor& tensor, bool may_slice, std::string& buffer, ByteSink sink) {
+  constexpr int64_t kRunBytes = 4 << 20;
+  SPOOL_RETURN_IF_ERROR(tensor.status());
+  const int64_t bytes = tensor.size() * SizeOf(tensor.dtype());
+  if (bytes <= kRunBytes || !may_slice) {
+    buffer.resize(bytes);
+    SPOOL_RETURN_IF_ERROR(tensor.handle()->CopyToHost(buffer.data()));
+    return sink(buffer);
+  }
+  int axis = 0;
+  while (tensor.dim(axis) == 1) ++axis;
+  const int64_t rows = std::max<int64_t>(kRunBytes / (bytes / tensor.dim(axis)), 1);
+  for (int64_t first = 0; first < tensor.dim(axis); first += rows) {
+    SPOOL_RETURN_IF_ERROR(WriteRuns(Slice(tensor, axis, first, first + rows), may_slice, buffer, sink));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -78,20 +97,44 @@ absl::Span<const StoredType> StoredTypes() { return kStoredTypes; }
 
 const StoredType& StoredTypeOf(DType dtype) { return *std::ranges::find(kStoredTypes, dtype, &StoredType::dtype); }
 
-absl::StatusOr<Tensor> StoredTensor::Load() const { return LoadAs(*this, shape.Product(), shape); }
+absl::StatusOr<Tensor> StoredTensor::Load() const {
+  if (!column_major) return LoadAs(*this, shape);
+  Axes reversed = Axes::Iota(shape.size());
+  std::ranges::reverse(reversed);
+  const absl::StatusOr<Tensor> transposed = LoadAs(*this, shape.Permuted(reversed));
+  SPOOL_RETURN_IF_ERROR(transposed.status());
+  const ContextScope there(ContextOf(transposed->device()));
+  return Checked(Permute(*transposed, reversed));
+}
 
 absl::StatusOr<Tensor> StoredTensor::LoadFirst(int64_t count) const {
   count = std::clamp<int64_t>(count, 0, shape.Product());
-  return LoadAs(*this, count, count);
+  if (!column_major) return LoadAs(*this, count);
+  const absl::StatusOr<Tensor> whole = Load();
+  SPOOL_RETURN_IF_ERROR(whole.status());
+  const ContextScope there(ContextOf(whole->device()));
+  return Checked(Slice(Reshape(*whole, whole->size()), 0, 0, count));
 }
 
-absl::StatusOr<std::string> BytesOf(const Tensor& tensor) try {
+absl::Status WriteElements(const Tensor& tensor, ByteSink sink) try {
   SPOOL_RETURN_IF_ERROR(tensor.status());
-  std::string bytes(tensor.size() * SizeOf(tensor.dtype()), '\0');
-  SPOOL_RETURN_IF_ERROR(tensor.handle()->CopyToHost(bytes.data()));
-  return bytes;
+  if (IsRagged(tensor)) return RaggedError(tensor);
+  const Tensor& value = Awaited(tensor);
+  const bool may_slice = !isa<WrapperHandle>(value.handle()) && CurrentContext().FindDevice(value.device()) != nullptr;
+  const ContextScope there(ContextOf(value.device()));
+  std::string buffer;
+  return WriteRuns(value, may_slice, buffer, sink);
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError(Text("out of memory for a copy of ", tensor));
+}
+
+absl::StatusOr<uint32_t> ChecksumOf(const Tensor& tensor) {
+  uint32_t checksum = 0;
+  SPOOL_RETURN_IF_ERROR(WriteElements(tensor, [&](std::string_view bytes) {
+    checksum = Crc32(checksum, bytes);
+    return absl::OkStatus();
+  }));
+  return checksum;
 }
 
 absl::Status CheckSavable(const TensorMap& tensors) {

@@ -1,18 +1,14 @@
 // A tensor as a file holds it, and how its bytes become a Tensor and back.
 #pragma once
 
-#include <spool/abstract/tensor.h>
+#include <spool/io/file_systems/file.h>
+#include <spool/io/tensor_file.h>
 
 #include <functional>
 #include <map>
 #include <string>
 
-namespace spool {
-
-using TensorMap = std::map<std::string, Tensor>;
-using Metadata = std::map<std::string, std::string>;
-
-namespace internal {
+namespace spool::internal {
 
 // The type of an element in a file. Some have no dtype of their own, and widen.
 struct StoredType {
@@ -38,22 +34,25 @@ struct StoredTensor {
   Shape shape = {};
   bool column_major = false;
   bool big_endian = false;
-  // Gives the first `count` bytes of the data.
-  std::function<absl::StatusOr<std::string>(int64_t count)> read = {};
+  // Starts to read the data.
+  std::function<absl::StatusOr<ByteReader>()> open = {};
 };
 
 // What the header of a file says.
 struct Catalogue {
   std::map<std::string, StoredTensor> tensors;
-  Metadata metadata;
+  Metadata metadata = {};
+  // The arrays that Spool cannot hold, each with the reason.
+  std::map<std::string, absl::Status> unreadable = {};
 };
 
-// The elements, row-major and little-endian.
-absl::StatusOr<std::string> BytesOf(const Tensor& tensor);
+// Gives `sink` the elements, row-major and little-endian, in runs of whole elements that take little memory.
+absl::Status WriteElements(const Tensor& tensor, ByteSink sink);
+// The CRC-32 of those bytes.
+absl::StatusOr<uint32_t> ChecksumOf(const Tensor& tensor);
 // Refuses a tensor that has no value, and a name that is not UTF-8.
 absl::Status CheckSavable(const TensorMap& tensors);
 
 absl::Status ComplexError();
 
-}  // namespace internal
-}  // namespace spool
+}  // namespace spool::internal

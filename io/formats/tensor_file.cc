@@ -38,6 +38,9 @@ absl::StatusOr<std::string> CheckedStartOf(const InputFile& file) {
   }
   if (WithoutLeadingSpace(*start).starts_with("<"))
     return Invalid("this is a web page; download the file itself, by its direct link");
+  if (start->starts_with("GGUF")) {
+    return absl::UnimplementedError("this is a GGUF file, as llama.cpp uses; download the model's safetensors instead");
+  }
   if (start->starts_with("\x1F\x8B")) return Invalid("the file is gzipped; unpack it first");
   return start;
 }
@@ -52,7 +55,7 @@ absl::StatusOr<Catalogue> ReadCatalogue(const std::string& path) try {
     absl::StatusOr<StoredTensor> only = ReadNpy(*file);
     SPOOL_RETURN_IF_ERROR(only.status());
     const std::string name = BaseName(path);
-    return Catalogue{{{name.substr(0, name.rfind('.')), *std::move(only)}}, {}};
+    return Catalogue{{{name.substr(0, name.rfind('.')), *std::move(only)}}};
   }
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return ReadNpz(*file);
   if (StartsWithSize(start)) return ReadSafetensors(*file);
@@ -82,11 +85,16 @@ std::map<std::string, TensorSpec> TensorFile::Specs() const {
   return specs;
 }
 
+const Metadata& TensorFile::metadata() const { return catalogue_->metadata; }
+
+const std::map<std::string, absl::Status>& TensorFile::unreadable() const { return catalogue_->unreadable; }
+
 absl::StatusOr<Tensor> TensorFile::ReadSome(const std::string& name, const int64_t* count) const {
-  const auto found = catalogue_->tensors.find(name);
-  absl::StatusOr<Tensor> tensor = found == catalogue_->tensors.end() ? absl::NotFoundError("there is no such tensor")
-                                  : count != nullptr                 ? found->second.LoadFirst(*count)
-                                                                     : found->second.Load();
+  absl::StatusOr<Tensor> tensor =
+      unreadable().contains(name) ? unreadable().at(name) : absl::NotFoundError("there is no such tensor");
+  if (const auto found = catalogue_->tensors.find(name); found != catalogue_->tensors.end()) {
+    tensor = count != nullptr ? found->second.LoadFirst(*count) : found->second.Load();
+  }
   if (tensor.ok()) return tensor;
   return ReportAbout("Load", path_, internal::Prefixed(internal::Quoted(name), tensor.status()));
 }
@@ -100,6 +108,11 @@ absl::StatusOr<Tensor> TensorFile::ReadFirst(const std::string& name, int64_t co
 absl::StatusOr<TensorMap> LoadTensors(const std::string& path) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
+  if (!file->unreadable().empty()) {
+    const auto& [name, why] = *file->unreadable().begin();
+    const char* hint = file->Specs().empty() ? "" : ". TensorFile reads the file's other arrays";
+    return ReportAbout("Load", path, {why.code(), internal::Text(internal::Quoted(name), ": ", why.message(), hint)});
+  }
   TensorMap tensors;
   for (const auto& [name, spec] : file->Specs()) {
     absl::StatusOr<Tensor> tensor = file->Read(name);
@@ -113,6 +126,7 @@ absl::StatusOr<Tensor> LoadTensor(const std::string& path) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
   const std::map<std::string, TensorSpec> specs = file->Specs();
+  if (!file->unreadable().empty()) return LoadTensors(path).status();
   if (specs.size() == 1) return file->Read(specs.begin()->first);
   return ReportAbout("Load", path, internal::Invalid("it has ", specs.size(), " tensors; use LoadTensors"));
 }

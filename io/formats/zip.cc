@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kLocalHeader = "PK\3\4";
 constexpr std::string_view kDirectoryEntry = "PK\1\2";
+constexpr std::string_view kDataDescriptor = "PK\7\10";
 constexpr std::string_view kEnd = "PK\5\6";
 constexpr std::string_view kEnd64 = "PK\6\6";
 constexpr std::string_view kEnd64Locator = "PK\6\7";
@@ -29,10 +30,6 @@ absl::Status CheckInflatedSize(uint64_t bytes) { return CheckSize("a compressed 
 // 0 past the end of the record.
 int64_t Field(std::string_view record, size_t offset, size_t bytes) {
   return offset <= record.size() ? static_cast<int64_t>(LittleEndian(record.substr(offset, bytes))) : 0;
-}
-
-uint32_t Crc32(uint32_t so_far, std::string_view bytes) {
-  return static_cast<uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
 absl::StatusOr<std::string> ReadDirectory(const InputFile& file) {
@@ -66,62 +63,89 @@ void ReadZip64Fields(std::string_view extra, ZipMember& member) {
   }
 }
 
-absl::Status Inflate(const InputFile& file, const ZipMember& member, int64_t count, std::string& contents) {
-  z_stream stream = {};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return SystemError(ENOMEM);
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
-  absl::StatusOr<std::string> input;
-  for (int64_t taken = 0; std::ssize(contents) < count;) {
-    if (stream.avail_in == 0) {
-      input = file.Read(member.start + taken, std::min(kZipChunk, member.stored_size - taken));
-      SPOOL_RETURN_IF_ERROR(input.status());
-      taken += std::ssize(*input);
-      stream.next_in = reinterpret_cast<Bytef*>(input->data());
-      stream.avail_in = static_cast<uInt>(input->size());
-    }
-    const size_t done = contents.size();
-    stream.avail_out = static_cast<uInt>(std::min(kZipChunk, count - std::ssize(contents)));
-    contents.resize(done + stream.avail_out);
-    stream.next_out = reinterpret_cast<Bytef*>(&contents[done]);
-    const int result = inflate(&stream, Z_NO_FLUSH);
-    contents.erase(contents.size() - stream.avail_out);
-    if (result != Z_OK && std::ssize(contents) < count) return DamagedZip("a member does not inflate to its size");
-  }
-  return absl::OkStatus();
-}
+class MemberReader {
+ public:
+  MemberReader(SharedFile file, ZipMember member) : file_(std::move(file)), member_(std::move(member)) {}
+  MemberReader(const MemberReader&) = delete;
+  MemberReader& operator=(const MemberReader&) = delete;
+  ~MemberReader() { inflateEnd(&stream_); }
 
-absl::StatusOr<std::string> Deflate(std::string_view contents) {
+  absl::Status Start() {
+    return !member_.deflated || inflateInit2(&stream_, -MAX_WBITS) == Z_OK ? absl::OkStatus() : SystemError(ENOMEM);
+  }
+
+  absl::Status Read(absl::Span<char> next) {
+    if (std::ssize(next) > member_.size - given_) return CutOff(member_.size, given_ + std::ssize(next));
+    SPOOL_RETURN_IF_ERROR(member_.deflated ? Inflate(next) : file_->ReadInto(member_.start + given_, next));
+    given_ += std::ssize(next);
+    checksum_ = Crc32(checksum_, {next.data(), next.size()});
+    return given_ == member_.size && checksum_ != member_.checksum ? DamagedZip("a member does not match its checksum")
+                                                                   : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Inflate(absl::Span<char> room) {
+    while (!room.empty()) {
+      if (stream_.avail_in == 0) {
+        input_.resize(std::min(kZipChunk, member_.stored_size - taken_));
+        SPOOL_RETURN_IF_ERROR(file_->ReadInto(member_.start + taken_, absl::MakeSpan(input_)));
+        taken_ += std::ssize(input_);
+        stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+        stream_.avail_in = static_cast<uInt>(input_.size());
+      }
+      const auto offered = static_cast<uInt>(std::min(kZipChunk, std::ssize(room)));
+      stream_.next_out = reinterpret_cast<Bytef*>(room.data());
+      stream_.avail_out = offered;
+      const int result = inflate(&stream_, Z_NO_FLUSH);
+      room.remove_prefix(offered - stream_.avail_out);
+      if (result != Z_OK && !room.empty()) return DamagedZip("a member does not inflate to its size");
+    }
+    return absl::OkStatus();
+  }
+
+  SharedFile file_;
+  ZipMember member_;
+  z_stream stream_ = {};
+  std::string input_;
+  // How many bytes of the file, and of the contents, are done.
+  int64_t taken_ = 0;
+  int64_t given_ = 0;
+  uint32_t checksum_ = 0;
+};
+
+absl::Status Deflate(ZipWriter::Contents write, ByteSink sink) {
   z_stream stream = {};
   if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
     return SystemError(ENOMEM);
   const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, deflateEnd);
-  std::string packed;
-  for (int result = Z_OK; result != Z_STREAM_END;) {
-    if (stream.avail_in == 0) {
-      stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(contents.data()));  // zlib only reads it.
-      stream.avail_in = static_cast<uInt>(std::min<size_t>(contents.size(), kZipChunk));
-      contents.remove_prefix(stream.avail_in);
+  std::string packed(kZipChunk, '\0');
+  const auto pack = [&](std::string_view bytes, int flush) {
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));  // zlib only reads it.
+    stream.avail_in = static_cast<uInt>(bytes.size());
+    for (stream.avail_out = 0; stream.avail_out == 0;) {
+      stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+      stream.avail_out = kZipChunk;
+      deflate(&stream, flush);
+      SPOOL_RETURN_IF_ERROR(sink({packed.data(), packed.size() - stream.avail_out}));
     }
-    packed.resize(stream.total_out + kZipChunk);
-    stream.next_out = reinterpret_cast<Bytef*>(&packed[stream.total_out]);
-    stream.avail_out = kZipChunk;
-    result = deflate(&stream, contents.empty() ? Z_FINISH : Z_NO_FLUSH);
-  }
-  packed.resize(stream.total_out);
-  return packed;
+    return absl::OkStatus();
+  };
+  SPOOL_RETURN_IF_ERROR(write([&](std::string_view bytes) {
+    for (size_t done = 0; done < bytes.size(); done += kZipChunk)
+      SPOOL_RETURN_IF_ERROR(pack(bytes.substr(done, kZipChunk), Z_NO_FLUSH));
+    return absl::OkStatus();
+  }));
+  return pack({}, Z_FINISH);
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ZipMember::Read(const InputFile& file, int64_t offset, int64_t count) const {
-  if (count > size - offset) return CutOff(size, offset + count);
-  absl::StatusOr<std::string> contents = deflated ? std::string() : file.Read(start, offset + count);
-  if (deflated) SPOOL_RETURN_IF_ERROR(Inflate(file, *this, offset + count, *contents));
-  SPOOL_RETURN_IF_ERROR(contents.status());
-  if (offset + count == size && Crc32(0, *contents) != checksum)
-    return DamagedZip("a member does not match its checksum");
-  contents->erase(0, offset);
-  return contents;
+absl::StatusOr<ByteReader> ZipMember::Open(SharedFile file, int64_t offset) const {
+  const auto reader = std::make_shared<MemberReader>(std::move(file), *this);
+  SPOOL_RETURN_IF_ERROR(reader->Start());
+  std::string skipped(offset, '\0');
+  SPOOL_RETURN_IF_ERROR(reader->Read(absl::MakeSpan(skipped)));
+  return [reader](absl::Span<char> next) { return reader->Read(next); };
 }
 
 absl::StatusOr<std::vector<ZipMember>> ListZip(const InputFile& file) {
@@ -161,37 +185,51 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(const InputFile& file) {
       return DamagedZip("a member is not where the directory says");
     }
     if (member.deflated) SPOOL_RETURN_IF_ERROR(CheckInflatedSize(member.size));
+    if (member.size / kMaxDeflateRatio > member.stored_size) return DamagedZip("a member does not inflate to its size");
     used = member.start + member.stored_size;
   }
   return members;
 }
 
-absl::Status ZipWriter::Add(const std::string& name, std::string_view contents) {
+absl::Status ZipWriter::Add(const std::string& name, int64_t size, Contents write) {
   constexpr int kZip64Version = 45;
   constexpr int kUtf8Flag = 0x800;
+  // The checksum and the sizes follow the data.
+  constexpr int kDescriptorFlag = 8;
   // Midnight on 1 January 1980, so that equal contents give equal files.
   constexpr int kTime = 0x21 << 16;
   if (name.size() > 0xFFFF || name.find('\0') != std::string::npos)
     return Invalid("a zip archive cannot have the name ", Quoted(name));
-  if (deflate_) SPOOL_RETURN_IF_ERROR(CheckInflatedSize(contents.size()));
-  const absl::StatusOr<std::string> packed = deflate_ ? Deflate(contents) : std::string();
-  SPOOL_RETURN_IF_ERROR(packed.status());
-  const std::string_view stored = deflate_ ? *packed : contents;
+  if (deflate_) SPOOL_RETURN_IF_ERROR(CheckInflatedSize(size));
+  uint32_t checksum = 0;
+  SPOOL_RETURN_IF_ERROR(write([&](std::string_view bytes) {
+    checksum = Crc32(checksum, bytes);
+    return absl::OkStatus();
+  }));
 
-  const std::string shared = LittleEndian(kZip64Version, 2) + LittleEndian(kUtf8Flag, 2) +
-                             LittleEndian(deflate_ ? Z_DEFLATED : 0, 2) + LittleEndian(kTime, 4) +
-                             LittleEndian(Crc32(0, contents), 4) + LittleEndian(kElsewhere, 4) +
-                             LittleEndian(kElsewhere, 4) + LittleEndian(name.size(), 2);
-  const std::string sizes = LittleEndian(contents.size(), 8) + LittleEndian(stored.size(), 8);
-  const std::string header =
-      Text(kLocalHeader, shared, LittleEndian(20, 2), name, LittleEndian(1, 2), LittleEndian(16, 2), sizes);
-  directory_ += Text(kDirectoryEntry, LittleEndian(kZip64Version, 2), shared, LittleEndian(28, 2),
+  const auto append = [&](std::string_view bytes) {
+    written_ += std::ssize(bytes);
+    return file_.Append(bytes);
+  };
+  const auto shared = [&](uint32_t crc) {
+    return LittleEndian(kZip64Version, 2) + LittleEndian(kUtf8Flag | (deflate_ ? kDescriptorFlag : 0), 2) +
+           LittleEndian(deflate_ ? Z_DEFLATED : 0, 2) + LittleEndian(kTime, 4) + LittleEndian(crc, 4) +
+           LittleEndian(kElsewhere, 4) + LittleEndian(kElsewhere, 4) + LittleEndian(name.size(), 2);
+  };
+  const int64_t start = written_;
+  const std::string known_size = LittleEndian(deflate_ ? 0 : size, 8);
+  SPOOL_RETURN_IF_ERROR(append(Text(kLocalHeader, shared(deflate_ ? 0 : checksum), LittleEndian(20, 2), name,
+                                    LittleEndian(1, 2), LittleEndian(16, 2), known_size, known_size)));
+  const int64_t data = written_;
+  SPOOL_RETURN_IF_ERROR(deflate_ ? Deflate(write, append) : write(append));
+  const std::string stored_size = LittleEndian(written_ - data, 8);
+  if (deflate_)
+    SPOOL_RETURN_IF_ERROR(append(Text(kDataDescriptor, LittleEndian(checksum, 4), stored_size, LittleEndian(size, 8))));
+  directory_ += Text(kDirectoryEntry, LittleEndian(kZip64Version, 2), shared(checksum), LittleEndian(28, 2),
                      std::string(10, '\0'), LittleEndian(kElsewhere, 4), name, LittleEndian(1, 2), LittleEndian(24, 2),
-                     sizes, LittleEndian(written_, 8));
-  written_ += std::ssize(header) + std::ssize(stored);
+                     LittleEndian(size, 8), stored_size, LittleEndian(start, 8));
   ++members_;
-  SPOOL_RETURN_IF_ERROR(file_.Append(header));
-  return file_.Append(stored);
+  return absl::OkStatus();
 }
 
 absl::Status ZipWriter::Finish() {

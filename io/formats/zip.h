@@ -10,9 +10,8 @@
 namespace spool::internal {
 
 struct ZipMember {
-  // Gives `count` bytes from `offset` of the contents. Memory is taken only as they arrive. Reading to the end
-  // verifies the checksum.
-  absl::StatusOr<std::string> Read(const InputFile& file, int64_t offset, int64_t count) const;
+  // Reads the contents from `offset` on. Reading to their end verifies the checksum.
+  absl::StatusOr<ByteReader> Open(SharedFile file, int64_t offset) const;
 
   std::string name;
   bool deflated;
@@ -29,7 +28,9 @@ class ZipWriter {
  public:
   ZipWriter(WritableFile& file, bool deflate) : file_(file), deflate_(deflate) {}
 
-  absl::Status Add(const std::string& name, std::string_view contents);
+  // `write` gives its argument the `size` bytes of the contents. It may be called twice.
+  using Contents = absl::FunctionRef<absl::Status(ByteSink)>;
+  absl::Status Add(const std::string& name, int64_t size, Contents write);
   absl::Status Finish();
 
  private:

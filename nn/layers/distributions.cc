@@ -4,6 +4,7 @@
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/elementwise/checks.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -24,6 +25,11 @@ const double kHalfLogTwoPi = std::log(2 * std::numbers::pi) / 2;
 // Log(1 - Tanh(x)^2), without its cancellation.
 Tensor LogTanhSlope(const Tensor& x) { return 2 * (std::numbers::ln2 - x - Softplus(-2 * x)); }
 
+// A NaN passes, and shows in the result, so that a step with loss scaling can skip it.
+Tensor CheckedStddev(const Tensor& stddev) {
+  return internal::Requiring(!(stddev < 0), "a stddev is negative", stddev);
+}
+
 Tensor NoiseFor(const Tensor& mean, const Tensor& stddev, Generator& generator) {
   PublicCall call("nn::Normal", mean, stddev);
   Shape shape = mean.shape();
@@ -35,21 +41,31 @@ Tensor NoiseFor(const Tensor& mean, const Tensor& stddev, Generator& generator) 
 
 }  // namespace
 
-Tensor Normal::Sample(Generator& generator) const { return StopGradient(Rsample(generator)); }
+Tensor Normal::Sample(Generator& generator) const {
+  const PublicCall call("nn::Normal");
+  const Tensor draw = StopGradient(Rsample(generator));
+  return internal::Requiring(IsFinite(draw), "a mean or a stddev is not finite, or is too large for its dtype", draw);
+}
 
-Tensor Normal::Rsample(Generator& generator) const { return mean + stddev * NoiseFor(mean, stddev, generator); }
+Tensor Normal::Rsample(Generator& generator) const {
+  const PublicCall call("nn::Normal");
+  return mean + CheckedStddev(stddev) * NoiseFor(mean, stddev, generator);
+}
 
 Tensor Normal::LogProb(const Tensor& value) const {
   const PublicCall call("nn::Normal");
-  return -0.5 * Square((value - mean) / stddev) - Log(stddev) - kHalfLogTwoPi;
+  return -0.5 * Square((value - mean) / stddev) - Log(CheckedStddev(stddev)) - kHalfLogTwoPi;
 }
 
 Tensor Normal::Entropy() const {
   const PublicCall call("nn::Normal");
-  return ZerosLike(mean) + (Log(stddev) + (0.5 + kHalfLogTwoPi));
+  return ZerosLike(mean) + (Log(CheckedStddev(stddev)) + (0.5 + kHalfLogTwoPi));
 }
 
-Tensor TanhNormal::Sample(Generator& generator) const { return StopGradient(Rsample(generator)); }
+Tensor TanhNormal::Sample(Generator& generator) const {
+  const PublicCall call("nn::TanhNormal");
+  return Tanh(Normal{mean, stddev}.Sample(generator));
+}
 
 Tensor TanhNormal::Rsample(Generator& generator) const {
   const PublicCall call("nn::TanhNormal");
@@ -59,8 +75,9 @@ Tensor TanhNormal::Rsample(Generator& generator) const {
 TanhNormal::Draw TanhNormal::RsampleWithLogProb(Generator& generator) const {
   const PublicCall call("nn::TanhNormal");
   const Tensor noise = NoiseFor(mean, stddev, generator);
-  const Tensor x = mean + stddev * noise;
-  return {Tanh(x), -0.5 * Square(noise) - Log(stddev) - kHalfLogTwoPi - LogTanhSlope(x)};
+  const Tensor spread = CheckedStddev(stddev);
+  const Tensor x = mean + spread * noise;
+  return {Tanh(x), -0.5 * Square(noise) - Log(spread) - kHalfLogTwoPi - LogTanhSlope(x)};
 }
 
 Tensor TanhNormal::LogProb(const Tensor& value) const {
@@ -72,12 +89,12 @@ Tensor TanhNormal::LogProb(const Tensor& value) const {
 
 Tensor TanhNormal::Entropy() const {
   // The trapezoid rule, whose error on so smooth a function falls exponentially with the number of points.
-  constexpr double kCausalOffset = 8;
+  constexpr double kDeviations = 8;
   constexpr int64_t kIntervals = 256;
   const PublicCall call("nn::TanhNormal", mean, stddev);
   const Tensor of_normal = Normal{mean, stddev}.Entropy();
-  const Tensor noise = Linspace(-kCausalOffset, kCausalOffset, kIntervals + 1, Widened(of_normal.dtype()));
-  const Tensor weights = Exp(-0.5 * Square(noise) - kHalfLogTwoPi) * (2 * kCausalOffset / kIntervals);
+  const Tensor noise = Linspace(-kDeviations, kDeviations, kIntervals + 1, Widened(of_normal.dtype()));
+  const Tensor weights = Exp(-0.5 * Square(noise) - kHalfLogTwoPi) * (2 * kDeviations / kIntervals);
   const Tensor x = Unsqueeze(mean, -1) + Unsqueeze(stddev, -1) * noise;
   return of_normal + Cast(Sum(weights * LogTanhSlope(x), -1), of_normal.dtype());
 }
@@ -90,7 +107,10 @@ Categorical::Categorical(const Tensor& logits, const Tensor& mask) {
   log_probs_ = call.failed() ? call.error() : LogSoftmax(mask.defined() ? Where(mask, logits, -INFINITY) : logits);
 }
 
-Tensor Categorical::Sample(Generator& generator) const { return RandomCategorical(log_probs_, generator); }
+Tensor Categorical::Sample(Generator& generator) const {
+  const PublicCall call("nn::Categorical");
+  return RandomCategorical(log_probs_, generator);
+}
 
 Tensor Categorical::LogProb(const Tensor& value) const {
   PublicCall call("nn::Categorical", log_probs_, value);

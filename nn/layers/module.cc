@@ -1,7 +1,10 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/base/message.h>
+#include <spool/base/quoting.h>
 #include <spool/nn/module.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/elementwise/checks.h>
 
 #include <absl/strings/str_format.h>
 
@@ -11,8 +14,12 @@
 
 namespace spool::nn {
 
-void Visitor::Call(const Callback& callback, std::string_view name, Variable& variable) const {
-  if (variable.defined() && callback) callback(prefix_ + std::string(name), variable);
+void Visitor::State(std::string_view name, Variable& variable, const internal::StateRole& role) const {
+  if (!variable.defined()) return;
+  if (callbacks_.on_state) return callbacks_.on_state(prefix_ + std::string(name), variable, role);
+  const Callback& callback =
+      role.kind == internal::StateRole::kParameter ? callbacks_.on_parameter : callbacks_.on_buffer;
+  if (callback && role.listed) callback(prefix_ + std::string(name), variable);
 }
 
 size_t Visitor::Enter(std::string_view name) {
@@ -90,20 +97,32 @@ std::string Summary(ModuleRef module) {
 
 void spool::internal::Detach(nn::ModuleRef copy, const nn::CloneOptions& options) {
   // The originals are held, so that no clone can come to have the address of one.
-  std::map<const AbstractTensorHandle*, std::pair<Variable, Variable>> clones;
-  const auto replace = [&](const std::string&, Variable& variable) {
-    auto& [original, clone] = clones[variable.cell().handle()];
+  std::vector<Variable> originals;
+  std::map<const AbstractTensorHandle*, size_t> positions;
+  copy.Walk({.on_state = [&](const std::string&, const Variable& variable, const StateRole&) {
+    if (positions.emplace(variable.cell().handle(), originals.size()).second) originals.push_back(variable);
+  }});
+  const TensorList values = Snapshot(originals);
+
+  std::vector<Variable> clones(originals.size());
+  const auto replace = [&](const std::string& name, Variable& variable, const StateRole& role) {
+    // A Visit may come to one member twice.
+    const auto found = positions.find(variable.cell().handle());
+    if (found == positions.end()) return;
+    Variable& clone = clones[found->second];
     if (!clone.defined()) {
       PublicCall call("nn::Clone");
       if (!IsFloating(options.dtype.value_or(DType::kF32)))
         call.Refuse("needs a floating dtype, but got ", *options.dtype);
-      Tensor value = call.failed() ? call.error() : variable.Read();
-      if (options.dtype.has_value() && IsFloating(value.dtype())) value = Cast(value, *options.dtype);
-      original = variable;
+      Tensor value = call.failed() ? call.error() : values[found->second];
+      if (options.dtype.has_value() && IsFloating(value.dtype())) {
+        const bool stays_wide = role.kind == StateRole::kStatistic || role.kind == StateRole::kSlot;
+        value = CastWithinRange(value, stays_wide ? Widened(*options.dtype) : *options.dtype, Quoted(name));
+      }
       clone = Variable(options.device ? ToDevice(value, options.device) : value);
       clone.SetFrozen(variable.frozen());
     }
     variable = clone;
   };
-  copy.Walk({replace, replace, [](Flag& training) { training = Flag(training.Get()); }});
+  copy.Walk({.on_mode = [](Flag& training) { training = Flag(training.Get()); }, .on_state = replace});
 }

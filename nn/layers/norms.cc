@@ -1,9 +1,10 @@
-#include <spool/abstract/op_call.h>
 #include <spool/nn/layers/initialise.h>
 #include <spool/nn/norms.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/elementwise/checks.h>
 #include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/norm.h>
 #include <spool/ops/reduce.h>
@@ -79,8 +80,8 @@ void GroupNorm::Visit(Visitor& visit) {
 BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
     : weight(Filled("nn::BatchNorm", options.affine, channels, 1, options.dtype)),
       bias(Filled("nn::BatchNorm", options.affine, channels, 0, options.dtype)),
-      running_mean(Filled("nn::BatchNorm", true, channels, 0, options.dtype)),
-      running_var(Filled("nn::BatchNorm", true, channels, 1, options.dtype)),
+      running_mean(Filled("nn::BatchNorm", true, channels, 0, Widened(options.dtype))),
+      running_var(Filled("nn::BatchNorm", true, channels, 1, Widened(options.dtype))),
       num_batches_tracked(Zeros({}, DType::kI64)),
       eps(options.eps),
       momentum(options.momentum) {}
@@ -88,8 +89,10 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
 Tensor BatchNorm::operator()(const Tensor& x) const {
   PublicCall call("nn::BatchNorm", x, running_mean.cell());
   const int64_t channels = running_mean.cell().size();
-  if (x.rank() < 2 || x.dim(1) != channels || x.dtype() != running_mean.dtype()) {
-    call.Refuse("needs ", running_mean.dtype(), "[batch,", channels, ",...], but got ", x);
+  const DType dtype = weight.defined() ? weight.dtype() : running_mean.dtype();
+  if (x.rank() < 2 || x.dim(1) != channels ||
+      (x.dtype() != dtype && (weight.defined() || Widened(x.dtype()) != dtype))) {
+    call.Refuse("needs ", dtype, "[batch,", channels, ",...], but got ", x);
   }
   if (call.failed()) return call.error();
   const DType wide = Widened(x.dtype());
@@ -110,22 +113,24 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   const Tensor seen = Cast(StopGradient(x), wide);
   const Tensor mean = Mean(seen, others);
   const Tensor unbiased = Sum(Square(seen - per_channel(mean)), others) / (x.size() / channels - 1);
-  const Tensor batches = num_batches_tracked + 1;
+  // One bad batch would spoil the statistics for good.
+  const Tensor usable = internal::AllFinite({unbiased});
+  const Tensor batches = num_batches_tracked + usable;
   const Tensor share = momentum.has_value() ? Full({}, *momentum, wide) : 1 / Cast(batches, wide);
-  OpCall assign(ops::kAssignVariables, num_batches_tracked.cell(), batches);
-  for (const auto& [running, latest] : {std::pair(&running_mean, &mean), {&running_var, &unbiased}}) {
-    assign.Add(running->cell()).Add(Cast((1 - share) * Cast(*running, wide) + share * *latest, x.dtype()));
-  }
-  Tensor stored = assign.Run();
+  const auto following = [&](const Tensor& running, const Tensor& latest) {
+    return Where(usable, Cast((1 - share) * Cast(running, wide) + share * latest, running.dtype()), running);
+  };
+  Tensor stored = AssignStatistics({running_mean, running_var, num_batches_tracked},
+                                   {following(running_mean, mean), following(running_var, unbiased), batches});
   return CarriesError(stored) ? stored : y;
 }
 
 void BatchNorm::Visit(Visitor& visit) {
   visit("weight", weight);
   visit("bias", bias);
-  visit.Buffer("running_mean", running_mean);
-  visit.Buffer("running_var", running_var);
-  visit.Buffer("num_batches_tracked", num_batches_tracked);
+  visit.Statistic("running_mean", running_mean);
+  visit.Statistic("running_var", running_var);
+  visit.Statistic("num_batches_tracked", num_batches_tracked);
   visit.TrainingMode(training);
 }
 

@@ -1,3 +1,4 @@
+#include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
 #include <spool/abstract/state/transaction.h>
 #include <spool/nn/adam.h>
@@ -5,6 +6,7 @@
 #include <spool/ops/create.h>
 #include <spool/ops/network/update.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/slice.h>
 
 #include <algorithm>
 #include <cmath>
@@ -31,31 +33,50 @@ Adam::Adam(const char* name, bool decoupled, const ParameterGroups& groups, cons
 
 Tensor Adam::Update(const Change& change) {
   constexpr size_t kStateSize = internal::AdamInputs::kStateSize;
-  const size_t count = change.positions.size();
-  internal::PooledVector<Variable> unfrozen;
-  for (size_t i = 0; i < count && count < parameters().size(); ++i) {
-    const auto own = absl::MakeConstSpan(updated_state_).subspan(change.positions[i] * kStateSize, kStateSize);
-    unfrozen.insert(unfrozen.end(), own.begin(), own.end());
-  }
-  const absl::Span<const Variable> state = unfrozen.empty() ? absl::MakeConstSpan(updated_state_) : unfrozen;
+  const absl::Span<const size_t> positions = change.positions;
+  auto& [variables, values] = change.writes;
+  variables.reserve(variables.size() + positions.size() * (kStateSize + 1));
 
-  internal::Transaction transaction(state);
-  internal::TensorList next(state.size());
   // One op takes each run of parameters that are on one device.
-  for (size_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && state[end * kStateSize].device() == state[first * kStateSize].device()) ++end;
+  struct Run {
+    size_t first;
+    size_t end;
+    size_t num_variables;
+  };
+  internal::PooledVector<Run> runs;
+  for (size_t first = 0, end = 0; first < positions.size(); first = end) {
+    const size_t before = variables.size();
+    const Device device = parameters()[positions[first]].device();
+    for (; end < positions.size() && parameters()[positions[end]].device() == device; ++end) {
+      const auto own = absl::MakeConstSpan(updated_state_).subspan(positions[end] * kStateSize, kStateSize);
+      variables.insert(variables.end(), own.begin(), own.end());
+    }
+    for (size_t i = first; i < end; ++i) {
+      if (master(positions[i]).defined()) variables.push_back(master(positions[i]));
+    }
+    runs.push_back({first, end, variables.size() - before});
+  }
+
+  internal::Transaction transaction(variables);
+  size_t next = values.size();
+  values.resize(variables.size());
+  for (const auto& [first, end, num_variables] : runs) {
     OpCall update(ops::kAdamUpdate);
-    for (size_t i = first * kStateSize; i < end * kStateSize; ++i) update.Add(internal::ReadNow(state[i]));
-    for (size_t i = first; i < end; ++i) update.Add(change.gradients[i]).Add(settings_[change.positions[i]]);
-    update.Add(change.learning_rate).Add(change.proceed.defined() ? change.proceed : Immediate(true, DType::kBool));
-    if (end - first == count) transaction.BeginLastOp();
+    for (size_t i = 0; i < num_variables; ++i) update.Add(internal::ReadNow(variables[next + i]));
+    for (size_t i = first; i < end; ++i) update.Add(change.gradients[i]).Add(settings_[positions[i]]);
+    const bool whole = runs.size() == 1 || change.proceed.rank() == 0;
+    update.Add(change.learning_rate)
+        .Add(whole ? Tensor(change.proceed)
+                   : Slice(change.proceed, 0, static_cast<int64_t>(first), static_cast<int64_t>(end)));
+    if (runs.size() == 1) transaction.BeginLastOp();
     update.Set(attr::kBeta1, options_.beta1)
         .Set(attr::kBeta2, options_.beta2)
         .Set(attr::kEps, options_.eps)
         .Set(attr::kDecoupled, decoupled_)
-        .Run(absl::MakeSpan(next).subspan(first * kStateSize, (end - first) * kStateSize));
+        .Run(absl::MakeSpan(values).subspan(next, num_variables));
+    next += num_variables;
   }
-  return transaction.Commit(next);
+  return transaction.Commit(values);
 }
 
 }  // namespace spool::nn

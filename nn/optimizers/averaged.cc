@@ -1,9 +1,12 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/placement.h>
+#include <spool/abstract/state/variable_cell.h>
 #include <spool/nn/averaged.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
+#include <spool/ops/network/master.h>
 
 namespace spool::internal {
 
@@ -13,8 +16,25 @@ Variable NewAverageCount(nn::ModuleRef average) {
   return Variable(Zeros({}, DType::kI64));
 }
 
+std::vector<Variable> NewAverageMasters(nn::ModuleRef average) {
+  std::vector<Variable> masters;
+  for (const Variable& parameter : nn::Parameters(average)) {
+    const TensorDeviceScope placed(parameter.cell());
+    masters.push_back(IsHalf(parameter.dtype()) ? Variable(Zeros(parameter.shape())) : Variable());
+  }
+  return masters;
+}
+
+void VisitAverageMasters(nn::Visitor& visit, nn::ModuleRef average, std::vector<Variable>& masters) {
+  const std::vector<Variable> parameters = nn::Parameters(average);
+  for (size_t i = 0; i < std::min(masters.size(), parameters.size()); ++i) {
+    visit.State(Text("state.", i, ".master"), masters[i],
+                {StateRole::kSlot, parameters[i], "master", /*listed=*/false});
+  }
+}
+
 absl::Status UpdateAverage(nn::ModuleRef average, nn::ModuleRef model, const Variable& count,
-                           const nn::AveragedOptions& options) {
+                           const std::vector<Variable>& masters, const nn::AveragedOptions& options) {
   PublicCall call("nn::Averaged");
   const double decay = options.decay.value_or(0);
   if (!(decay >= 0 && decay <= 1)) return call.Refuse("the decay must be from 0 to 1, but it is ", decay).status();
@@ -23,16 +43,20 @@ absl::Status UpdateAverage(nn::ModuleRef average, nn::ModuleRef model, const Var
 
   std::vector<Variable> variables = nn::Parameters(average);
   const size_t parameters = variables.size();
-  std::vector<Tensor> values;
-  for (const Variable& parameter : nn::Parameters(model)) values.push_back(parameter);
+  std::vector<Variable> sources = nn::Parameters(model);
   average.Walk({.on_buffer = [&](const std::string&, const Variable& buffer) { variables.push_back(buffer); }});
-  model.Walk({.on_buffer = [&](const std::string&, const Variable& buffer) { values.push_back(buffer); }});
-  if (values.size() != variables.size()) return call.Refuse("the model has other parts than the average").status();
+  model.Walk({.on_buffer = [&](const std::string&, const Variable& buffer) { sources.push_back(buffer); }});
+  if (sources.size() != variables.size() || masters.size() != parameters)
+    return call.Refuse("the model has other parts than the average").status();
+  TensorList values = Snapshot(sources);
   for (size_t i = 0; i < parameters; ++i) {
-    const DType wide = Widened(variables[i].dtype());
-    const Tensor mean = Cast(variables[i], wide);
-    const Tensor moved = mean + Cast(share, wide) * (Cast(values[i], wide) - mean);
-    values[i] = Where(earlier == 0, values[i], Cast(moved, variables[i].dtype()));
+    const Tensor mean = MasterValue(variables[i], masters[i].defined() ? masters[i].Read() : Tensor());
+    const Tensor latest = Cast(values[i], mean.dtype());
+    const Tensor moved = Where(earlier == 0, latest, mean + Cast(share, mean.dtype()) * (latest - mean));
+    values[i] = Cast(moved, variables[i].dtype());
+    if (!masters[i].defined()) continue;
+    variables.push_back(masters[i]);
+    values.push_back(Cast(moved, masters[i].dtype()));
   }
   variables.push_back(count);
   values.push_back(count + 1);

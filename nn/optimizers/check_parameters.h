@@ -8,6 +8,9 @@
 
 namespace spool::internal {
 
+inline constexpr const char* kReachesNothing =
+    "the loss depends on none of the parameters; compute it from them, inside the function";
+
 inline void CheckParameters(PublicCall& call, absl::Span<const Variable> parameters) {
   if (parameters.empty()) call.Refuse("there are no parameters; does the model's Visit name its parts?");
   std::set<const AbstractTensorHandle*> seen;

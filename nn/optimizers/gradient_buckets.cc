@@ -1,37 +1,75 @@
+#include <spool/abstract/placement.h>
 #include <spool/devices/collectives.h>
 #include <spool/nn/optimizers/gradient_buckets.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/logic.h>
+#include <spool/ops/math.h>
+#include <spool/ops/slice.h>
 
 #include <algorithm>
 
 namespace spool::internal {
 
-GradientBuckets::GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes)
+Tensor WeighedGradient(Tensor gradient, const Variable& parameter, const Tensor& weight) {
+  const DType wide = Widened(parameter.dtype());
+  if (!gradient.defined()) {
+    const TensorDeviceScope placed(parameter.cell());
+    return Zeros(parameter.shape(), wide);
+  }
+  if (gradient.dtype() != wide) gradient = Cast(gradient, wide);
+  if (!weight.defined()) return gradient;
+  const PlacementPolicyScope anywhere(PlacementPolicy::kCopy);
+  return ChainProduct(Cast(weight, wide), std::move(gradient));
+}
+
+Tensor WhichAreDefined(absl::Span<const Tensor> tensors, const Tensor& beside) {
+  PooledVector<uint8_t> defined;
+  for (const Tensor& tensor : tensors) defined.push_back(tensor.defined() ? 1 : 0);
+  const TensorDeviceScope placed(beside);
+  return Constant<uint8_t>(defined) != 0;
+}
+
+GradientBuckets::GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes,
+                                 Tensor weight)
     : ranks_(ranks),
       parameters_(parameters),
       bytes_(bytes),
-      gradients_(ranks.ranks() != nullptr ? parameters.size() : 0),
+      weight_(std::move(weight)),
+      gradients_(parameters.size()),
       unsent_(gradients_.size()),
       complete_(unsent_) {}
 
 void GradientBuckets::OnGradient(size_t source, const Tensor& gradient) {
-  gradients_[source] = gradient;
+  gradients_[source] = WeighedGradient(gradient, parameters_[source], weight_);
   SendFullBuckets();
 }
 
-void GradientBuckets::Finish(absl::Span<Tensor> gradients) {
-  std::copy_n(gradients.begin(), unsent_, gradients_.begin());
+GradientBuckets::Tally GradientBuckets::Finish(absl::Span<Tensor> gradients) {
+  const Tensor reached = WhichAreDefined(gradients, parameters_[0].cell()) && weight_ > 0;
+  for (size_t i = 0; i < unsent_; ++i) {
+    if (!gradients_[i].defined()) gradients_[i] = WeighedGradient(std::move(gradients[i]), parameters_[i], weight_);
+  }
   SendFullBuckets();
+
+  const DType dtype = gradients_[0].dtype();
+  const auto last = gradients_.begin() + static_cast<int64_t>(unsent_);
+  const Tensor own = Concat({Cast(reached, dtype), Reshape(Cast(weight_, dtype), {1})});
+  const Tensor* const tally = &*gradients_.insert(last, ToDevice(own, gradients_[0].device()));
+  AverageTogether({gradients_.data(), unsent_ + 1}, ranks_);
+  Tally totals{Cast(Select(*tally, 0, -1), DType::kF64), Slice(*tally, 0, 0, std::ssize(gradients)) > 0};
+  gradients_.erase(gradients_.begin() + static_cast<int64_t>(unsent_));
   std::ranges::move(gradients_, gradients.begin());
+  return totals;
 }
 
 void GradientBuckets::SendFullBuckets() {
-  const auto travels_with = [&](size_t a, size_t b) {
-    return parameters_[a].dtype() == parameters_[b].dtype() && parameters_[a].device() == parameters_[b].device();
-  };
-  while (complete_ > 0 && gradients_[complete_ - 1].defined()) {
-    const Variable& added = parameters_[--complete_];
-    filled_ += added.shape().Product() * SizeOf(added.dtype());
-    if (filled_ < bytes_ && complete_ > 0 && travels_with(complete_ - 1, complete_)) continue;
+  const auto kind = [&](size_t i) { return std::pair(Widened(parameters_[i].dtype()), parameters_[i].device()); };
+  while (complete_ > 1 && gradients_[complete_ - 1].defined()) {
+    --complete_;
+    filled_ += parameters_[complete_].shape().Product() * SizeOf(kind(complete_).first);
+    if (filled_ < bytes_ && kind(complete_ - 1) == kind(complete_)) continue;
     AverageTogether({gradients_.data() + complete_, unsent_ - complete_}, ranks_);
     unsent_ = complete_;
     filled_ = 0;

@@ -7,28 +7,43 @@
 
 namespace spool::internal {
 
+// `gradient` in the widened dtype of `parameter`, times `weight`. Either may be undefined, for zeros and for 1. A
+// weight of 0 gives zeros, even from the NaN of a mean over nothing.
+Tensor WeighedGradient(Tensor gradient, const Variable& parameter, const Tensor& weight);
+
+// A bool for each of `tensors`, on the device of `beside`.
+Tensor WhichAreDefined(absl::Span<const Tensor> tensors, const Tensor& beside);
+
 // The buckets follow from the parameters alone, last first, which is roughly the order in which a backward pass
 // finishes their gradients. So every rank sends the same ones in the same order, whichever way its own model has
 // branched.
 class GradientBuckets final : public GradientObserver {
  public:
-  // A bucket is closed once it has `bytes`. The arguments must outlive it.
-  GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes);
+  // What travels with the last bucket.
+  struct Tally {
+    // f64[]: the mean of the ranks' weights.
+    Tensor weight;
+    // For each parameter, whether any rank that has a weight has a gradient for it.
+    Tensor reached;
+  };
 
-  // Null for a rank that is alone.
-  GradientObserver* observer() { return ranks_.ranks() != nullptr ? this : nullptr; }
+  // A bucket is closed once it has `bytes`. `weight` is this rank's, as f64[]. The first two must outlive it.
+  GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes, Tensor weight);
 
   void OnGradient(size_t source, const Tensor& gradient) override;
 
-  // Sends the rest of `gradients`, which fit the parameters, and replaces them all with their means.
-  void Finish(absl::Span<Tensor> gradients);
+  // Sends the rest of `gradients`, which fit the parameters or are undefined. Replaces each with the mean of the ranks'
+  // WeighedGradient.
+  Tally Finish(absl::Span<Tensor> gradients);
 
  private:
+  // It leaves the last bucket, which has the first parameter.
   void SendFullBuckets();
 
   const Communicator& ranks_;
   absl::Span<const Variable> parameters_;
   int64_t bytes_;
+  Tensor weight_;
   TensorList gradients_;
   // The first so many parameters are not sent yet. The gradients of all from `complete_` on are known.
   size_t unsent_;

@@ -3,6 +3,7 @@
 #include <spool/nn/lbfgs.h>
 #include <spool/nn/optimizers/check_parameters.h>
 #include <spool/nn/optimizers/line_search.h>
+#include <spool/nn/optimizers/statistics_log.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -19,43 +20,51 @@ namespace spool::nn {
 using internal::LinePoint;
 using internal::PublicCall;
 
-// One call. It works on all the parameters as one vector, and stores the optimizer's state only at its end.
+// One call. It works on the parameters that are not frozen as one vector, and stores the optimizer's state only at its
+// end. It counts losses and gradients in a power of two near the first gradient, so that their products stay in range.
 class Lbfgs::Run {
  public:
   Run(Lbfgs& owner, absl::FunctionRef<Evaluation()> evaluate)
-      : owner_(owner),
-        evaluate_(evaluate),
-        before_(owner.parameters_.begin(), owner.parameters_.end()),
-        x_(Joined(before_)),
-        last_step_(owner.last_step_),
-        last_gradient_(owner.last_gradient_),
-        iterations_(static_cast<int64_t>(Read(owner.iterations_))) {
-    const auto remembered =
-        std::clamp<int64_t>(static_cast<int64_t>(Read(owner.remembered_)), 0, owner.options_.history);
-    for (int64_t i = 0; i < remembered; ++i) Remember(owner.steps_[i], owner.changes_[i]);
+      : owner_(owner), evaluate_(evaluate), iterations_(static_cast<int64_t>(Read(owner.iterations_))) {
+    for (size_t i = 0; i < owner.parameters_.size(); ++i) {
+      if (owner.parameters_[i].frozen()) continue;
+      positions_.push_back(i);
+      parameters_.push_back(owner.parameters_[i]);
+      before_.push_back(owner.parameters_[i]);
+    }
   }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   // Also if the loss throws.
   ~Run() {
-    if (!before_.empty()) AssignAll(owner_.parameters_, before_).IgnoreError();
+    if (!before_.empty()) AssignAll(parameters_, before_).IgnoreError();
   }
 
   absl::StatusOr<double> Minimize() {
-    const LbfgsOptions& options = owner_.options_;
+    if (parameters_.empty()) return ReportError(internal::Invalid("nn::Lbfgs: every parameter is frozen"));
+    x_ = Joined(before_);
     LinePoint here = Evaluate(x_);
-    if (status_.ok() && !(std::isfinite(here.loss) && std::isfinite(Largest(here.gradient)))) {
+    const double largest = Largest(here.gradient);
+    SPOOL_RETURN_IF_ERROR(status_);
+    if (!std::isfinite(here.loss) || !std::isfinite(largest)) {
       return ReportError(internal::Invalid("nn::Lbfgs: the loss or its gradient is not finite at the start"));
     }
-    for (int64_t i = 0; i < options.iterations && Largest(here.gradient) > options.gradient_tolerance; ++i) {
+    Resume(largest);
+    here.loss /= unit_;
+    here.gradient /= unit_;
+
+    const LbfgsOptions& options = owner_.options_;
+    for (int64_t i = 0; i < options.iterations && Largest(here.gradient) > InUnits(options.gradient_tolerance); ++i) {
       const double earlier = here.loss;
       if (!Iterate(here)) break;
-      if (Largest(last_step_) <= options.change_tolerance || earlier - here.loss < options.change_tolerance) break;
+      if (Largest(last_step_) <= options.change_tolerance || earlier - here.loss < InUnits(options.change_tolerance))
+        break;
     }
     SPOOL_RETURN_IF_ERROR(status_);
     SPOOL_RETURN_IF_ERROR(Store());
     before_.clear();
-    return here.loss;
+    statistics_.Keep();
+    return here.loss * unit_;
   }
 
  private:
@@ -63,6 +72,7 @@ class Lbfgs::Run {
     Tensor step;
     Tensor change;
     double curvature;
+    double change_squared;
   };
 
   // After a failure, it gives NaN.
@@ -79,37 +89,68 @@ class Lbfgs::Run {
     return Concat(parts);
   }
 
-  std::vector<Tensor> ValuesAt(const Tensor& x) const {
-    std::vector<Tensor> values;
+  Tensor Joined(const Pieces& pieces) const {
+    std::vector<Tensor> parts;
+    for (const size_t position : positions_) parts.push_back(pieces[position]);
+    return Concat(parts);
+  }
+
+  std::vector<Tensor> Split(const Tensor& x) const {
+    std::vector<Tensor> parts;
     int64_t start = 0;
     for (const Tensor& like : before_) {
-      const Tensor part = Cast(Reshape(Slice(x, 0, start, start + like.size()), like.shape()), like.dtype());
-      values.push_back(owner_.parameters_[values.size()].frozen() ? like : part);
+      parts.push_back(Slice(x, 0, start, start + like.size()));
       start += like.size();
     }
+    return parts;
+  }
+
+  std::vector<Tensor> ValuesAt(const Tensor& x) const {
+    std::vector<Tensor> values = Split(x);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = Cast(Reshape(values[i], before_[i].shape()), before_[i].dtype());
     return values;
   }
 
+  // Takes up the state of the earlier calls. `largest` is the largest element of this call's first gradient.
+  void Resume(double largest) {
+    if (largest > 0) unit_ = std::ldexp(1.0, std::ilogb(largest));
+    first_gradient_ = Read(owner_.first_gradient_);
+    if (first_gradient_ == 0) first_gradient_ = largest;
+    last_step_ = Joined(owner_.last_step_);
+    last_gradient_ = Joined(owner_.last_gradient_) / unit_;
+    const auto remembered =
+        std::clamp<int64_t>(static_cast<int64_t>(Read(owner_.remembered_)), 0, owner_.options_.history);
+    for (int64_t i = 0; i < remembered; ++i) Remember(Joined(owner_.steps_[i]), Joined(owner_.changes_[i]) / unit_);
+  }
+
+  double InUnits(double tolerance) const { return tolerance * (std::min(first_gradient_, 1.0) / unit_); }
+
   LinePoint Evaluate(const Tensor& x) {
-    status_.Update(AssignAll(owner_.parameters_, ValuesAt(x)));
+    status_.Update(AssignAll(parameters_, ValuesAt(x)));
     if (!status_.ok()) return {0, NAN, NAN, x};
-    auto [loss, gradients] = evaluate_();
+    const auto [loss, all] = evaluate_();
     PublicCall call("nn::Lbfgs", loss);
-    if (gradients.size() != before_.size())
-      call.Refuse("got ", gradients.size(), " gradients for ", before_.size(), " parameters");
-    for (size_t i = 0; i < gradients.size() && !call.failed(); ++i) {
-      if (owner_.parameters_[i].frozen()) gradients[i] = ZerosLike(before_[i]);
-      call.Require(gradients[i]);
+    if (all.size() != owner_.parameters_.size())
+      call.Refuse("got ", all.size(), " gradients for ", owner_.parameters_.size(), " parameters");
+    std::vector<Tensor> gradients;
+    bool reached = false;
+    for (size_t i = 0; i < positions_.size() && !call.failed(); ++i) {
+      const Tensor& given = all[positions_[i]];
+      reached |= given.defined();
+      call.Require(gradients.emplace_back(given.defined() ? given : ZerosLike(before_[i])));
       if (gradients[i].shape() != before_[i].shape())
-        call.Refuse("gradient ", i, " is ", gradients[i], ", but its parameter is ", before_[i]);
+        call.Refuse("gradient ", positions_[i], " is ", given, ", but its parameter is ", before_[i]);
     }
-    return {0, Read(call.failed() ? call.error() : loss), 0, call.failed() ? x : Joined(gradients)};
+    if (!reached) call.Refuse(internal::kReachesNothing);
+    return {0, Read(call.failed() ? call.error() : loss) / unit_, 0, call.failed() ? x : Joined(gradients) / unit_};
   }
 
   // A pair without positive curvature would let the direction go uphill.
   void Remember(const Tensor& step, const Tensor& change) {
-    const double curvature = Dot(step, change);
-    if (curvature > 1e-10) memories_.push_back({step, change, curvature});
+    const Memory memory{step, change, Dot(step, change), Dot(change, change)};
+    if (memory.curvature > 1e-10 * std::sqrt(Dot(step, step)) * std::sqrt(memory.change_squared))
+      memories_.push_back(memory);
     if (std::ssize(memories_) > owner_.options_.history) memories_.pop_front();
   }
 
@@ -121,8 +162,7 @@ class Lbfgs::Run {
       shares[i] = Dot(memories_[i].step, direction) / memories_[i].curvature;
       direction -= shares[i] * memories_[i].change;
     }
-    if (!memories_.empty())
-      direction *= memories_.back().curvature / Dot(memories_.back().change, memories_.back().change);
+    if (!memories_.empty()) direction *= memories_.back().curvature / memories_.back().change_squared;
     for (size_t i = 0; i < memories_.size(); ++i) {
       direction += (shares[i] - Dot(memories_[i].change, direction) / memories_[i].curvature) * memories_[i].step;
     }
@@ -134,12 +174,13 @@ class Lbfgs::Run {
     const LbfgsOptions& options = owner_.options_;
     Remember(last_step_, here.gradient - last_gradient_);
     const Tensor direction = Direction(here.gradient);
-    const double first_step =
-        options.learning_rate * (iterations_++ > 0 ? 1 : std::min(1.0, 1 / Read(Sum(Abs(here.gradient)))));
+    // Until a curvature is known, the length of the direction says nothing about that of a good step.
+    const double first_step = options.learning_rate / (memories_.empty() ? Read(Sum(Abs(direction))) : 1);
+    ++iterations_;
     last_gradient_ = here.gradient;
     here.step = 0;
     here.slope = Dot(here.gradient, direction);
-    if (!(here.slope <= -options.change_tolerance)) return false;
+    if (!(here.slope * first_step < -options.learning_rate * InUnits(options.change_tolerance))) return false;
 
     const auto along = [&](double step) -> absl::StatusOr<LinePoint> {
       LinePoint point = Evaluate(x_ + step * direction);
@@ -158,28 +199,42 @@ class Lbfgs::Run {
   }
 
   absl::Status Store() const {
-    std::vector<Variable> variables = owner_.parameters_;
+    std::vector<Variable> variables = parameters_;
     std::vector<Tensor> values = ValuesAt(x_);
-    const auto add = [&](const Variable& variable, const Tensor& value) {
+    const auto add_number = [&](const Variable& variable, Number value) {
       variables.push_back(variable);
-      values.push_back(value);
+      values.push_back(FullLike(variable.cell(), value));
     };
-    add(owner_.iterations_, FullLike(owner_.iterations_.cell(), iterations_));
-    add(owner_.remembered_, FullLike(owner_.remembered_.cell(), memories_.size()));
-    add(owner_.last_step_, last_step_);
-    add(owner_.last_gradient_, last_gradient_);
+    const auto add_vector = [&](const Pieces& pieces, const Tensor& vector) {
+      const std::vector<Tensor> parts = Split(vector);
+      for (size_t position = 0, i = 0; position < pieces.size(); ++position) {
+        const bool takes_part = i < positions_.size() && positions_[i] == position;
+        variables.push_back(pieces[position]);
+        values.push_back(takes_part ? parts[i++] : ZerosLike(pieces[position].cell()));
+      }
+    };
+    add_number(owner_.iterations_, iterations_);
+    add_number(owner_.remembered_, memories_.size());
+    add_number(owner_.first_gradient_, first_gradient_);
+    add_vector(owner_.last_step_, last_step_);
+    add_vector(owner_.last_gradient_, last_gradient_ * unit_);
     for (size_t i = 0; i < memories_.size(); ++i) {
-      add(owner_.steps_[i], memories_[i].step);
-      add(owner_.changes_[i], memories_[i].change);
+      add_vector(owner_.steps_[i], memories_[i].step);
+      add_vector(owner_.changes_[i], memories_[i].change * unit_);
     }
     return AssignAll(variables, values);
   }
 
   Lbfgs& owner_;
   absl::FunctionRef<Evaluation()> evaluate_;
+  internal::StatisticsLog statistics_;
   absl::Status status_;
+  std::vector<size_t> positions_;
+  std::vector<Variable> parameters_;
   // Empty once the call has succeeded.
   std::vector<Tensor> before_;
+  double unit_ = 1;
+  double first_gradient_ = 0;
   Tensor x_;
   Tensor last_step_;
   Tensor last_gradient_;
@@ -201,13 +256,18 @@ Lbfgs::Lbfgs(std::vector<Variable> parameters, const LbfgsOptions& options)
   error_ = call.error();
   if (call.failed()) return;
 
-  int64_t size = 0;
-  for (const Variable& parameter : parameters_) size += parameter.cell().size();
   for (Variable* count : {&iterations_, &remembered_}) *count = Variable(Zeros({}, DType::kI64));
-  for (Variable* last : {&last_step_, &last_gradient_}) *last = Variable(Zeros(size, DType::kF64));
-  for (std::vector<Variable>* list : {&steps_, &changes_}) {
-    while (std::ssize(*list) < options.history) list->emplace_back(Zeros(size, DType::kF64));
+  first_gradient_ = Variable(Zeros({}, DType::kF64));
+  for (Pieces* last : {&last_step_, &last_gradient_}) *last = NewPieces();
+  for (std::vector<Pieces>* list : {&steps_, &changes_}) {
+    while (std::ssize(*list) < options.history) list->push_back(NewPieces());
   }
+}
+
+Lbfgs::Pieces Lbfgs::NewPieces() const {
+  Pieces pieces;
+  for (const Variable& parameter : parameters_) pieces.emplace_back(Zeros(parameter.cell().size(), DType::kF64));
+  return pieces;
 }
 
 Tensor Lbfgs::Step(absl::FunctionRef<Evaluation()> evaluate) {
@@ -222,11 +282,18 @@ Tensor Lbfgs::Step(absl::FunctionRef<Evaluation()> evaluate) {
 void Lbfgs::Visit(Visitor& visit) {
   visit.Buffer("iterations", iterations_);
   visit.Buffer("remembered", remembered_);
-  visit.Buffer("last_step", last_step_);
-  visit.Buffer("last_gradient", last_gradient_);
+  visit.State("first_gradient", first_gradient_, {.listed = false});
+  const auto visit_pieces = [&](const std::string& slot, Pieces& pieces) {
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      visit.State(internal::Text("state.", i, ".", slot), pieces[i],
+                  {internal::StateRole::kSlot, parameters_[i], slot});
+    }
+  };
+  visit_pieces("last_step", last_step_);
+  visit_pieces("last_gradient", last_gradient_);
   for (size_t i = 0; i < steps_.size(); ++i) {
-    visit.Buffer(internal::Text("history.", i, ".step"), steps_[i]);
-    visit.Buffer(internal::Text("history.", i, ".change"), changes_[i]);
+    visit_pieces(internal::Text("history.", i, ".step"), steps_[i]);
+    visit_pieces(internal::Text("history.", i, ".change"), changes_[i]);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -44,6 +45,26 @@ int64_t WholeSteps(Number start, Number stop, Number step) {
   return static_cast<int64_t>((static_cast<uint64_t>(to - from) - 1) / static_cast<uint64_t>(by < 0 ? -by : by) + 1);
 }
 
+// A distance that is a whole number of steps may come out just above that, by the rounding of the arguments.
+int64_t FractionalSteps(double start, double stop, double step) {
+  const double steps = (stop - start) / step;
+  if (steps <= 0) return 0;
+  const auto is_float = [](double value) { return internal::RoundedTo(DType::kF32, value) == value; };
+  const double rounding = is_float(start) && is_float(stop) && is_float(step) ? 0x1p-23 : 0x1p-52;
+  const double slack = std::min(4 * rounding * std::max(std::abs(start), std::abs(stop)) / std::abs(step), 0.01);
+  return static_cast<int64_t>(std::max(std::ceil(steps - slack), 1.0));
+}
+
+// `values`, which run from `first` to `last`, in `dtype`.
+Tensor CastRange(PublicCall& call, const Tensor& values, double first, double last, DType dtype) {
+  const bool checked = values.size() > 0 && values.dtype() != dtype && dtype != DType::kBool && !CarriesError(values);
+  for (const double end : {first, last}) {
+    if (checked && std::abs(end) >= 1 && !internal::InRangeOf(dtype, end))
+      return call.Refuse(dtype, " cannot hold ", end);
+  }
+  return Cast(values, dtype);
+}
+
 }  // namespace
 
 // () -> 0, 1, ..., length - 1.
@@ -69,8 +90,8 @@ Tensor ZerosLike(const Tensor& like) { return FilledLike("ZerosLike", like, 0); 
 Tensor OnesLike(const Tensor& like) { return FilledLike("OnesLike", like, 1); }
 
 Tensor Arange(int64_t count, DType dtype) {
-  const PublicCall call("Arange");
-  return Cast(OpCall(ops::kIota).Set(attr::kLength, count).Run(), dtype);
+  PublicCall call("Arange");
+  return CastRange(call, OpCall(ops::kIota).Set(attr::kLength, count).Run(), 0, static_cast<double>(count) - 1, dtype);
 }
 
 Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype) {
@@ -80,19 +101,24 @@ Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype
   if (!(steps < 0x1p56) || step.ToDouble() == 0) {
     return call.Refuse("cannot go from ", start.ToDouble(), " to ", stop.ToDouble(), " in steps of ", step.ToDouble());
   }
-  const int64_t count = whole ? WholeSteps(start, stop, step) : static_cast<int64_t>(std::max(steps, 0.0));
+  const int64_t count =
+      whole ? WholeSteps(start, stop, step) : FractionalSteps(start.ToDouble(), stop.ToDouble(), step.ToDouble());
   const DType exact = whole ? DType::kI64 : DType::kF64;
   const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
-  return Cast(values, dtype.value_or(whole ? DType::kI64 : DType::kF32));
+  const double last = start.ToDouble() + static_cast<double>(count - 1) * step.ToDouble();
+  return CastRange(call, values, start.ToDouble(), last, dtype.value_or(whole ? DType::kI64 : DType::kF32));
 }
 
 Tensor Linspace(double start, double stop, int64_t count, DType dtype) {
-  const PublicCall call("Linspace");
+  PublicCall call("Linspace");
   const Tensor steps = Arange(count, DType::kF64);
   const double last = std::max(static_cast<double>(count) - 1, 1.0);
-  const double step = stop / last - start / last;
+  // Dividing last keeps a whole number whole. A power of two keeps the product before that finite.
+  const double unit = std::isfinite((stop - start) * last) ? 1 : 0x1p64;
+  const auto distance = [&](const Tensor& taken) { return taken * (stop / unit - start / unit) / last * unit; };
   // Each half is measured from its own end, so that both ends are exact.
-  return Cast(Where(steps < last / 2, start + steps * step, stop - (last - steps) * step), dtype);
+  const Tensor values = Where(steps < last / 2, start + distance(steps), stop - distance(last - steps));
+  return CastRange(call, values, start, count > 1 ? stop : start, dtype);
 }
 
 Tensor Eye(int64_t size, DType dtype) {

@@ -1,10 +1,15 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
+#include <spool/ops/attributes.h>
+#include <spool/ops/batching.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
+#include <spool/ops/op_list.h>
 #include <spool/ops/rearrange.h>
+#include <spool/ops/shape_rules.h>
 #include <spool/ops/slice.h>
 
 #include <algorithm>
@@ -31,10 +36,16 @@ bool CanPad(int64_t size, PadWidth width, PadMode mode) {
 Tensor PadAxis(const Tensor& x, int64_t axis, PadWidth width, const PadOptions& options) {
   const int64_t size = x.dim(axis);
   if (options.mode == PadMode::kReflect || options.mode == PadMode::kReplicate) {
-    const Tensor position = Arange(width.before + size + width.after) - width.before;
     const int64_t last = size - 1;
-    return Take(x, options.mode == PadMode::kReflect ? last - Abs(last - Abs(position)) : Clip(position, 0, last),
-                axis);
+    const int64_t first = -width.before;
+    const int64_t end = size + width.after;
+    const auto margin = [&](int64_t start, int64_t stop) {
+      const Tensor position = Arange(start, stop);
+      return Take(x, options.mode == PadMode::kReflect ? last - Abs(last - Abs(position)) : Clip(position, 0, last),
+                  axis);
+    };
+    const Tensor inside = Slice(x, axis, std::clamp<int64_t>(first, 0, size), std::clamp<int64_t>(end, 0, size));
+    return Concat({margin(first, std::min<int64_t>(end, 0)), inside, margin(std::max(first, size), end)}, axis);
   }
   const int64_t before = std::max<int64_t>(width.before, 0);
   const int64_t after = std::max<int64_t>(width.after, 0);
@@ -62,7 +73,20 @@ Tensor Triangle(const char* function, const Tensor& x, int64_t offset, bool uppe
   return Where(upper ? columns >= on_diagonal : columns <= on_diagonal, x, false);
 }
 
+absl::Status FlipShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  for (const int64_t axis : op.attr(attr::kAxes)) SPOOL_RETURN_IF_ERROR(internal::CheckAxis(op.input(0), axis));
+  return SameAsInputShape(op, outputs);
+}
+
 }  // namespace
+
+// (x) -> x, with each of the axes in reverse.
+constinit const OpDef ops::kFlip{.name = "Flip",
+                                 .id = kFlipId,
+                                 .op_class = OpClass::kLinear,
+                                 .attrs = {&attr::kAxes},
+                                 .shape_rule = FlipShape,
+                                 .batching = internal::OneMoreAxis};
 
 Tensor Pad(const Tensor& x, absl::Span<const PadWidth> widths, const PadOptions& options) {
   PublicCall call("Pad", x);
@@ -86,11 +110,7 @@ Tensor Flip(const Tensor& x, const Axes& axes) {
   PublicCall call("Flip", x);
   const Axes resolved = call.DistinctAxes(x, axes);
   if (call.failed()) return call.error();
-  Tensor flipped = x;
-  for (const int64_t axis : resolved) {
-    if (x.size() > 1) flipped = Take(flipped, x.dim(axis) - 1 - Arange(x.dim(axis)), axis);
-  }
-  return flipped;
+  return x.size() > 1 ? OpCall(ops::kFlip, x).Set(attr::kAxes, resolved).Run() : x;
 }
 
 Tensor Roll(const Tensor& x, int64_t shift, int64_t axis) {
@@ -110,10 +130,13 @@ Tensor Tile(const Tensor& x, const Dims& repeats) {
   Tensor tiled = Reshape(x, Shape::Filled(repeats.size() - x.rank(), 1).Then(x.shape()));
   for (int i = 0; i < repeats.size(); ++i) {
     if (repeats[i] == 1) continue;
-    const int axis = i - repeats.size() - 1;
-    const Tensor once = Unsqueeze(tiled, axis);
-    if (CarriesError(once)) return once;
-    tiled = Flatten(BroadcastTo(once, once.shape().With(once.rank() + axis, repeats[i])), axis, axis + 1);
+    if (CarriesError(tiled)) break;
+    // Merging the other axes leaves room for the new one at any rank.
+    const Shape shape = tiled.shape();
+    const int axis = shape.size() - repeats.size() + i;
+    const Shape once = {shape.First(axis).Product(), 1, shape[axis], shape.From(axis + 1).Product()};
+    tiled = BroadcastTo(Reshape(tiled, once), once.With(1, repeats[i]));
+    if (!CarriesError(tiled)) tiled = Reshape(tiled, shape.With(axis, shape[axis] * repeats[i]));
   }
   return tiled;
 }

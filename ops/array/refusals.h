@@ -18,6 +18,10 @@ inline absl::Status NotInRange(std::string_view subject, int64_t value, int64_t 
                                     high == INT64_MAX ? Text("at least ", low) : Text("from ", low, " to ", high)));
 }
 
+inline absl::Status AssertionFailure(const std::string& message, bool unanimous) {
+  return unanimous ? Unanimous(Invalid(message)) : Invalid(message);
+}
+
 inline absl::Status DivisionByZero() { return absl::InvalidArgumentError("integer division by zero"); }
 
 }  // namespace spool::internal

@@ -2,6 +2,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/op_list.h>
 
 #include <optional>
@@ -57,27 +58,29 @@ bool NeedsNoPromotion(const OpDef& def, const Tensor& a, const Tensor& b) {
 // Promotion goes by category first: a scalar decides the dtype only if its category is above the tensors'.
 int Category(DType dtype) { return IsFloating(dtype) ? 2 : (IsInteger(dtype) ? 1 : 0); }
 
-bool Fits(Number number, DType dtype) {
-  const double value = number.ToDouble();
-  if (!IsInteger(dtype) || dtype == DType::kI64) return true;
-  return value >= static_cast<double>(internal::MinInteger(dtype)) &&
-         value <= static_cast<double>(internal::MaxInteger(dtype));
+// Sums and products wrap anyway. Any other op would give the wrong answer from an integer that has wrapped around.
+bool IsModular(const OpDef& def) { return &def == &ops::kAdd || &def == &ops::kSub || &def == &ops::kMul; }
+
+// The dtype in which `number` meets tensors of `dtype`.
+DType WithNumber(const OpDef& def, DType dtype, Number number) {
+  const bool compares = SignatureOf(def).form == Form::kPredicate;
+  if (Category(number.dtype()) > Category(dtype)) {
+    if (!IsFloating(number.dtype())) return DType::kI64;
+    return compares ? DType::kF64 : DType::kF32;
+  }
+  if (IsFloating(dtype)) return compares && !internal::InRangeOf(dtype, number.ToDouble()) ? DType::kF64 : dtype;
+  return IsModular(def) || internal::InRangeOf(dtype, number.ToDouble()) ? dtype : DType::kI64;
 }
 
-DType CommonDType(Signature signature, absl::Span<Operand* const> values) {
+DType CommonDType(const OpDef& def, absl::Span<Operand* const> values) {
+  const Signature signature = SignatureOf(def);
   if (signature.domain == Domain::kBool) return DType::kBool;
   DType dtype = DType::kBool;
   for (const Operand* value : values) {
     if (!value->number()) dtype = Promote(dtype, value->tensor().dtype());
   }
   for (const Operand* value : values) {
-    if (const std::optional<Number>& number = value->number()) {
-      // Comparing with an integer that has wrapped around would give the wrong answer.
-      const bool wraps = signature.form == Form::kPredicate && !Fits(*number, dtype);
-      if (Category(number->dtype()) > Category(dtype) || wraps) {
-        dtype = IsFloating(number->dtype()) ? DType::kF32 : DType::kI64;
-      }
-    }
+    if (value->number()) dtype = WithNumber(def, dtype, *value->number());
   }
   return signature.domain == Domain::kFloating && !IsFloating(dtype) ? DType::kF32 : dtype;
 }
@@ -123,7 +126,7 @@ Tensor internal::Promoted(const OpDef& def, std::initializer_list<Operand*> oper
   const Signature signature = SignatureOf(def);
   const absl::Span<Operand* const> values =
       absl::MakeConstSpan(operands.begin() + signature.first_value(), operands.end());
-  const DType dtype = CommonDType(signature, values);
+  const DType dtype = CommonDType(def, values);
   OpCall call(def);
   if (signature.form == Form::kSelect) {
     Operand& condition = **operands.begin();
@@ -132,7 +135,9 @@ Tensor internal::Promoted(const OpDef& def, std::initializer_list<Operand*> oper
   }
   for (Operand* value : values) {
     if (value->number()) {
-      call.Add(Immediate(*value->number(), dtype));
+      // Arithmetic on halves keeps more of a number's precision than they hold, but an element must equal its number.
+      const bool rounds = IsHalf(dtype) && signature.form == Form::kPredicate;
+      call.Add(Immediate(rounds ? internal::RoundedTo(dtype, value->number()->ToDouble()) : *value->number(), dtype));
     } else if (value->tensor().dtype() == dtype) {
       call.Add(std::move(value->arg()));
     } else {

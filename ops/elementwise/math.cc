@@ -3,6 +3,7 @@
 #include <spool/ops/array/refusals.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
@@ -11,6 +12,7 @@
 namespace spool {
 namespace {
 
+using internal::Bound;
 using internal::Elementwise;
 using internal::PublicCall;
 
@@ -29,11 +31,18 @@ Tensor Dividing(const OpDef& def, Operand& a, Operand& b) {
     Operand checked = OpCall(ops::kCheckDivisor, b.tensor()).Run();
     return Elementwise(def, a, checked);
   }
-  // A number can wrap to 0 in the dtype that it takes.
-  const bool wraps = !a.number() && IsInteger(DTypeOf(a));
-  Operand divisor = Immediate(*b.number(), wraps ? DTypeOf(a) : DType::kI64);
-  if (divisor.tensor().Item<int64_t>().value_or(0) == 0) return call.Fail(internal::DivisionByZero());
-  return Elementwise(def, a, divisor);
+  return b.number()->ToDouble() == 0 ? call.Fail(internal::DivisionByZero()) : Elementwise(def, a, b);
+}
+
+// If `bound` is a number, fits it to the dtype of the tensor `x`.
+void FitBound(Operand& bound, Bound side, const Operand& x) {
+  if (bound.number() && !x.number()) bound = FittedBound(*bound.number(), side, x.tensor().dtype());
+}
+
+Tensor Bounded(const OpDef& def, Bound side, Operand& a, Operand& b) {
+  FitBound(a, side, b);
+  FitBound(b, side, a);
+  return Elementwise(def, a, b);
 }
 
 }  // namespace
@@ -78,8 +87,8 @@ Tensor Add(Operand a, Operand b) { return Elementwise(ops::kAdd, a, b); }
 Tensor Sub(Operand a, Operand b) { return Elementwise(ops::kSub, a, b); }
 Tensor Mul(Operand a, Operand b) { return Elementwise(ops::kMul, a, b); }
 Tensor Div(Operand a, Operand b) { return Elementwise(ops::kDiv, a, b); }
-Tensor Maximum(Operand a, Operand b) { return Elementwise(ops::kMaximum, a, b); }
-Tensor Minimum(Operand a, Operand b) { return Elementwise(ops::kMinimum, a, b); }
+Tensor Maximum(Operand a, Operand b) { return Bounded(ops::kMaximum, Bound::kLower, a, b); }
+Tensor Minimum(Operand a, Operand b) { return Bounded(ops::kMinimum, Bound::kUpper, a, b); }
 Tensor Atan2(Operand y, Operand x) { return Elementwise(ops::kAtan2, y, x); }
 Tensor Hypot(Operand a, Operand b) { return Elementwise(ops::kHypot, a, b); }
 Tensor LogAddExp(Operand a, Operand b) { return Elementwise(ops::kLogAddExp, a, b); }
@@ -121,10 +130,11 @@ Tensor DivNoNan(Operand a, Operand b) {
 Tensor Clip(Operand x, std::optional<Operand> min, std::optional<Operand> max) {
   PublicCall call("Clip");
   if (!min && !max) return call.Refuse("needs a lower or an upper bound");
+  if (min && max) return Clip(Clip(std::move(x), std::move(min), {}), {}, std::move(max));
+  FitBound(min ? *min : *max, min ? Bound::kLower : Bound::kUpper, x);
   const Tensor is_nan = x.Borrow() != x.Borrow();
   if (!max) return Where(x.Borrow() >= min->Borrow() || is_nan, x.Borrow(), min->Borrow());
-  if (!min) return Where(x.Borrow() <= max->Borrow() || is_nan, x.Borrow(), max->Borrow());
-  return Clip(Clip(std::move(x), std::move(min), {}), {}, std::move(max));
+  return Where(x.Borrow() <= max->Borrow() || is_nan, x.Borrow(), max->Borrow());
 }
 
 Tensor operator+(Operand a, Operand b) { return Elementwise(ops::kAdd, a, b); }

@@ -67,6 +67,34 @@ std::array<Tensor, kCount> Factors(const OpDef& def, const Tensor& a) {
   return factors;
 }
 
+// Runs a solver on `a` and `b`, of one rank, whose leading axes broadcast. Along an axis on which `a` is shared, the
+// matrices of `b` become more columns of one, so that `a` is neither copied nor factored again.
+Tensor SolveBatch(const OpDef& def, Attrs attrs, const Tensor& a, const Tensor& b) {
+  Shape leading = Leading(a);
+  BroadcastWith(leading, Leading(b));
+  const Tensor whole = BroadcastTo(b, leading.Then({b.dim(-2), b.dim(-1)}));
+  Axes own;
+  Axes shared;
+  for (int axis = 0; axis < leading.size(); ++axis) (a.dim(axis) == leading[axis] ? own : shared).push_back(axis);
+  if (shared.empty() || CarriesError(whole)) return OpCall(def, a, whole).SetAll(attrs).Run();
+
+  const Axes order = own.Then(leading.size()).Then(shared).Then(leading.size() + 1);
+  const Shape rows = leading.Permuted(own).Then(b.dim(-2));
+  const Tensor columns = Reshape(Permute(whole, order), rows.Then(leading.Permuted(shared).Product() * b.dim(-1)));
+  const Tensor x = OpCall(def, Reshape(a, rows.Then(a.dim(-1))), columns).SetAll(attrs).Run();
+  Axes back = order;
+  for (int axis = 0; axis < order.size(); ++axis) back[order[axis]] = axis;
+  return Permute(Reshape(x, whole.shape().Permuted(order)), back);
+}
+
+bool BatchSolve(const BatchedOp& op, absl::Span<Tensor> outputs) {
+  const Tensor a = op.batched(0) ? op.input(0) : Unsqueeze(op.input(0), 0);
+  const Tensor b = op.Expanded(1);
+  if (CarriesError(a) || CarriesError(b)) return false;
+  outputs[0] = SolveBatch(op.def(), op.attrs(), a, b);
+  return true;
+}
+
 Tensor Solved(const OpDef& def, const Attr<bool>& key, bool value, const Tensor& a, const Tensor& b) {
   PublicCall call(def.name, a, b);
   call.Check(CheckSquare(a));
@@ -76,10 +104,14 @@ Tensor Solved(const OpDef& def, const Attr<bool>& key, bool value, const Tensor&
     return call.Refuse("cannot solve ", a, " for ", b, ": that must be ", a.dtype(), "[...,", a.dim(-1),
                        ",k], with leading axes that broadcast");
   }
-  const auto batch = [&](const Tensor& x) {
-    return BroadcastTo(internal::Widen(x), leading.Then({x.dim(-2), x.dim(-1)}));
+  const auto aligned = [&](const Tensor& x) {
+    return Reshape(x, Shape::Filled(leading.size() + 2 - x.rank(), 1).Then(x.shape()));
   };
-  return Cast(OpCall(def, batch(a), batch(b)).Set(key, value).Run(), a.dtype());
+  const Tensor left = internal::Widen(aligned(a));
+  const Tensor right = internal::Widen(aligned(b));
+  if (CarriesError(left) || CarriesError(right)) return CarriesError(left) ? left : right;
+  const Attribute option(&key, value);
+  return Cast(SolveBatch(def, Attrs({&option, 1}), left, right), a.dtype());
 }
 
 }  // namespace
@@ -90,13 +122,13 @@ constinit const OpDef ops::kSolve{.name = "Solve",
                                   .inputs = 2,
                                   .attrs = {&attr::kStrict},
                                   .shape_rule = SolveShape,
-                                  .batching = internal::OneMoreAxis};
+                                  .batching = BatchSolve};
 constinit const OpDef ops::kSolveTriangular{.name = "SolveTriangular",
                                             .id = kSolveTriangularId,
                                             .inputs = 2,
                                             .attrs = {&attr::kUpper},
                                             .shape_rule = SolveShape,
-                                            .batching = internal::OneMoreAxis};
+                                            .batching = BatchSolve};
 
 constinit const OpDef ops::kDet{
     .name = "Det", .id = kDetId, .shape_rule = SquareShape, .batching = internal::OneMoreAxis};

@@ -5,6 +5,7 @@
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/elementwise.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -67,8 +68,13 @@ Tensor Reduced(const Tensor& losses, Reduction reduction, const Tensor& input, c
   return IsHalf(dtype) ? Cast(reduced, dtype) : reduced;
 }
 
-// Unsigned integers would wrap.
-Tensor Difference(const Tensor& input, const Tensor& target) {
+Tensor Difference(PublicCall& call, const Tensor& input, const Tensor& target) {
+  if (Shape both = input.shape(); BroadcastWith(both, target.shape()) && !both.Contains(-1) &&
+                                  both.Product() > std::max(input.size(), target.size())) {
+    return call.Refuse("the input ", input, " and the target ", target, " would both be broadcast, to ", both,
+                       ", which compares every pair; give them one shape");
+  }
+  // Unsigned integers would wrap.
   return Cast(input, Promote(input.dtype(), DType::kF32)) - target;
 }
 
@@ -104,20 +110,20 @@ constinit const OpDef ops::kClassLoss = ClassLossOp("ClassLoss", kClassLossId, 2
 constinit const OpDef ops::kClassLossGrad = ClassLossOp("ClassLossGrad", kClassLossGradId, 3, DecomposeClassLossGrad);
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  const PublicCall call("MseLoss");
-  return Reduced(Square(Difference(input, target)), options.reduction, input, target);
+  PublicCall call("MseLoss");
+  return Reduced(Square(Difference(call, input, target)), options.reduction, input, target);
 }
 
 Tensor L1Loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  const PublicCall call("L1Loss");
-  return Reduced(Abs(Difference(input, target)), options.reduction, input, target);
+  PublicCall call("L1Loss");
+  return Reduced(Abs(Difference(call, input, target)), options.reduction, input, target);
 }
 
 Tensor HuberLoss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
   PublicCall call("HuberLoss");
   const double delta = options.delta;
   if (!(delta > 0)) return call.Refuse("delta must be positive, but it is ", delta);
-  const Tensor difference = Difference(input, target);
+  const Tensor difference = Difference(call, input, target);
   const Tensor distance = Abs(difference);
   const Tensor losses = Where(distance < delta, 0.5 * difference * difference, delta * (distance - 0.5 * delta));
   return Reduced(losses, options.reduction, input, target);

@@ -11,31 +11,35 @@
 
 namespace spool::internal {
 
-// Where the inputs of AdamUpdate are. It takes the state of each parameter, then the gradient and the settings of each,
-// then the learning rate and the condition. It gives the next state.
+// Where the inputs of AdamUpdate are. It takes the state of each parameter, then the masters, then the gradient and the
+// settings of each parameter, then the learning rate and the condition. It gives the next state and masters.
 class AdamInputs {
  public:
-  // The parts of a parameter's state. The moments have its widened dtype, and the steps are i64[].
+  // The parts of a parameter's state. The moments have its widened dtype, as its gradient does. The steps are i64[].
   enum State : int { kParameter, kMean, kMeanSquare, kSteps, kStateSize };
 
-  constexpr explicit AdamInputs(int num_inputs) : count_((num_inputs - 2) / (kStateSize + 2)) {}
+  constexpr AdamInputs(int num_inputs, int num_outputs)
+      : count_((num_inputs - num_outputs - 2) / 2), num_outputs_(num_outputs) {}
 
   // The number of parameters.
   constexpr int count() const { return count_; }
-  constexpr int num_outputs() const { return count_ * kStateSize; }
+  // There is one for each f16 or bf16 parameter, in their order, or else none.
+  constexpr int num_masters() const { return num_outputs_ - master(0); }
 
-  // Positions among the inputs. Those of the state are its positions among the results too.
+  // Positions among the inputs. Those of the state and the masters are their positions among the results too.
   static constexpr int state(int parameter, State part) { return parameter * kStateSize + part; }
-  constexpr int gradient(int parameter) const { return num_outputs() + 2 * parameter; }
+  constexpr int master(int which) const { return count_ * kStateSize + which; }
+  constexpr int gradient(int parameter) const { return num_outputs_ + 2 * parameter; }
   // f64[2]: a factor for the learning rate, and the weight decay.
   constexpr int settings(int parameter) const { return gradient(parameter) + 1; }
   // f64[].
   constexpr int learning_rate() const { return gradient(count_); }
-  // bool[]. If it is false, the state stays as it is.
+  // bool[], or bool[count]. Where it is false, the state stays as it is.
   constexpr int proceed() const { return learning_rate() + 1; }
 
  private:
   int count_;
+  int num_outputs_;
 };
 
 // What follows for one parameter from those inputs and the op's attributes.

@@ -5,6 +5,8 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
+#include <spool/ops/elementwise/checks.h>
+#include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -106,17 +108,30 @@ Generator::Generator(uint64_t seed) : state_(Constant<int64_t>({static_cast<int6
 
 Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options) {
   PublicCall call("RandomUniform");
-  const double width = options.high - options.low;
-  if (!(width >= 0 && std::isfinite(width))) {
-    return call.Refuse("no range runs from ", options.low, " to ", options.high);
+  const auto [low, high, dtype] = options;
+  if (!(low <= high && std::isfinite(low) && std::isfinite(high)))
+    return call.Refuse("no range runs from ", low, " to ", high);
+  if (IsFloating(dtype) && !internal::InRangeOf(dtype, std::max({-low, high, 1.0}))) {
+    return call.Refuse(dtype, " cannot hold the range from ", low, " to ", high);
   }
-  Tensor unit = UnitUniform(shape, options.dtype, generator);
-  return options.low == 0 && width == 1 ? unit : std::move(unit) * width + options.low;
+  // The few bits of a half would all round one way, so it is drawn in f32 and rounded to the nearest.
+  const DType wide = Widened(dtype);
+  Tensor unit = UnitUniform(shape, wide, generator);
+  if (CarriesError(unit)) return unit;
+  if (low == 0 && high == 1) {
+    if (dtype == wide) return unit;
+    return Cast(Minimum(std::move(unit), 1 - std::ldexp(1.0, -internal::SignificantBits(dtype))), dtype);
+  }
+  if (high - low <= internal::MaxFloat(wide)) return Cast(std::move(unit) * (high - low) + low, dtype);
+  return Cast((std::move(unit) * (high / 2 - low / 2) + low / 2) * 2, dtype);
 }
 
 Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options) {
   PublicCall call("RandomNormal");
   if (!(options.stddev >= 0)) return call.Refuse("stddev must not be negative, but it is ", options.stddev);
+  if (!std::isfinite(options.mean) || !std::isfinite(options.stddev)) {
+    return call.Refuse("the mean and stddev must be finite, but they are ", options.mean, " and ", options.stddev);
+  }
   // Box and Muller's method. 1 - u is never 0.
   const DType wide = Widened(options.dtype);
   Tensor radius = Sqrt(-2 * Log1p(-UnitUniform(shape, wide, generator)));
@@ -145,7 +160,10 @@ Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const Tru
 Tensor RandomBernoulli(const Tensor& probability, Generator& generator) {
   PublicCall call("RandomBernoulli", probability);
   call.Check(internal::CheckFloating(probability));
-  return call.failed() ? call.error() : UnitUniform(probability.shape(), DType::kF64, generator) < probability;
+  if (call.failed()) return call.error();
+  const Tensor valid =
+      internal::Assert(probability >= 0 && probability <= 1, "a probability is NaN, or is not from 0 to 1");
+  return CarriesError(valid) ? valid : valid && UnitUniform(probability.shape(), DType::kF64, generator) < probability;
 }
 
 Tensor RandomCategorical(const Tensor& logits, Generator& generator) {
@@ -153,9 +171,13 @@ Tensor RandomCategorical(const Tensor& logits, Generator& generator) {
   call.Check(internal::CheckFloating(logits));
   if (logits.dim(-1) == 0) call.Refuse("the logits ", logits, " have no classes");
   if (call.failed()) return call.error();
-  // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
   const Tensor wide = Cast(StopGradient(logits), DType::kF64);
-  return ArgMax(wide - Max(wide, -1, {.keep_dims = true}) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
+  const Tensor greatest = Max(wide, -1, {.keep_dims = true});
+  Tensor shifted = internal::Requiring(greatest > -INFINITY, "a row of the logits has a NaN, or no possible class",
+                                       Where(wide == greatest, 0, wide - greatest));
+  if (CarriesError(shifted)) return shifted;
+  // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
+  return ArgMax(std::move(shifted) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
 }
 
 Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator) {

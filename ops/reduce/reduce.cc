@@ -33,10 +33,8 @@ absl::Status ReducedShape(const AbstractOperation& op, const Axes& axes, bool ne
 }
 
 absl::Status SumShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  outputs[0].dtype = op.input(0).dtype();
-  if (&op.def() == &ops::kMean || outputs[0].dtype != DType::kI64) {
-    SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
-  }
+  outputs[0].dtype = IsFloating(op.input(0).dtype()) ? op.input(0).dtype() : DType::kI64;
+  if (&op.def() == &ops::kMean) SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
   return ReducedShape(op, op.attr(attr::kAxes), /*needs_elements=*/false, outputs[0].shape);
 }
 
@@ -109,9 +107,7 @@ Tensor Any(const Tensor& x) { return Any(x, AllAxes(x)); }
 Tensor All(const Tensor& x) { return All(x, AllAxes(x)); }
 
 Tensor Sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  if (IsFloating(x.dtype())) return Reduce(ops::kSum, x, axes, options);
-  const PublicCall call("Sum");
-  return Reduce(ops::kSum, Cast(x, DType::kI64), axes, options);
+  return Reduce(ops::kSum, x, axes, options);
 }
 
 Tensor Mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {

@@ -6,6 +6,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -42,6 +44,24 @@ Seconds RetryAfter(const Reply& reply) {
   // The server's clock may differ from this machine's.
   const int64_t now = HttpDate(reply.Header("date"));
   return Seconds(std::max<int64_t>(HttpDate(value) - (now >= 0 ? now : std::time(nullptr)), 0));
+}
+
+// Until every quota that is used up is renewed. The header lists quotas as  "name";r=REMAINING;t=SECONDS
+Seconds RateLimitWait(const Reply& reply) {
+  uint32_t longest = 0;
+  for (const auto quota : absl::StrSplit(reply.Header("ratelimit"), ',')) {
+    uint32_t remaining = 0;
+    uint32_t seconds = 0;
+    for (auto parameter : absl::StrSplit(quota, ';')) {
+      parameter = absl::StripAsciiWhitespace(parameter);
+      uint32_t* const field = absl::ConsumePrefix(&parameter, "r=")   ? &remaining
+                              : absl::ConsumePrefix(&parameter, "t=") ? &seconds
+                                                                      : nullptr;
+      if (field != nullptr && !absl::SimpleAtoi(parameter, field)) *field = 0;
+    }
+    if (remaining == 0) longest = std::max(longest, seconds);
+  }
+  return Seconds(longest);
 }
 
 absl::Status Pause(Seconds length) {
@@ -99,9 +119,13 @@ absl::StatusOr<Reply> WebClient::FollowRedirects(const std::string& path, Receiv
     if (withheld && (reply->code == 401 || reply->code == 403))
       return Prefixed("the token is not sent over plain HTTP", StatusOf(*reply));
     if (reply->code / 100 != 3 || reply->location.empty()) return reply;
+    const bool encrypted = SchemeOf(request.url) == "https";
     request.url = reply->location;
     const absl::StatusOr<WebOrigin> next = WebOrigin::Of(request.url);
     if (!next.ok()) return Prefixed("the server redirects it", next.status());
+    if (encrypted && next->scheme != "https")
+      return absl::PermissionDeniedError(
+          "the server redirects it from https to plain http, where anybody on the way could change it");
     if (*next != *home) request.token.clear();
   }
   return absl::FailedPreconditionError(Text("the server redirects it more than ", kMaxRedirects, " times"));
@@ -122,7 +146,7 @@ absl::StatusOr<Reply> WebClient::Get(const std::string& path, Receiver& receiver
     }
     if (++failures >= options_.attempts) return Prefixed(Text("gave up after ", failures, " attempts"), status);
 
-    const Seconds asked = reply.ok() ? RetryAfter(*reply) : Seconds(0);
+    const Seconds asked = reply.ok() ? std::max(RetryAfter(*reply), RateLimitWait(*reply)) : Seconds(0);
     if (asked > options_.longest_wait)
       return Prefixed(Text("told to wait ", asked.count(), " s, which is too long"), status);
     // Clients that failed together should not come back together.

@@ -27,6 +27,9 @@ class Transfer {
     curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl_, CURLOPT_USERAGENT, "spool");
+    // Ranges count the bytes of the file itself. A file that is stored compressed arrives as it is stored.
+    curl_easy_setopt(curl_, CURLOPT_ACCEPT_ENCODING, "identity");
+    curl_easy_setopt(curl_, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     curl_easy_setopt(curl_, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, 256L << 10);
     if (!range.empty()) curl_easy_setopt(curl_, CURLOPT_RANGE, range.c_str());

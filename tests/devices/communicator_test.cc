@@ -25,8 +25,8 @@ TEST(CommunicatorTest, LeavesTensorsAsTheyAreWhenAlone) {
 TEST(CommunicatorTest, ShardsWrapAroundToOneSize) {
   const std::vector<Communicator> ranks = ConnectThreads(3);
   EXPECT_TRUE(Holds(Shard(Arange(7), ranks[0]), {3}, {0, 1, 2}));
-  EXPECT_TRUE(Holds(Shard(Arange(7), ranks[2]), {3}, {6, 0, 1}));
-  EXPECT_TRUE(Holds(Shard(Arange(1), ranks[2]), {1}, {0}));
+  EXPECT_TRUE(Holds(Shard(Arange(7), ranks[2]), {2}, {5, 6}));
+  EXPECT_TRUE(Holds(Shard(Arange(1), ranks[2]), {0}, {}));
 }
 
 TEST(CommunicatorTest, TellsTheOthersOfAnArgumentThatItRefuses) {

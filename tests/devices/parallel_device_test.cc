@@ -189,6 +189,23 @@ TEST_P(ParallelDeviceTest, TrainsAsOneDeviceDoesOnTheWholeBatch) {
   }
 }
 
+TEST_P(ParallelDeviceTest, TakesUnevenBatchesAndResumesEachComponentsBuffers) {
+  Lesson alone(0, {}, 22);
+  EXPECT_TRUE(Succeeds(alone.Train(6)));
+  const std::unique_ptr<ParallelDevice> four = Make("four", cpus);
+  const DeviceScope scope(four->device());
+  const Communicator& ranks = four->communicator();
+  Lesson lesson(0, ranks, 22);
+  EXPECT_TRUE(Succeeds(lesson.Train(6)));
+  EXPECT_TRUE(Matches(Unpack(lesson.Weights())[3], alone.Weights(), 1e-5));
+
+  const Variable own(Shard(Arange(4), ranks));
+  EXPECT_TRUE(Succeeds(nn::SaveCheckpoint({{"own", own}}, "mem://components", ranks)));
+  EXPECT_TRUE(Succeeds(own.Assign(ZerosLike(own))));
+  EXPECT_TRUE(Succeeds(nn::LoadCheckpoint({{"own", own}}, "mem://components", ranks)));
+  EXPECT_TRUE(Holds(AllGather(own, ranks), 4, {0, 1, 2, 3}));
+}
+
 INSTANTIATE_TEST_SUITE_P(SyncAndAsync, ParallelDeviceTest, testing::Bool());
 
 }  // namespace

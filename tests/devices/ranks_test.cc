@@ -2,6 +2,7 @@
 #include "tests/devices/ranks.h"
 
 #include <filesystem>
+#include <set>
 
 namespace spool {
 namespace {
@@ -120,6 +121,82 @@ TEST(RanksTest, TrainAsOneProcessDoesOnTheWholeBatch) {
       EXPECT_TRUE(Matches(lesson.Weights(), want, 1e-5));
       EXPECT_TRUE(IsTheSameOnAllRanks(lesson.Weights(), ranks));
     }
+  });
+}
+
+TEST(RanksTest, WeighSharesThatAreUnevenOrEmpty) {
+  OnEachRank([](const Communicator& ranks) {
+    for (const bool compiled : {false, true}) {
+      // The last batch of an epoch has one example.
+      Lesson one(0, {}, 19);
+      Lesson many(0, ranks, 19);
+      EXPECT_TRUE(Succeeds(one.Train(8)));
+      EXPECT_TRUE(Succeeds(many.Train(8, compiled)));
+      EXPECT_TRUE(Matches(many.Weights(), one.Weights(), 1e-5));
+    }
+    const Tensor share = Shard(F64({0, 1, 2, 3, 4, 5, 20}), ranks);
+    const Variable w(Scalar(0.0));
+    nn::Sgd sgd({w}, {.learning_rate = 1}, {.ranks = ranks});
+    EXPECT_TRUE(sgd.Minimize([&] { return Mean(Square(w - share)) / 2; }).ok());
+    EXPECT_TRUE(Holds(w, {}, {5}, 1e-14));
+    // Only rank 1 has any tokens.
+    EXPECT_TRUE(
+        sgd.Minimize([&] { return nn::Weighted(w * (ranks.rank() == 1 ? 2 : kNan), ranks.rank() == 1 ? 7 : 0); })
+            .loss.ok());
+    EXPECT_TRUE(Holds(w, {}, {3}, 1e-14));
+  });
+}
+
+TEST(RanksTest, LeaveAloneWhatNoRankReachesAndRefuseABadStepTogether) {
+  for (const bool compiled : {false, true}) {
+    OnEachRank([&](const Communicator& ranks) {
+      const Variable used(Ones(2));
+      const Variable unused(Ones(2));
+      nn::AdamW adam({used, unused}, {}, {.ranks = ranks});
+      const auto step = [&](const Tensor& slope, bool reaches) {
+        return adam.Minimize([&] { return reaches ? Sum(used) * slope : slope; });
+      };
+      const auto fast = Compile(step);
+      const auto run = [&](float slope, bool reaches) {
+        return compiled ? fast(Scalar(slope), reaches) : step(Scalar(slope), reaches);
+      };
+      EXPECT_TRUE(FailsWith(run(ranks.rank() == 1 ? NAN : 1, true), "a gradient has a NaN"));
+      EXPECT_TRUE(FailsWith(run(1, false), "depends on none of the parameters"));
+      EXPECT_TRUE(Holds(used, 2, {1, 1}));
+      EXPECT_TRUE(Succeeds(run(1, ranks.rank() == 1).status()));
+      EXPECT_TRUE(Holds(Concat({used, unused}), 4, {0.99899, 0.99899, 1, 1}, 1e-7));
+    });
+  }
+}
+
+TEST(RanksTest, ResumeTheirOwnGeneratorsAndBuffers) {
+  OnEachRank([](const Communicator& ranks) {
+    const std::string path = "mem://own_state_of_" + std::to_string(ranks.rank());
+    Generator own(100 + ranks.rank());
+    Generator common(7);
+    const nn::BatchNorm norm(1);
+    const nn::RunState state = {{"own", own}, {"common", common}, {"norm", norm}};
+    const auto advance = [&] {
+      norm(RandomNormal({4, 1}, own));
+      return Concat({RandomUniform(2, own), RandomUniform(2, common), norm.running_mean});
+    };
+    advance();
+    EXPECT_TRUE(Succeeds(SaveCheckpoint(state, path, ranks)));
+    const Tensor want = advance();
+    EXPECT_TRUE(Succeeds(LoadCheckpoint(state, path, ranks)));
+    EXPECT_TRUE(Matches(advance(), want));
+
+    // From many ranks to one, and back.
+    if (ranks.rank() == 0) {
+      EXPECT_TRUE(Succeeds(LoadCheckpoint(state, path)));
+      EXPECT_TRUE(Succeeds(SaveCheckpoint(state, path)));
+    }
+    EXPECT_TRUE(Succeeds(LoadCheckpoint(state, path, ranks)));
+    const Tensor all = AllGather(Unsqueeze(advance(), 0), ranks);
+    EXPECT_TRUE(Matches(Select(all, 0, 0), Broadcast(want, ranks)));
+    const std::vector<double> draws = Values(Select(all, 1, 0));
+    EXPECT_EQ(std::set(draws.begin(), draws.end()).size(), ranks.size());
+    EXPECT_TRUE(Matches(Max(Select(all, 1, 2)), Min(Select(all, 1, 2))));
   });
 }
 

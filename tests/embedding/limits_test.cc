@@ -48,7 +48,9 @@ std::string NpzThatClaims(int64_t bytes) {
   const std::string member = NpyOfShape(std::to_string(bytes) + ",");
   const auto write = [&](WritableFile& file) {
     internal::ZipWriter zip(file, /*deflate=*/true);
-    return zip.Add("a.npy", member).ok() ? zip.Finish() : absl::UnknownError("");
+    return zip.Add("a.npy", std::ssize(member), [&](internal::ByteSink sink) { return sink(member); }).ok()
+               ? zip.Finish()
+               : absl::UnknownError("");
   };
   EXPECT_TRUE(Succeeds(internal::ReplaceFile(kHostile, write)));
   std::string archive = ReadFile(kHostile).value();

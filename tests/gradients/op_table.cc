@@ -1,5 +1,7 @@
 #include "tests/gradients/op_table.h"
 
+#include <spool/ops/elementwise/checks.h>
+
 #include "tests/expect.h"
 
 namespace spool {
@@ -153,6 +155,9 @@ std::vector<OpEntry> MakeTable() {
       {&kLogCumSumExp,    {Real({4, 2})},    [](X x) { return LogCumSumExp(x[0], 0); }},
       {&kRecurrence,      {Real({2, 4})},    [](X x) { return Grad([](const Tensor& v) { return Sum(Sin(CumProd(v, 1))); })(x[0]); }},
       {&kScatter,         {Real({3, 2}), Below(3, {5, 2}), Real({5, 2})}, [](X x) { return Scatter(x[0], x[1], x[2], 0); }},
+      {&kFlip,            {Real({2, 3, 2})},            [](X x) { return Flip(x[0], {0, 1}); }},
+      {&kAssert,          {Real({2, 3})},               [](X x) { return internal::Requiring(x[0] < 9, "too large", x[0]); }},
+      {&kAllFinite,       {Real({2, 3}), Real(2)},      [](X x) { return x[0] * internal::AllFinite({x[0], x[1]}); }},
       {&kCheckDivisor,    {Real(3), Below(5, 3)},       [](X x) { return x[0] * FloorDiv(7, x[1] + 1); }},
       {&kPolygamma,       {Positive(3) + 1},            [](X x) { return Polygamma(1, x[0]); }},
 

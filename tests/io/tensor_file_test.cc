@@ -76,8 +76,6 @@ TEST(TensorFileTest, ShardsReplaceTheOldOnesOnlyOnceTheIndexHas) {
     ExpectSameTensors(LoadTensors(index), tensors);
     EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 3);
   }
-  std::filesystem::remove(folder + "/model-00002-of-00002.safetensors");
-  EXPECT_TRUE(FailsWith(LoadTensors(index).status(), "the shard \"model-00002-of-00002.safetensors\": No such file"));
   EXPECT_TRUE(
       FailsWith(FromBytes(R"({"weight_map": {"a": "../made"}})").status(), "must be in the folder of the index"));
 }

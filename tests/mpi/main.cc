@@ -40,6 +40,26 @@ TEST(MpiTest, WaitsPastTheDeadlineForARankThatStillWorksAtTheEnd) {
       {.timeout = std::chrono::seconds(2)});
 }
 
+// These two end their processes, and so run alone. With the default timeout, a rank that stalled would fail the script.
+TEST(MpiExitTest, TellsTheOthersOfARankThatCallsExit) {
+  const Communicator world = ConnectMpi().value();
+  if (world.rank() == 1) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_TRUE(FailsWith(world.Barrier(), "rank 1 has left"));
+}
+
+Communicator global_world;
+
+TEST(MpiExitTest, EndsWithAGlobalCommunicator) {
+  global_world = ConnectMpi().value();
+  EXPECT_TRUE(Succeeds(global_world.Barrier()));
+}
+
+TEST(SrunTest, RefusesTasksThatAreNotConnected) {
+  EXPECT_TRUE(FailsWith(ConnectMpi().status(), "pass --mpi=pmix to srun"));
+}
+
+TEST(SrunTest, AcceptsABatchScript) { EXPECT_EQ(ConnectMpi().value().size(), 1); }
+
 TEST(MpiTest, NamesAStoppedRank) {
   OnEachRank([](const Communicator& world) {
     const int stopped = Broadcast(Constant<int32_t>({getpid()}), world, 1).Item<int32_t>().value();

@@ -75,13 +75,111 @@ TEST(SavedRunTest, LbfgsResumesWithItsHistory) {
   EXPECT_TRUE(Matches(run(true), run(false)));
 }
 
-// The file is TrainingRun(0) after five calls.
-TEST(SavedRunTest, AFileOfVersionOneStillLoads) {
-  const TrainingRun run(99);
-  ASSERT_TRUE(Succeeds(LoadCheckpoint(run.State(), SPOOL_SOURCE_DIR "/tests/nn/version_1.checkpoint")));
-  EXPECT_TRUE(Holds(run.adam.steps(), {}, {2}));
-  EXPECT_EQ(run.data.epoch(), 1);
-  EXPECT_EQ(run.data.example(), 4);
+// Each file is TrainingRun(0) after five calls, in the middle of a window.
+TEST(SavedRunTest, AFileOfEachVersionResumes) {
+  TrainingRun whole(0);
+  whole.Train(9);
+  for (const char* name : {"version_1.checkpoint", "version_2.checkpoint"}) {
+    TrainingRun run(99);
+    ASSERT_TRUE(Succeeds(LoadCheckpoint(run.State(), std::string(SPOOL_SOURCE_DIR "/tests/nn/") + name)));
+    EXPECT_TRUE(Holds(run.adam.steps(), {}, {2}));
+    EXPECT_EQ(run.data.epoch(), 1);
+    EXPECT_EQ(run.data.example(), 4);
+    run.Train(4);
+    // The bias before the norm has no gradient but rounding, which Adam magnifies, and that differs between machines.
+    const auto last_weight = [](const nn::Sequential& net) { return nn::StateDict(net).at("3.weight"); };
+    EXPECT_TRUE(Matches(last_weight(run.net), last_weight(whole.net), 1e-5)) << name;
+    EXPECT_TRUE(Matches(last_weight(run.average.module), last_weight(whole.average.module), 1e-5)) << name;
+  }
+}
+
+// The file is from after one call of each. The expected values are what the release that wrote it did next.
+TEST(SavedRunTest, VersionOneOfLbfgsAndOfHalfWeightsResumes) {
+  const Variable a(Zeros(3, DType::kF64));
+  const Variable b(Zeros({1, 2}, DType::kF64));
+  nn::Lbfgs lbfgs({a, b}, {.iterations = 4, .history = 3});
+  const nn::BatchNorm norm(1, {.dtype = DType::kBF16});
+  nn::Adam adam(nn::Parameters(norm), {.learning_rate = 0.25});
+  const std::string path = SPOOL_SOURCE_DIR "/tests/nn/version_1_lbfgs.checkpoint";
+  const nn::Lbfgs smaller({a}, {.iterations = 4, .history = 3});
+  EXPECT_FALSE(nn::LoadCheckpoint({{"a", a}, {"b", b}, {"lbfgs", smaller}, {"norm", norm}, {"adam", adam}}, path).ok());
+  ASSERT_TRUE(
+      Succeeds(nn::LoadCheckpoint({{"a", a}, {"b", b}, {"lbfgs", lbfgs}, {"norm", norm}, {"adam", adam}}, path)));
+  lbfgs.Minimize([&] { return Sum(Cosh(CumSum(Concat({a, Flatten(b)}), 0) - F64({1, 3, -2, 0, 4}))); });
+  EXPECT_TRUE(Holds(Concat({a, Flatten(b)}), 5,
+                    {1.21852721479, 0.942168366848, -3.7309553054, 1.49070596111, 3.59265643648}, 1e-9));
+  EXPECT_TRUE(Holds(norm.running_mean, 1, {0.2}, 1e-3));
+  adam.Minimize([&] { return Sum(norm.bias); });
+  EXPECT_TRUE(Holds(norm.bias, 1, {0.384765625}));
+}
+
+TEST(SavedRunTest, StateFollowsParametersByNameAndFrozenOnesHaveNone) {
+  CpuContext cpu({.threads = 1});
+  const ContextScope scope(cpu);
+  const Variable a(Zeros(2));
+  const Variable b(Zeros(2, DType::kBF16));
+  const Variable frozen(Zeros(100'000, DType::kBF16));
+  frozen.SetFrozen(true);
+  const auto loss = [&] { return Sum(a) - Sum(Cast(b, DType::kF32)) + Sum(Cast(Slice(frozen, 0, 0, 1), DType::kF32)); };
+  nn::Adam first({a, frozen, b}, {}, {.accumulate = 2});
+  nn::Adam second({b, a, frozen}, {}, {.accumulate = 2});
+  nn::Lbfgs lbfgs({a, frozen}, {.iterations = 2, .history = 2});
+  lbfgs.Minimize([&] { return Sum(Cosh(a - 1)); });
+  for (int call = 0; call < 3; ++call) first.Minimize(loss);
+  const auto state = [&](const nn::Adam& adam) {
+    return nn::RunState{{"a", a}, {"b", b}, {"adam", adam}, {"lbfgs", lbfgs}};
+  };
+  ASSERT_TRUE(Succeeds(SaveCheckpoint(state(first), "mem://by_name")));
+  EXPECT_LT(ReadFile("mem://by_name")->size(), 10'000);
+  first.Minimize(loss);
+  const std::vector<Tensor> want = {a, b};
+  ASSERT_TRUE(Succeeds(LoadCheckpoint(state(second), "mem://by_name")));
+  second.Minimize(loss);
+  EXPECT_TRUE(AllMatch({a, b}, want));
+  EXPECT_LT(cpu.memory().live_bytes, 10'000);
+  EXPECT_TRUE(FailsWith(
+      nn::LoadCheckpoint({{"a", a}, {"b", b}, {"adam", nn::Adam({a, b}, {}, {.accumulate = 2})}, {"lbfgs", lbfgs}},
+                         "mem://by_name"),
+      "state_variables"));
+}
+
+TEST(SavedRunTest, AChangedLearningRateWinsAndAnUnchangedOneDoesNot) {
+  const Variable w(Ones(1));
+  nn::Sgd saved({w}, {.learning_rate = 0.5});
+  ASSERT_TRUE(Succeeds(saved.SetLearningRate(0.125)));
+  ASSERT_TRUE(Succeeds(nn::SaveCheckpoint({{"sgd", saved}}, "mem://rate")));
+  for (const auto& [option, want] : {std::pair(0.5, 0.125), {2.0, 2.0}}) {
+    const nn::Sgd resumed({w}, {.learning_rate = option});
+    ASSERT_TRUE(Succeeds(nn::LoadCheckpoint({{"sgd", resumed}}, "mem://rate")));
+    EXPECT_TRUE(Holds(resumed.learning_rate(), {}, {want}));
+  }
+}
+
+TEST(SavedRunTest, AStreamRefusesDataOfAnotherSize) {
+  Generator rng(0);
+  ASSERT_TRUE(
+      Succeeds(nn::SaveCheckpoint({{"data", nn::BatchStream({Arange(10)}, rng, {.size = 4})}}, "mem://stream")));
+  EXPECT_TRUE(FailsWith(nn::LoadCheckpoint({{"data", nn::BatchStream({Arange(11)}, rng, {.size = 4})}}, "mem://stream"),
+                        R"("data.examples" is 10, but the run has 11)"));
+  EXPECT_TRUE(
+      Succeeds(nn::LoadCheckpoint({{"data", nn::BatchStream({Arange(10)}, rng, {.size = 2})}}, "mem://stream")));
+}
+
+TEST(SavedRunTest, NoFlippedBitLoadsOtherValues) {
+  const Variable w(Sample(3));
+  nn::Adam adam({w});
+  adam.Minimize([&] { return Sum(Square(w)); });
+  const nn::RunState state = {{"w", w}, {"adam", adam}};
+  ASSERT_TRUE(Succeeds(SaveCheckpoint(state, "mem://whole")));
+  const std::string whole = ReadFile("mem://whole").value();
+  for (size_t i = 0; i < whole.size(); ++i) {
+    std::string damaged = whole;
+    damaged[i] = static_cast<char>(damaged[i] ^ 1 << i % 8);
+    ASSERT_TRUE(Succeeds(WriteFile("mem://damaged", damaged)));
+    EXPECT_FALSE(absl::IsNotFound(LoadCheckpoint(state, "mem://damaged")));
+    ASSERT_TRUE(Succeeds(SaveCheckpoint(state, "mem://again")));
+    ASSERT_EQ(ReadFile("mem://again").value(), whole) << i;
+  }
 }
 
 TEST(SavedRunTest, RefusesAnotherRunANewerVersionAndPlainWeights) {
@@ -92,8 +190,8 @@ TEST(SavedRunTest, RefusesAnotherRunANewerVersionAndPlainWeights) {
   const std::vector<Tensor> before = run.Everything();
   EXPECT_TRUE(FailsWith(LoadCheckpoint(run.State(), path), R"("data.position"; not in the run: "old")"));
   EXPECT_TRUE(AllMatch(run.Everything(), before));
-  ASSERT_TRUE(Succeeds(SaveSafetensors({}, path, {.metadata = {{"spool_checkpoint_version", "2"}}})));
-  EXPECT_TRUE(FailsWith(LoadCheckpoint(run.State(), path), "it is of version \"2\""));
+  ASSERT_TRUE(Succeeds(SaveSafetensors({}, path, {.metadata = {{"spool_checkpoint_version", "3"}}})));
+  EXPECT_TRUE(FailsWith(LoadCheckpoint(run.State(), path), "it is of version \"3\""));
   ASSERT_TRUE(Succeeds(nn::Save(run.net, path)));
   EXPECT_TRUE(FailsWith(LoadCheckpoint(run.State(), path), "nn::Load reads plain weights"));
   EXPECT_TRUE(
@@ -172,6 +270,22 @@ TEST(BatchStreamTest, EachEpochHasEveryExampleOnceInANewOrder) {
   nn::BatchStream empty({Arange(0)}, rng, {.size = 4});
   EXPECT_TRUE(FailsWith(empty.Next()[0], "nn::BatchStream: 0 examples make no batch of 4"));
   EXPECT_EQ(empty.epoch(), 1);
+}
+
+TEST(BatchStreamTest, ABatchThatRanOutOfMemoryComesAgain) {
+  for (const bool prefetch : {false, true}) {
+    Generator rng(0);
+    nn::BatchStream stream({Arange(30'000)}, rng, {.size = 10'000, .prefetch = prefetch});
+    std::vector<Tensor> batches;
+    int calls = 0;
+    while (stream.epoch() == 0) {
+      if (calls++ == 1) DefaultCpu().SetMemoryLimit(1000);
+      const auto [batch] = stream.Next();
+      if (batch.ok()) batches.push_back(batch);
+      DefaultCpu().SetMemoryLimit(INT64_MAX);
+    }
+    EXPECT_TRUE(Matches(Sort(Concat(batches)), Arange(30'000)));
+  }
 }
 
 }  // namespace

@@ -130,6 +130,16 @@ TEST(LbfgsTest, MatchesPyTorchAnIterationAtATimeOrAllAtOnce) {
   }
 }
 
+TEST(LbfgsTest, FindsTheMinimumAtAnyScaleOfTheLoss) {
+  for (const double scale : {1e-200, 1e-12, 1.0, 1e12, 1e200}) {
+    const Variable x(F64({-1.2, 1, 0.5}));
+    nn::Lbfgs lbfgs({x}, {.iterations = 50});
+    for (int call = 0; call < 3; ++call) EXPECT_TRUE(lbfgs.Minimize([&] { return scale * Rosenbrock(x); }).ok());
+    EXPECT_TRUE(Holds(x, 3, {1, 1, 1}, 1e-3)) << scale;
+    EXPECT_TRUE(FailsWith(lbfgs.Minimize([] { return Scalar(1.0); }), "depends on none of the parameters"));
+  }
+}
+
 TEST(LbfgsTest, BacksAwayFromWhereTheLossIsNan) {
   const Variable x(Scalar(30.0));
   const Variable fixed(Scalar(2.0));

@@ -18,6 +18,12 @@ paste -d '\n' "$work/out" "$model/expected.txt" | awk 'NR % 2 { got = $0; loss =
   $1 == "step" ? (loss - $4) ^ 2 > 1e-6 : got != $0 { print "got " got ", not " $0; bad = 1 } END { exit bad }'
 [[ $(gpt2 --model="$work/tuned") == "$(tail -n 1 "$model/expected.txt")" ]] || fail "the saved model writes something else"
 
+# With a stale index beside it, and the tied embeddings under their other name.
+echo '{"weight_map": {"wte.weight": "gone.safetensors"}}' >"$work/tuned/model.safetensors.index.json"
+LC_ALL=C sed -i 's/"transformer.wte.weight"/"lm_head.weight"        /' "$work/tuned/model.safetensors"
+grep -q lm_head.weight "$work/tuned/model.safetensors"
+[[ $(gpt2 --model="$work/tuned") == "$(tail -n 1 "$model/expected.txt")" ]] || fail "the renamed model writes something else"
+
 sed 's/$/\r/' "$model/text.txt" | iconv -f UTF-8 -t UTF-16 >"$work/windows.txt"
 gpt2 --model="$model" --text=<(cat "$work/windows.txt") | diff - "$work/out"
 printf 'fine\ncaf\xe9\n' >"$work/latin.txt"

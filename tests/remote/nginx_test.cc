@@ -160,7 +160,8 @@ TEST_F(NginxTest, VerifiesTlsAndKeepsTheTokenFromPlainHttp) {
   const auto files =
       MakeRemoteFileSystem({.token = [](const std::string&) { return "secret"; }, .ca_file = nginx.certificate()});
   EXPECT_TRUE(FailsWith(files->Open(nginx.https("localhost") + "/a").status(), "or is for another host"));
-  EXPECT_EQ(ReadRange(*files->Open(nginx.https() + "/downgrade").value(), 0, 4).value(), "text");
+  EXPECT_EQ(ReadRange(*files->Open(nginx.https() + "/a").value(), 0, 4).value(), "text");
+  EXPECT_TRUE(FailsWith(files->Open(nginx.https() + "/downgrade").status(), "from https to plain http"));
   EXPECT_NE(nginx.Log().find("https:Bearer secret"), std::string::npos);
   EXPECT_EQ(nginx.Log().find("http:Bearer"), std::string::npos);
 }

@@ -1,6 +1,9 @@
 #include <spool/plugin/remote.h>
 #include <spool/plugin/remote/transfer.h>
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "tests/io/conformance.h"
 #include "tests/remote/server.h"
 
@@ -79,6 +82,8 @@ TEST_F(RemoteTest, WaitsAtLeastAsLongAsItIsTold) {
     return std::chrono::steady_clock::now() - start;
   };
   EXPECT_GE(waited(Once(1, {429, {{"Retry-After", "1"}}})), milliseconds(1000));
+  EXPECT_GE(waited(Once(1, {429, {{"RateLimit", R"("api";r=9;t=290, "resolvers";r=0;t=1)"}}})), milliseconds(1000));
+  EXPECT_TRUE(FailsWith(ReadWith(Always({429, {{"RateLimit", R"("resolvers"; r=0; t=900)"}}})), "told to wait 900 s"));
   options.first_wait = milliseconds(50);
   EXPECT_GE(waited(Always({503})), milliseconds(50 + 100));
   EXPECT_TRUE(FailsWith(
@@ -91,6 +96,22 @@ TEST_F(RemoteTest, WaitsAtLeastAsLongAsItIsTold) {
     reply = {503, {{"Retry-After", "100"}}};
     token.Cancel();
   })));
+}
+
+TEST_F(RemoteTest, AsksForTheBytesOfTheFileItself) {
+  EXPECT_TRUE(Succeeds(ReadWith({})));
+  for (HttpRequest& request : server.requests()) EXPECT_EQ(request.headers["accept-encoding"], "identity");
+}
+
+TEST_F(RemoteTest, KeepsAFileThatComesWithoutRangesInTmpdir) {
+  const auto whole = [&](int, const HttpRequest&, HttpReply& reply) { reply = server.ReplyTo({"/file", {}}); };
+  const std::string folder = std::filesystem::temp_directory_path();
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  setenv("TMPDIR", "/no/such/folder", 1);
+  EXPECT_TRUE(FailsWith(ReadWith(whole), "cannot make a file in TMPDIR"));
+  setenv("TMPDIR", folder.c_str(), 1);
+  // NOLINTEND(concurrency-mt-unsafe)
+  EXPECT_TRUE(Succeeds(ReadWith(whole)));
 }
 
 TEST_F(RemoteTest, GoesOnFromWhereAConnectionWasDropped) {

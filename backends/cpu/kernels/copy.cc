@@ -2,7 +2,6 @@
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
-#include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -48,20 +47,20 @@ absl::Status IotaKernel(const CpuKernelCall& call) {
   return absl::OkStatus();
 }
 
-absl::Status CheckDivisorKernel(const CpuKernelCall& call) {
-  const bool has_zero = WithArithmeticType(call.output().dtype(), [&]<class T>(T zero) {
-    return std::count(call.in<T>(0), call.in<T>(0) + call.output().size(), zero) > 0;
-  });
-  return has_zero ? DivisionByZero() : CastKernel(call);
-}
-
-absl::Status CheckRangeKernel(const CpuKernelCall& call) {
-  const int64_t low = call.attr(attr::kLow);
-  const int64_t high = call.attr(attr::kHigh);
-  for (const int64_t value : absl::MakeSpan(call.in<int64_t>(0), call.output().size())) {
-    if (value < low || value > high) return NotInRange(call.attr(attr::kSubject), value, low, high);
+absl::Status FlipKernel(const CpuKernelCall& call) {
+  const StridedHandle& x = call.input(0);
+  const int64_t width = SizeOf(x.dtype());
+  const char* last = call.in<char>(0);
+  Dims strides = x.strides();
+  for (const int64_t axis : call.attr(attr::kAxes)) {
+    last += (x.shape()[axis] - 1) * strides[axis] * width;
+    strides[axis] = -strides[axis];
   }
-  return CastKernel(call);
+  const StridedReader backwards(last, x.dtype(), x.shape(), strides);
+  call.device().ParallelFor(x.size(), 1, [&](int64_t begin, int64_t end) {
+    backwards.Copy(begin, end - begin, call.out<char>() + begin * width);
+  });
+  return absl::OkStatus();
 }
 
 void CopyUnlessInPlace(const CpuKernelCall& call, int i) {

@@ -69,21 +69,46 @@ class Item {
 // Halving first keeps the sum finite.
 Matrix Symmetric(const Matrix& a) { return 0.5 * a + 0.5 * a.transpose(); }
 
-// Whether a pivot is less than the rounding in the sum that gave it.
-bool Singular(const Matrix& lu) {
-  for (Index i = 0; i < lu.rows(); ++i) {
-    double rounding = 0;
-    for (Index k = 0; k < i; ++k) rounding += std::abs(lu(i, k) * lu(k, i)) * std::numeric_limits<double>::epsilon();
-    if (lu(i, i) == 0 || std::abs(lu(i, i)) < rounding) return true;
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+
+// For each column, the power of two that brings its largest element near 1.
+Eigen::VectorXd ColumnScales(const Matrix& a) {
+  Eigen::VectorXd scales(a.cols());
+  for (Index j = 0; j < a.cols(); ++j) {
+    scales[j] = std::ldexp(1.0, -std::clamp(std::ilogb(a.col(j).cwiseAbs().maxCoeff()), -1000, 1000));
   }
-  return false;
+  return scales;
+}
+
+// For an equilibrated matrix. Rounding can leave a small pivot where there should be none, which the condition number
+// then shows. A pivot that nothing was subtracted from is exact, however small, as in a triangular matrix.
+bool Singular(const Eigen::PartialPivLU<Matrix>& lu) {
+  constexpr double kSmallPivot = 1e-6;
+  const Matrix& factors = lu.matrixLU();
+  bool doubtful = false;
+  for (Index i = 0; i < factors.rows(); ++i) {
+    if (factors(i, i) == 0) return true;
+    for (Index k = 0; k < i && std::abs(factors(i, i)) < kSmallPivot; ++k)
+      doubtful |= factors(i, k) * factors(k, i) != 0;
+  }
+  return doubtful && !(lu.rcond() > kEpsilon);
 }
 
 absl::Status Solve(const Item& item) {
-  const Eigen::PartialPivLU<Matrix> lu(item.Read(0));
-  if (item.attr(attr::kStrict) && !lu.matrixLU().hasNaN() && Singular(lu.matrixLU()))
-    return item.Refuse(" is singular");
-  item.Write(0, lu.solve(item.Read(1)));
+  Matrix a = item.Read(0);
+  const bool finite = a.allFinite();
+  const auto scales = [&](const Matrix& of) {
+    return finite ? ColumnScales(of) : Eigen::VectorXd::Ones(a.cols()).eval();
+  };
+  const Eigen::VectorXd of_rows = scales(a.transpose());
+  a = of_rows.asDiagonal() * a;
+  const Eigen::VectorXd of_columns = scales(a);
+  a = a * of_columns.asDiagonal();
+  const Eigen::PartialPivLU<Matrix> lu(a);
+  if (item.attr(attr::kStrict) && finite && Singular(lu)) return item.Refuse(" is singular");
+  const Matrix b = of_rows.asDiagonal() * item.Read(1);
+  const Matrix x = lu.solve(b);
+  item.Write(0, of_columns.asDiagonal() * x);
   return absl::OkStatus();
 }
 
@@ -157,9 +182,13 @@ absl::Status Cofactors(const Item& item) {
 }
 
 absl::Status Cholesky(const Item& item) {
-  const Eigen::LLT<Matrix> cholesky(Symmetric(item.Read(0)));
+  const Matrix a = Symmetric(item.Read(0));
+  const Eigen::LLT<Matrix> cholesky(a);
   const Matrix lower = cholesky.matrixL();
-  if (cholesky.info() != Eigen::Success || lower.hasNaN()) return item.Refuse(" is not positive definite");
+  // A singular matrix can leave a positive pivot that is nothing but rounding.
+  const double rounding = static_cast<double>(a.rows()) * kEpsilon;
+  const bool singular = (lower.diagonal().array().square() < rounding * a.diagonal().array()).any();
+  if (cholesky.info() != Eigen::Success || lower.hasNaN() || singular) return item.Refuse(" is not positive definite");
   item.Write(0, lower);
   return absl::OkStatus();
 }
@@ -178,14 +207,11 @@ absl::Status Qr(const Item& item) {
   const Matrix a = item.Read(0);
   const Index k = std::min(a.rows(), a.cols());
   // Eigen squares the elements, so each column is brought near 1 by a power of two. That leaves q as it is.
-  Eigen::VectorXd units(a.cols());
-  for (Index j = 0; j < a.cols(); ++j) {
-    units[j] = std::ldexp(1.0, std::clamp(std::ilogb(a.col(j).cwiseAbs().maxCoeff()), -1000, 1000));
-  }
-  const Eigen::HouseholderQR<Matrix> qr(Matrix(a * units.cwiseInverse().asDiagonal()));
+  const Eigen::VectorXd scales = ColumnScales(a);
+  const Eigen::HouseholderQR<Matrix> qr(Matrix(a * scales.asDiagonal()));
   const Matrix r = qr.matrixQR().topRows(k).triangularView<Eigen::Upper>();
   item.Write(0, qr.householderQ() * Matrix(Matrix::Identity(a.rows(), k)));
-  item.Write(1, r * units.asDiagonal());
+  item.Write(1, r * scales.cwiseInverse().asDiagonal());
   return absl::OkStatus();
 }
 

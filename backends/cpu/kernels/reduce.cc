@@ -186,6 +186,24 @@ void ReduceInto(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   });
 }
 
+// Reads bools and narrow integers as the i64 that they are summed in.
+class WideningReader {
+ public:
+  WideningReader(const StridedReader& narrow, DType dtype) : narrow_(narrow), dtype_(dtype) {}
+
+  const char* dense() const { return nullptr; }
+  int64_t Reach(int64_t position, int64_t limit) const { return narrow_.Reach(position, limit); }
+  const void* Read(int64_t position, int64_t count, void* buffer) {
+    ConvertElements(dtype_, narrow_.Read(position, count, &buffer_), DType::kI64, buffer, count);
+    return buffer;
+  }
+
+ private:
+  TileBuffer buffer_;
+  StridedReader narrow_;
+  DType dtype_;
+};
+
 template <class Open>
 void Reduce(const CpuKernelCall& call, const Plan& plan, const Open& open) {
   if (call.output().dtype() == DType::kF32 && FoldOf(call.def()) != Fold::kSum)
@@ -198,9 +216,12 @@ void Reduce(const CpuKernelCall& call, const Plan& plan, const Open& open) {
 absl::Status ReduceKernel(const CpuKernelCall& call) {
   const StridedHandle& x = call.input(0);
   const Plan plan(x.shape(), call.attr(attr::kAxes));
-  Reduce(call, plan, [&] {
-    return StridedReader(x.data(), x.dtype(), x.shape().Permuted(plan.order), x.strides().Permuted(plan.order));
-  });
+  const StridedReader reader(x.data(), x.dtype(), x.shape().Permuted(plan.order), x.strides().Permuted(plan.order));
+  if (x.dtype() == call.output().dtype()) {
+    Reduce(call, plan, [&] { return reader; });
+  } else {
+    ReduceInto<int64_t>(call, plan, [&] { return WideningReader(reader, x.dtype()); });
+  }
   return absl::OkStatus();
 }
 

@@ -1,4 +1,4 @@
-// The inner loop of Adam.
+// The inner loops of an optimizer's step.
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/math-inl.h>
@@ -26,7 +26,27 @@ void Adam(const AdamCoefficients& coefficients, int64_t count, const T* gradient
   }
 }
 
+// Zero times a finite number is zero, and times any other is NaN.
+template <class T>
+bool AllFinite(const T* x, int64_t count) {
+  using V = Pack<T>;
+  constexpr int64_t kChains = 4;
+  const V zero = 0.0;
+  V sums[kChains] = {zero, zero, zero, zero};
+  int64_t i = 0;
+  for (; i + kChains * V::kLanes <= count; i += kChains * V::kLanes) {
+    for (int64_t chain = 0; chain < kChains; ++chain) {
+      sums[chain] = MulAdd(V::Load(x + i + chain * V::kLanes), zero, sums[chain]);
+    }
+  }
+  V sum = sums[0] + sums[1] + sums[2] + sums[3];
+  for (; i < count; i += V::kLanes) sum = MulAdd(V::Load(x + i, count - i), zero, sum);
+  return hn::AllTrue(typename V::Tag(), (sum == zero).bits);
+}
+
 void InstallAdam(SimdKernels& kernels) {
+  kernels.f32.all_finite = AllFinite<float>;
+  kernels.f64.all_finite = AllFinite<double>;
   kernels.f32.adam = Adam<float>;
   kernels.f64.adam = Adam<double>;
 }

@@ -206,6 +206,7 @@ struct FloatKernels {
   // The other arrays are laid out like the group's x, or like its weight. The sums for those are added to.
   void (*normalize)(const NormGroup<T>& group, const T* bias, T* y);
   void (*normalize_grad)(const NormGroup<T>& group, const T* g, T* of_x, double* of_weight, double* of_bias);
+  bool (*all_finite)(const T* x, int64_t count);
   void (*adam)(const AdamCoefficients& coefficients, int64_t count, const T* gradient, T* parameter, T* mean,
                T* mean_square);
 };

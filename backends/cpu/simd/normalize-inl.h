@@ -10,13 +10,20 @@ namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
 using V = Pack<double>;
-using NarrowTag = hn::Rebind<float, V::Tag>;
 
 // These touch the first `count` elements in memory, of at most a vector's worth.
 HWY_INLINE void Store(V x, double* to, int64_t count) { x.Store(to, count); }
 HWY_INLINE void Store(V x, float* to, int64_t count) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  // Highway's portable DemoteTo turns an infinity into the greatest float.
+  double lanes[V::kLanes];
+  x.Store(lanes);
+  for (int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(lanes[i]);
+#else
+  using NarrowTag = hn::Rebind<float, V::Tag>;
   const auto narrowed = hn::DemoteTo(NarrowTag(), x.raw);
   count < V::kLanes ? StoreFirst(narrowed, NarrowTag(), to, count) : hn::StoreU(narrowed, NarrowTag(), to);
+#endif
 }
 
 HWY_INLINE V First(int64_t count, V x) {

@@ -28,25 +28,27 @@ SPOOL_KERNEL PrepareAdam(const AdamParams __grid_constant__ p) {
   }
 }
 
-// The parameter and its gradient are Stored, and the moments are T.
+// The parameter is Stored, and its gradient and moments are T.
 template <class Stored>
 SPOOL_KERNEL Adam(const AdamParams __grid_constant__ p) {
   using T = decltype(FromElement(Stored()));
-  if ((p.clear != nullptr && !*p.clear) || Load<int64_t>(p.proceed, 0) == 0) return;
   const AdamParams::Entry& entry = p.entries[blockIdx.y];
+  if ((p.clear != nullptr && !*p.clear) || Load<int64_t>(p.proceed, entry.condition) == 0) return;
   const AdamCoefficients s = p.coefficients[blockIdx.y];
   SPOOL_FOR_EACH_THREAD(only, 1)* entry.steps += 1;
   SPOOL_FOR_EACH_THREAD(i, entry.count) {
     Stored& parameter = static_cast<Stored*>(entry.parameter)[i];
     T& mean = static_cast<T*>(entry.mean)[i];
     T& mean_square = static_cast<T*>(entry.mean_square)[i];
-    const T old = FromElement(parameter);
-    T g = FromElement(static_cast<const Stored*>(entry.gradient)[i]);
+    T old = FromElement(parameter);
+    if (entry.master != nullptr && FromElement(Converted<Stored>(entry.master[i])) == old) old = entry.master[i];
+    T g = static_cast<const T*>(entry.gradient)[i];
     if (s.weight_decay != 0) g = fma(old, T(s.weight_decay), g);
     const T m = mean = fma(mean, T(s.beta1), g * T(1 - s.beta1));
     const T v = mean_square = fma(mean_square, T(s.beta2), g * T(1 - s.beta2) * g);
-    parameter =
-        Converted<Stored>(fma(m / fma(MathSqrt(v), T(s.unbias), T(s.eps)), T(-s.step_size), old * T(s.shrinkage)));
+    const T next = fma(m / fma(MathSqrt(v), T(s.unbias), T(s.eps)), T(-s.step_size), old * T(s.shrinkage));
+    parameter = Converted<Stored>(next);
+    if (entry.master != nullptr) entry.master[i] = static_cast<float>(next);
   }
 }
 

@@ -28,7 +28,7 @@ Kernel<RelayParams> RelayKernel();
 
 // Updates several dense parameters of one dtype in place, with two launches.
 struct AdamParams {
-  static constexpr int kMaxEntries = 48;
+  static constexpr int kMaxEntries = 44;
 
   AdamCoefficients shared;
   bool decoupled;
@@ -47,8 +47,14 @@ struct AdamParams {
     int64_t* steps;
     const void* gradient;
     const double* settings;
+    // Null if there is none.
+    float* master;
+    // Its element of `proceed`.
+    int64_t condition;
   } entries[kMaxEntries];
 };
+static_assert(sizeof(AdamParams) <= 4096, "the arguments of a kernel must fit in 4 KB");
+
 // A thread writes the coefficients of each entry.
 Kernel<AdamParams> AdamCoefficientsKernel();
 // Block y of the grid works on entry y.

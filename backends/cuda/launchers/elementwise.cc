@@ -25,6 +25,12 @@ void LaunchUnslice(Job& job, const Call& call) {
   job.Copy(part, call.output().Slice(axis, call.attr(attr::kStart), part.shape[axis], call.attr(attr::kStep)));
 }
 
+void LaunchFlip(Job& job, const Call& call) {
+  Array x = call.input(0);
+  for (const int64_t axis : call.attr(attr::kAxes)) x = x.Slice(axis, x.shape[axis] - 1, x.shape[axis], -1);
+  job.Copy(x, call.output());
+}
+
 void CopyUnlessInPlace(Job& job, const Call& call, int i) {
   if (call.input(i).data != call.output(i).data) job.Copy(call.input(i), call.output(i));
 }

@@ -75,4 +75,15 @@ void LaunchCheckRange(Job& job, const Call& call) {
   job.Copy(values, call.output());
 }
 
+void LaunchAssert(Job& job, const Call& call) {
+  const Array conditions = call.input(0);
+  const auto describe = [message = call.attr(attr::kMessage), unanimous = call.attr(attr::kUnanimous)](int64_t) {
+    return AssertionFailure(message, unanimous);
+  };
+  const Check check = job.NewCheck({call.op().origin(), describe});
+  job.Launch(RefuseKernel(), Job::Threads(conditions.size()),
+             {conditions.size(), conditions, 0, 0, /*inside=*/true, check});
+  job.Copy(conditions, call.output());
+}
+
 }  // namespace spool::internal::cuda

@@ -16,6 +16,8 @@ constexpr auto kLaunchers = [] {
   table.Add({kIotaId}, LaunchIota);
   table.Add({kCheckDivisorId}, LaunchCheckDivisor);
   table.Add({kCheckRangeId}, LaunchCheckRange);
+  table.Add({kAssertId}, LaunchAssert);
+  table.Add({kFlipId}, LaunchFlip);
   table.Add({kUnsliceId}, LaunchUnslice);
   table.Add({kUpdateSliceId}, LaunchUpdateSlice);
   table.Add({kConcatId}, LaunchConcat);

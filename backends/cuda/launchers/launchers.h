@@ -23,6 +23,7 @@ class Call {
     return op_.attr(key);
   }
   Array input(int i) const { return Array(op_.input(i)); }
+  int num_outputs() const { return static_cast<int>(outputs_.size()); }
   Array output(int i = 0) const { return Array(outputs_[i]); }
 
  private:
@@ -50,6 +51,8 @@ void LaunchGather(Job& job, const Call& call);
 void LaunchScatter(Job& job, const Call& call);
 void LaunchCheckDivisor(Job& job, const Call& call);
 void LaunchCheckRange(Job& job, const Call& call);
+void LaunchAssert(Job& job, const Call& call);
+void LaunchFlip(Job& job, const Call& call);
 void LaunchMatMul(Job& job, const Call& call);
 void LaunchLinear(Job& job, const Call& call);
 void LaunchLinearGrad(Job& job, const Call& call);

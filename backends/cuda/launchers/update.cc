@@ -23,17 +23,20 @@ void LaunchEntries(Job& job, AdamParams params, DType dtype, absl::Span<const Ad
 
 void LaunchAdam(Job& job, const Call& call) {
   using In = AdamInputs;
-  const In in(call.op().num_inputs());
-  for (int i = 0; i < in.num_outputs(); ++i) CopyUnlessInPlace(job, call, i);
+  const In in(call.op().num_inputs(), call.num_outputs());
+  for (int i = 0; i < call.num_outputs(); ++i) CopyUnlessInPlace(job, call, i);
 
   PooledVector<AdamParams::Entry> entries[kNumDTypes];
-  for (int i = 0; i < in.count(); ++i) {
+  for (int i = 0, masters = 0; i < in.count(); ++i) {
     const auto state = [&](In::State part) { return call.output(In::state(i, part)); };
     const Array parameter = state(In::kParameter);
+    const bool has_master = IsHalf(parameter.dtype) && in.num_masters() > 0;
+    float* const master = has_master ? call.output(in.master(masters++)).as<float>() : nullptr;
     entries[static_cast<int>(parameter.dtype)].push_back({parameter.size(), parameter.data, state(In::kMean).data,
                                                           state(In::kMeanSquare).data, state(In::kSteps).as<int64_t>(),
                                                           job.Dense(call.input(in.gradient(i))).data,
-                                                          job.Dense(call.input(in.settings(i))).as<double>()});
+                                                          job.Dense(call.input(in.settings(i))).as<double>(), master,
+                                                          call.op().input(in.proceed()).rank() == 0 ? 0 : i});
   }
   const Tensor clear = job.AllClear();
   const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMaxEntries, sizeof(AdamCoefficients)}});

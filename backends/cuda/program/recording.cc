@@ -164,20 +164,20 @@ class RecordedFunction final : public AbstractFunction {
     const bool free = gpu_.capture() == nullptr && recordable_ && std::ranges::none_of(inputs, CarriesError);
     if (free) NoteMoves(inputs);
     if (free && recording_ == nullptr && plain_calls_ >= kPlainCalls) Record(inputs);
-    const bool replays = free && recording_ != nullptr;
-    if (!replays) {
+    if (!free || recording_ == nullptr) {
       const int64_t host_work = HostWork();
       function_->CallTaking(inputs, outputs);
       if (HostWork() != host_work) recordable_ = false;
       plain_calls_ += free && std::ranges::none_of(outputs, CarriesError) ? 1 : 0;
+      return;
     }
 
     Job job(gpu_);
     Tensor error;
-    for (const Tensor& tensor : replays ? inputs : outputs) {
-      if (!error.defined()) error = CarriesError(tensor) ? tensor : job.DependOn(tensor);
+    for (const Tensor& input : inputs) {
+      if (!error.defined()) error = job.DependOn(input);
     }
-    if (replays && !error.defined()) recording_->Replay(job, inputs, outputs);
+    if (!error.defined()) recording_->Replay(job, inputs, outputs);
     if (!job.ok() && !error.defined()) error = ErrorTensor(Prefixed(name(), job.status()));
     for (Tensor& output : outputs) output = error.defined() ? error : job.WithPendingChecks(output);
   }

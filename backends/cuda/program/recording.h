@@ -7,7 +7,7 @@
 namespace spool::internal::cuda {
 
 // The first two calls run `function` as it is, which compiles its chains and shows which of its inputs move. If neither
-// used the host, the third records it. Either way, a failed check fails all the outputs.
+// used the host, the third records it.
 FunctionPtr Recorded(Gpu& gpu, FunctionPtr function);
 
 }  // namespace spool::internal::cuda

@@ -1,6 +1,9 @@
 #include <spool/base/message.h>
 #include <spool/base/platform/process.h>
 #include <spool/devices/ranks/mpi/library.h>
+#include <spool/devices/ranks/mpi/watch.h>
+
+#include <absl/strings/numbers.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +15,8 @@ namespace {
 
 constinit std::mutex library_mutex;
 constinit std::atomic<bool> skips_finalize = false;
+constinit bool started_here = false;
+constinit int forks_at_start = 0;
 
 bool Ask(int (*question)(int*)) {
   int answer = 0;
@@ -19,8 +24,12 @@ bool Ask(int (*question)(int*)) {
   return answer != 0;
 }
 
-void Finalize() {
-  if (!skips_finalize) SPOOL_MPI(MPI_Finalize, ).IgnoreError();
+// A communicator is still there if it is static, or if the program has called exit. The other ranks may be waiting for
+// this one, and MPI_Finalize would wait for them.
+void AtExit() {
+  if (ForkCount() != forks_at_start) return;
+  Watch::LeaveAll();
+  if (started_here && !skips_finalize) SPOOL_MPI(MPI_Finalize, ).IgnoreError();
 }
 
 }  // namespace
@@ -31,13 +40,30 @@ bool IsWanted() {
          std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set);
 }
 
+absl::Status CheckMayBeAlone() {
+  // A batch script has SLURM_NTASKS too, but is one process. mpirun starts its own daemons through srun.
+  const auto number = [](const char* name) {
+    int value = 0;
+    return absl::SimpleAtoi(EnvironmentVariable(name), &value) ? value : 0;
+  };
+  if ((number("SLURM_STEP_NUM_TASKS") <= 1 && number("SLURM_PROCID") == 0) || number("OMPI_COMM_WORLD_SIZE") > 0)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "srun has started several tasks, but has not connected them, so each would train alone and write the same files; "
+      "pass --mpi=pmix to srun, or use mpirun");
+}
+
+bool HasEnded() { return Ask(MPI_Finalized); }
+
 absl::Status Start() {
   static const absl::Status started = [] {
     const bool ours = !Ask(MPI_Initialized);
     int level = MPI_THREAD_SINGLE;
     SPOOL_RETURN_IF_ERROR(ours ? SPOOL_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_MULTIPLE, &level)
                                : SPOOL_MPI(MPI_Query_thread, &level));
-    if (ours) std::atexit(Finalize);
+    started_here = ours;
+    forks_at_start = ForkCount();
+    std::atexit(AtExit);
     if (level == MPI_THREAD_MULTIPLE) return absl::OkStatus();
     return absl::FailedPreconditionError("MPI must be started with MPI_THREAD_MULTIPLE");
   }();

@@ -14,8 +14,13 @@ namespace spool::internal::mpi {
 // Whether MPI runs, or the environment shows that a launcher started this process.
 bool IsWanted();
 
+// Refuses a world of one in a process that srun has started as one of several.
+absl::Status CheckMayBeAlone();
+
 // Starts MPI, unless it runs.
 absl::Status Start();
+
+bool HasEnded();
 
 // MPI_Finalize waits for every rank, so it is left out at exit once one may be lost.
 void SkipFinalize();

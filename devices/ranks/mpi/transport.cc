@@ -43,10 +43,10 @@ absl::StatusOr<bool> Finishes(MPI_Request& request, Clock::time_point started) {
 class MpiTransport final : public Transport {
  public:
   MpiTransport(MPI_Comm group, int rank, int size, std::chrono::milliseconds timeout)
-      : group_(group), rank_(rank), size_(size), timeout_(timeout), watch_(std::in_place, group, rank, size) {}
+      : group_(group), rank_(rank), size_(size), watch_(std::in_place, group, rank, size, timeout) {}
 
   ~MpiTransport() override {
-    const bool together = watch_->Leave(timeout_);
+    const bool together = watch_->Leave();
     watch_.reset();
     // A collective cannot be withdrawn, so MPI may yet write to its tensors.
     if (request_ != MPI_REQUEST_NULL) new Exchange(*std::move(exchange_));
@@ -90,7 +90,6 @@ class MpiTransport final : public Transport {
   MPI_Comm group_;
   int rank_;
   int size_;
-  std::chrono::milliseconds timeout_;
   std::optional<Watch> watch_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   std::optional<Exchange> exchange_;
@@ -131,7 +130,9 @@ absl::StatusOr<Communicator> ConnectMpi(MPI_Comm group, const CommunicatorOption
 }
 
 absl::StatusOr<Communicator> ConnectMpi(const CommunicatorOptions& options) {
-  return internal::mpi::IsWanted() ? ConnectMpi(MPI_COMM_WORLD, options) : Communicator();
+  absl::StatusOr<Communicator> world = internal::mpi::IsWanted() ? ConnectMpi(MPI_COMM_WORLD, options) : Communicator();
+  const absl::Status alone = world.ok() && world->size() == 1 ? internal::mpi::CheckMayBeAlone() : absl::OkStatus();
+  return alone.ok() ? std::move(world) : ReportError(internal::Prefixed("ConnectMpi", alone));
 }
 
 }  // namespace spool

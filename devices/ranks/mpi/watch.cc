@@ -11,12 +11,30 @@ using Clock = std::chrono::steady_clock;
 constexpr int kTag = 0;
 constexpr std::chrono::milliseconds kNap(10);
 
+struct LiveWatches {
+  // It is never destroyed, since static communicators outlast it.
+  static LiveWatches& Get() {
+    static auto* const live = new LiveWatches;
+    return *live;
+  }
+
+  std::mutex mutex;
+  std::vector<Watch*> all;
+};
+
 }  // namespace
 
-Watch::Watch(MPI_Comm group, int rank, int size)
-    : group_(group), rank_(rank), peers_(size), thread_([this] { Work(); }) {}
+Watch::Watch(MPI_Comm group, int rank, int size, std::chrono::milliseconds timeout)
+    : group_(group), rank_(rank), timeout_(timeout), peers_(size), thread_([this] { Work(); }) {
+  const std::lock_guard lock(LiveWatches::Get().mutex);
+  LiveWatches::Get().all.push_back(this);
+}
 
 Watch::~Watch() {
+  {
+    const std::lock_guard lock(LiveWatches::Get().mutex);
+    std::erase(LiveWatches::Get().all, this);
+  }
   std::unique_lock lock(mutex_);
   // The last words get a moment to go out.
   for (int naps = 0; naps < 100 && !sending_.empty(); ++naps) wake_.wait_for(lock, kNap);
@@ -57,18 +75,40 @@ std::string Watch::failure() const {
   return failure_;
 }
 
-bool Watch::Leave(std::chrono::milliseconds timeout) {
+bool Watch::Leave() {
   std::unique_lock lock(mutex_);
-  if (failure_.empty()) SendToAll(Subject::kLeaving);
-  peers_[rank_].left = true;
-  for (Clock::time_point pinged = Clock::now(); failure_.empty(); wake_.wait_for(lock, kNap)) {
+  AnnounceLeaving();
+  if (!left_together_.has_value()) left_together_ = AwaitOthers(lock);
+  return *left_together_;
+}
+
+void Watch::LeaveAll() {
+  const std::lock_guard live(LiveWatches::Get().mutex);
+  // Another rank may be waiting for this one in any of them.
+  for (Watch* watch : LiveWatches::Get().all) {
+    const std::lock_guard lock(watch->mutex_);
+    watch->AnnounceLeaving();
+  }
+  for (Watch* watch : LiveWatches::Get().all) {
+    if (!watch->Leave()) SkipFinalize();
+  }
+}
+
+void Watch::AnnounceLeaving() {
+  if (!std::exchange(peers_[rank_].left, true) && failure_.empty()) SendToAll(Subject::kLeaving);
+}
+
+bool Watch::AwaitOthers(std::unique_lock<std::mutex>& lock) {
+  // Answers to the announcement may have come already.
+  SendToAll(Subject::kPing);
+  for (Clock::time_point pinged = Clock::now(); failure_.empty() && !HasEnded(); wake_.wait_for(lock, kNap)) {
     if (std::ranges::all_of(peers_, &Peer::left)) return true;
     const Clock::duration waited = Clock::now() - pinged;
     if (std::ranges::all_of(peers_, [&](const Peer& peer) { return peer.left || peer.heard >= pinged; })) {
       if (waited < std::chrono::seconds(1)) continue;
       pinged = Clock::now();
       SendToAll(Subject::kPing);
-    } else if (std::chrono::duration_cast<std::chrono::milliseconds>(waited) > timeout) {
+    } else if (std::chrono::duration_cast<std::chrono::milliseconds>(waited) > timeout_) {
       break;
     }
   }

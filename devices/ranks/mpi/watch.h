@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -16,7 +17,7 @@ namespace spool::internal::mpi {
 // Any thread may use it.
 class Watch {
  public:
-  Watch(MPI_Comm group, int rank, int size);
+  Watch(MPI_Comm group, int rank, int size, std::chrono::milliseconds timeout);
   ~Watch();
 
   void CountExchange();
@@ -25,8 +26,10 @@ class Watch {
   void Abort(const std::string& cause);
   std::string failure() const;
 
-  // Tells the others that this rank is done, and waits for them. False if one has failed, or is silent for `timeout`.
-  bool Leave(std::chrono::milliseconds timeout);
+  // Tells the others that this rank is done, and waits for them. False if one has failed, or is silent for the timeout.
+  bool Leave();
+  // The same for every Watch in the process. If any gives false, MPI is not to be finalized.
+  static void LeaveAll();
 
  private:
   enum class Subject : int64_t { kPing, kAnswer, kAbort, kLeaving };
@@ -47,17 +50,21 @@ class Watch {
   void Send(Subject subject, int to);
   void SendToAll(Subject subject);
   bool ReceiveOne();
+  void AnnounceLeaving();
+  bool AwaitOthers(std::unique_lock<std::mutex>& lock);
 
   void Work();
 
   const MPI_Comm group_;
   const int rank_;
+  const std::chrono::milliseconds timeout_;
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Peer> peers_;
   std::string failure_;
   std::list<Sending> sending_;
   bool stopping_ = false;
+  std::optional<bool> left_together_;
   std::thread thread_;
 };
 
