@@ -40,9 +40,18 @@ class CaptureLog;
 class FlagLog;
 struct Reroute;
 class StatisticsLog;
+class HandleMap;
 class Transaction;
 
 using CancellationTokens = std::vector<CancellationToken>;
+
+// What a device may save on a Cast. None of it changes a result.
+struct CastHints {
+  // A cast from f16 or bf16 to f32 may wait until its result is read. If that is only cast back, it never runs.
+  bool may_wait = false;
+  // Earlier results in the same dtype, by their inputs.
+  HandleMap* earlier = nullptr;
+};
 
 struct Ambient {
   // Null stands for the default context.
@@ -65,6 +74,7 @@ struct Ambient {
   const Reroute* reroutes = nullptr;
   // The innermost Transaction, whose variables' values updates may write over.
   Transaction* transaction = nullptr;
+  CastHints cast_hints = {};
 };
 
 extern constinit thread_local Ambient ambient;

@@ -6,6 +6,17 @@ target_link_libraries(spool_bench PRIVATE spool::spool $<TARGET_NAME_IF_EXISTS:s
 spool_warnings(spool_bench)
 spool_group_by_folder(spool_bench)
 
+if(TARGET spool::cuda)
+  add_library(spool_large_workloads OBJECT large/workloads.cc)
+  target_include_directories(spool_large_workloads PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(spool_large_workloads PUBLIC spool::spool)
+  spool_warnings(spool_large_workloads)
+
+  add_executable(spool_large large/main.cc)
+  target_link_libraries(spool_large PRIVATE spool_large_workloads spool::cuda benchmark::benchmark)
+  spool_warnings(spool_large)
+endif()
+
 if(TARGET spool::mpi)
   add_executable(spool_scaling scaling/main.cc)
   target_link_libraries(spool_scaling PRIVATE spool::mpi)

@@ -7,12 +7,44 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::
   return()
 endif()
 
-set(SPOOL_CUDA_ARCHITECTURES 75 CACHE STRING "The GPUs to compile for, such as 86;90. The last also gets PTX")
+# Each nvcc refuses compilers that are newer than it knows.
+set(SPOOL_CUDA_HOST_COMPILER "" CACHE FILEPATH "The C++ compiler for nvcc, if not that of the rest")
+set(host_compiler ${CMAKE_CXX_COMPILER})
+if(SPOOL_CUDA_HOST_COMPILER)
+  set(host_compiler ${SPOOL_CUDA_HOST_COMPILER})
+endif()
+if(NOT SPOOL_NVCC_TAKES STREQUAL "${CUDAToolkit_NVCC_EXECUTABLE};${host_compiler}")
+  set(probe ${PROJECT_BINARY_DIR}/kernels/probe.cu)
+  file(WRITE ${probe} "#include <algorithm>\n#include <cuda_bf16.h>\n__global__ void Probe() {}\n")
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -ccbin ${host_compiler} -c ${probe} -o ${probe}.o
+    RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE why)
+  if(failed)
+    message(STATUS "spool::cuda is left out: nvcc does not take ${host_compiler}. Set SPOOL_CUDA_HOST_COMPILER.\n${why}")
+    return()
+  endif()
+  set(SPOOL_NVCC_TAKES "${CUDAToolkit_NVCC_EXECUTABLE};${host_compiler}" CACHE INTERNAL "")
+endif()
+
+# PTX alone would not do: a driver that is older than the toolkit cannot compile it.
+set(SPOOL_CUDA_ARCHITECTURES "" CACHE STRING "The GPUs to compile for, such as 86;90. By default, those at hand")
+set(architectures ${SPOOL_CUDA_ARCHITECTURES})
+if(NOT architectures AND NOT CMAKE_CROSSCOMPILING)
+  execute_process(COMMAND ${CUDAToolkit_BIN_DIR}/__nvcc_device_query RESULT_VARIABLE failed OUTPUT_VARIABLE found ERROR_QUIET)
+  if(NOT failed)
+    string(REGEX MATCHALL "[0-9]+" architectures "${found}")
+    list(REMOVE_DUPLICATES architectures)
+    list(SORT architectures COMPARE NATURAL)
+  endif()
+endif()
+if(NOT architectures)
+  # The code for one runs on the later GPUs of its generation.
+  set(architectures 75 80 90 100 120)
+endif()
 
 # The headers that NVRTC reads, as strings.
 set(embedded "")
 foreach(header IN ITEMS backends/cuda/kernels/fold.cuh backends/cuda/kernels/fold.h backends/cuda/kernels/fused.cuh
-    backends/cuda/kernels/scalars.cuh
+    backends/cuda/kernels/packs.cuh backends/cuda/kernels/scalars.cuh
     backends/cuda/kernels/threads.cuh backends/cuda/kernels/view.h ops/elementwise/functors.h ops/elementwise/polygamma.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
@@ -20,8 +52,9 @@ foreach(header IN ITEMS backends/cuda/kernels/fold.cuh backends/cuda/kernels/fol
 endforeach()
 configure_file(cmake/embedded_headers.cc.in embedded_headers.cc @ONLY)
 
-# The tests link this to an emulator, in place of nvcc's kernels and the runtime.
+# The tests link this to an emulator, in place of nvcc's kernels, the runtime and the adapters.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/cuda/*.cc)
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/adapters/")
 add_library(spool_cuda_host OBJECT ${sources} devices/placement/cuda.cc ${PROJECT_BINARY_DIR}/embedded_headers.cc)
 set_target_properties(spool_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(spool_cuda_host PUBLIC spool::spool ${CMAKE_DL_LIBS})
@@ -39,31 +72,50 @@ endif()
 spool_warnings(spool_cuda_host)
 spool_group_by_folder(spool_cuda_host)
 
-set(nvcc_options -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC
-  -Xptxas=--warn-on-spills -I${SPOOL_INCLUDE_DIR})
+set(nvcc_options -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -ccbin ${host_compiler} -Xcompiler=-fPIC
+  -I${SPOOL_INCLUDE_DIR})
 if(SPOOL_WARNINGS_AS_ERRORS)
   list(APPEND nvcc_options --Werror=all-warnings -Xptxas=--warning-as-error)
 endif()
-foreach(architecture IN LISTS SPOOL_CUDA_ARCHITECTURES)
+foreach(architecture IN LISTS architectures)
   list(APPEND nvcc_options -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
-list(GET SPOOL_CUDA_ARCHITECTURES -1 architecture)
+list(GET architectures -1 architecture)
 list(APPEND nvcc_options -gencode=arch=compute_${architecture},code=compute_${architecture})
 
 file(GLOB SPOOL_CUDA_KERNELS CONFIGURE_DEPENDS backends/cuda/kernels/*.cu)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/kernels)
 set(objects "")
-foreach(kernels IN LISTS SPOOL_CUDA_KERNELS)
+foreach(kernels IN LISTS SPOOL_CUDA_KERNELS ITEMS ${PROJECT_SOURCE_DIR}/backends/cuda/adapters/cub.cu)
+  set(own_options "")
+  if(kernels IN_LIST SPOOL_CUDA_KERNELS)
+    set(own_options -Xptxas=--warn-on-spills)
+  endif()
   cmake_path(GET kernels FILENAME name)
   set(object ${PROJECT_BINARY_DIR}/kernels/${name}.o)
   add_custom_command(OUTPUT ${object} DEPENDS ${kernels} DEPFILE ${object}.d VERBATIM COMMENT "Compiling ${name} with nvcc"
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_options} -MD -MF ${object}.d -c ${kernels} -o ${object})
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_options} ${own_options} -MD -MF ${object}.d -c ${kernels} -o ${object})
   list(APPEND objects ${object})
 endforeach()
 
-add_library(spool_cuda STATIC $<TARGET_OBJECTS:spool_cuda_host> ${objects})
+file(GLOB adapters CONFIGURE_DEPENDS backends/cuda/adapters/*.cc)
+add_library(spool_cuda STATIC $<TARGET_OBJECTS:spool_cuda_host> ${adapters} ${objects})
+target_compile_options(spool_cuda PRIVATE -fexceptions -frtti)
+spool_warnings(spool_cuda)
+find_path(SPOOL_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of cudnn.h, 9 or later")
+find_path(SPOOL_CUDNN_FRONTEND_DIR cudnn_frontend.h DOC "The folder of cudnn_frontend.h, 1.35 or later")
+if(SPOOL_CUDNN_INCLUDE_DIR AND SPOOL_CUDNN_FRONTEND_DIR)
+  target_include_directories(spool_cuda SYSTEM PRIVATE ${SPOOL_CUDNN_INCLUDE_DIR} ${SPOOL_CUDNN_FRONTEND_DIR})
+  target_compile_definitions(spool_cuda PRIVATE SPOOL_HAS_CUDNN)
+  # It only makes plans, and optimising all of the frontend takes minutes.
+  set_source_files_properties(backends/cuda/adapters/cudnn.cc PROPERTIES COMPILE_OPTIONS -O0)
+else()
+  message(STATUS "spool::cuda will not use cuDNN: it needs cudnn.h and cudnn_frontend.h")
+endif()
+if(TARGET CUDA::cusolver)
+  target_compile_definitions(spool_cuda PRIVATE SPOOL_HAS_CUSOLVER)
+endif()
 add_library(spool::cuda ALIAS spool_cuda)
-set_target_properties(spool_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE CXX)
+set_target_properties(spool_cuda PROPERTIES EXPORT_NAME cuda POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(spool_cuda PUBLIC spool::spool PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(spool_cuda INTERFACE SPOOL_HAS_CUDA $<$<BOOL:${SPOOL_NCCL_INCLUDE_DIR}>:SPOOL_HAS_NCCL>)
 

@@ -40,7 +40,7 @@ spool_install_headers(ir graph.h interpreted_function.h)
 spool_install_headers(io block_cache.h file_system.h idx.h metrics_log.h path.h tensor_file.h)
 spool_install_headers(gradients registry.h rule.h step.h)
 spool_install_headers(backends/cpu cpu_context.h instruction_set.h kernel.h thread_pool.h)
-spool_install_headers(backends/cuda cuda_context.h)
+spool_install_headers(backends/cuda cuda_context.h cuda_library.h)
 spool_install_headers(backends/device device_context.h memory_stats.h)
 spool_install_headers(tape arguments.h grad.h gradient_observer.h recording.h tape.h tape_context.h)
 spool_install_headers(transforms check_gradients.h custom_gradient.h flat.h jacobian.h jvp.h mixed_precision.h

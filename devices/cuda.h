@@ -5,7 +5,8 @@
 
 namespace spool {
 
-// From now on the default context knows "cuda:0", "cuda:1" and so on. Gives the first, or says why there is none:
+// From now on the default context knows "cuda:0", "cuda:1" and so on. Gives the first that runs a kernel, or says why
+// there is none:
 //
 //   const DeviceScope scope(EnableCuda().value_or("cpu"));
 absl::StatusOr<Device> EnableCuda();

@@ -115,7 +115,7 @@ void RecurrenceRule(const Step& s, absl::Span<Tensor> cotangents) {
 
 // clang-format off
 constexpr RuleEntry kArrayRules[] = {
-    {kCast,        Reads::kNothing, [](const Step& s) { return Cast(s.g(), s.dtype(0)); }},
+    {kCast,        Reads::kNothing, [](const Step& s) { return CastWithHints(s.g(), s.dtype(0), {.may_wait = true}); }},
     {kToDevice,    Reads::kNothing, [](const Step& s) { return CopyToDevice(s.g(), s.attr(attr::kSource),
                                                                             !s.attr(attr::kTransposed)); }},
     {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
@@ -153,7 +153,7 @@ constexpr RuleEntry kArrayRules[] = {
 
     {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
     {kIota, kConstant}, {kCheckDivisor, kConstant}, {kCheckRange, kConstant}, {kAssert, kConstant},
-    {kAllFinite, kConstant}, {kAdamUpdate, kConstant},
+    {kAllFinite, kConstant}, {kTrackMoments, kConstant}, {kAdamUpdate, kConstant},
     {kNextKey, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
 };
 // clang-format on

@@ -5,7 +5,6 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
-#include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/slice.h>
@@ -22,12 +21,6 @@ template <class... Operands>
 Tensor Windowed(const OpDef& relative, const Step& s, int input, const Operands&... operands) {
   const Attribute shape(&attr::kShape, s.shape(input));
   return OpCall(relative, operands...).SetDeclared(s.attrs()).SetDeclared(Attrs({&shape, 1})).Run();
-}
-
-Tensor MaxPoolRule(const Step& s) {
-  const auto planes = [&](const Tensor& x) { return Flatten(x, -s.attr(attr::kKernelSize).size()); };
-  const Tensor zeros = planes(Zeros(s.shape(0), s.dtype(0)));
-  return Reshape(ScatterAdd(zeros, planes(s.output(1)), planes(s.g()), -1), s.shape(0));
 }
 
 // MatMul(a, b), to be summed to `shape`. If the examples share that matrix, the batch joins the inner axis, so that no
@@ -107,7 +100,7 @@ constexpr RuleEntry kNetworkRules[] = {
     {kConvWeightGrad, {Reads::kB, [](const Step& s) { return Windowed(kConvInputGrad, s, 0, s.b(), s.g()); }},
                       {Reads::kA, [](const Step& s) { return Windowed(kConv, s, 1, s.a(), s.g()); }}},
 
-    {kMaxPool,        Reads::kOutput,  [](const Step& s) { return MaxPoolRule(s); }},
+    {kMaxPool,        Reads::kOutput,  [](const Step& s) { return Windowed(kMaxPoolGrad, s, 0, s.g(), s.output(1)); }},
     {kAvgPool,        Reads::kNothing, [](const Step& s) { return Windowed(kAvgPoolGrad, s, 0, s.g()); }},
     {kAvgPoolGrad,    Reads::kNothing, [](const Step& s) { return Windowed(kAvgPool, s, 0, s.g()); }},
 

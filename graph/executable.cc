@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 
 namespace spool::internal {
 namespace {
@@ -44,7 +45,7 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
   };
   Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = device.target()});
   PassOptions passes = options;
-  passes.fuse_epilogues &= device.target()->fuses_epilogues();
+  if (device.target()->has_own_fusions()) passes.fuse_epilogues = passes.fuse_elementwise = false;
   if (!call.failed()) call.Check(RunPasses(lowered, device.DefaultDevice(), passes));
   if (call.failed()) return nullptr;
 
@@ -55,10 +56,10 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
       attribute.value = std::make_shared<const GraphFunction>(held->name(), held->graph(), options);
     }
   }
-  return std::make_unique<Executable>(device, std::move(lowered), options.plan_memory);
+  return std::make_unique<Executable>(device, std::move(lowered), options);
 }
 
-Executable::Executable(const AbstractContext& device, Graph optimized, bool share_memory)
+Executable::Executable(const AbstractContext& device, Graph optimized, const PassOptions& options)
     : device_(device.DefaultDevice()), graph_(std::move(optimized)) {
   if (std::ranges::any_of(graph_.nodes, &GraphNode::writes_variables)) update_ = FindLastUpdate(graph_);
   Graph pure{.values = graph_.values, .nodes = {}, .inputs = {}, .outputs = {}};
@@ -126,7 +127,25 @@ Executable::Executable(const AbstractContext& device, Graph optimized, bool shar
   for (Use* use : last_uses) {
     if (use != nullptr) use->last = true;
   }
-  program_ = device.target()->Lower(std::move(pure), share_memory);
+  FindWrittenSlots();
+
+  if (device.target()->has_own_fusions()) {
+    if (options.fuse_epilogues && options.prune) device.target()->Fuse(pure);
+    if (options.fuse_elementwise) FuseElementwise(pure);
+  }
+  program_ = device.target()->Lower(std::move(pure), options.plan_memory);
+}
+
+void Executable::FindWrittenSlots() {
+  std::unordered_map<const AbstractTensorHandle*, int> slots;
+  for (const Variable& variable : read_) slots.emplace(variable.cell().handle(), graph_.inputs.size() + slots.size());
+  if (slots.size() != read_.size()) return;
+  for (const Variable& variable : written_) {
+    const auto slot = slots.extract(variable.cell().handle());
+    if (slot.empty()) return written_slots_.clear();
+    written_slots_.push_back(slot.mapped());
+  }
+  for (const Use& use : arguments_) argument_slots_.push_back(use.slot);
 }
 
 Tensor Executable::Use::From(TensorList& slots) const {
@@ -152,6 +171,9 @@ Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl:
     if (CarriesError(*next)) return *next;
     ++next;
   }
+  if (!written_slots_.empty()) {
+    if (std::optional<Tensor> failure = RunInPlace(*transaction, slots, outputs)) return *std::move(failure);
+  }
   {
     TensorList arguments = Gather(arguments_, slots);
     Tensor failure = program_->Run(device, absl::MakeSpan(arguments), absl::MakeSpan(slots).subspan(first_result_));
@@ -163,6 +185,22 @@ Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl:
   return {};
 }
 
+Tensor Executable::Update(absl::Span<Tensor> inputs, TensorList& slots) const {
+  const OriginScope named(update_->origin);
+  OpCall update(*update_->op);
+  for (Tensor& input : inputs) update.Add(std::move(input));
+  const size_t count = update_->outputs.size();
+  const absl::Span<Tensor> updated = absl::MakeSpan(slots).subspan(first_result_ - count, count);
+  update.SetAll(Attrs(update_->attrs)).Run(updated);
+  return CarriesError(updated[0]) ? updated[0] : Tensor();
+}
+
+Tensor Executable::Commit(Transaction& transaction, absl::Span<const Tensor> values) const {
+  const OriginScope named(writer_);
+  const Tensor done = transaction.Commit(values);
+  return CarriesError(done) ? done : Tensor();
+}
+
 Tensor Executable::Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const {
   const auto found = std::find_if(slots.begin() + first_result_, slots.end(), IsPending);
   const Tensor pending = found != slots.end() ? *found : Tensor();
@@ -171,20 +209,33 @@ Tensor Executable::Write(Transaction& transaction, TensorList& slots, absl::Span
   if (update_ != nullptr) {
     TensorList inputs = Gather(update_inputs_, slots);
     if (Tensor error = ErrorThatWouldBeMissed(pending, inputs); error.defined()) return error;
-    const OriginScope named(update_->origin);
-    OpCall update(*update_->op);
-    for (Tensor& input : inputs) update.Add(std::move(input));
-    const size_t count = update_->outputs.size();
-    const absl::Span<Tensor> updated = absl::MakeSpan(slots).subspan(first_result_ - count, count);
     transaction.BeginLastOp();
-    update.SetAll(Attrs(update_->attrs)).Run(updated);
-    if (CarriesError(updated[0])) return updated[0];
+    if (Tensor error = Update(absl::MakeSpan(inputs), slots); error.defined()) return error;
   }
   const TensorList values = Gather(assigned_, slots);
   if (Tensor error = ErrorThatWouldBeMissed(pending, values); error.defined()) return error;
-  const OriginScope named(writer_);
-  const Tensor done = transaction.Commit(values);
-  return CarriesError(done) ? done : Tensor();
+  return Commit(transaction, values);
+}
+
+std::optional<Tensor> Executable::RunInPlace(Transaction& transaction, TensorList& slots,
+                                             absl::Span<Tensor> outputs) const {
+  const auto finish = [&](absl::Span<Tensor> sources, absl::Span<Tensor> results) {
+    TensorList own(num_slots_);
+    std::ranges::move(sources, own.begin());
+    std::ranges::move(results, own.begin() + first_result_);
+    TensorList finished = Gather(outputs_, own);
+    TensorList inputs = Gather(update_inputs_, own);
+    if (update_ != nullptr) Update(absl::MakeSpan(inputs), own);
+    for (const Use& use : assigned_) finished.push_back(use.From(own));
+    return finished;
+  };
+  if (CancellationRequested()) return std::nullopt;
+  const auto sources = absl::MakeConstSpan(slots).first(graph_.inputs.size() + read_.size());
+  std::optional<Tensor> failure = program_->RunInPlace({sources, argument_slots_, written_slots_, finish}, outputs);
+  if (!failure.has_value() || failure->defined()) return failure;
+  TensorList values;
+  for (const int slot : written_slots_) values.push_back(std::move(slots[slot]));
+  return Commit(transaction, values);
 }
 
 }  // namespace spool::internal

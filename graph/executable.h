@@ -7,6 +7,7 @@
 #include <spool/ir/target.h>
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace spool::internal {
@@ -19,7 +20,7 @@ class Executable {
   static std::unique_ptr<Executable> Build(PublicCall& call, AbstractContext& device, const Graph& graph,
                                            const PassOptions& options);
 
-  Executable(const AbstractContext& device, Graph optimized, bool share_memory);
+  Executable(const AbstractContext& device, Graph optimized, const PassOptions& options);
 
   Device device() const { return device_; }
   const Graph& graph() const { return graph_; }
@@ -42,6 +43,11 @@ class Executable {
   static TensorList Gather(const std::vector<Use>& uses, TensorList& slots);
   // All that follows the program, if the graph writes variables.
   Tensor Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const;
+  // The program and that together, if the target can.
+  std::optional<Tensor> RunInPlace(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const;
+  Tensor Update(absl::Span<Tensor> inputs, TensorList& slots) const;
+  Tensor Commit(Transaction& transaction, absl::Span<const Tensor> values) const;
+  void FindWrittenSlots();
 
   Device device_;
   Graph graph_;
@@ -59,6 +65,9 @@ class Executable {
   std::vector<Use> outputs_;
   std::vector<Use> update_inputs_;
   std::vector<Use> assigned_;
+  // For RunInPlace. Empty unless each variable that is written is read, and written once.
+  std::vector<int> argument_slots_;
+  std::vector<int> written_slots_;
 };
 
 }  // namespace spool::internal

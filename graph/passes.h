@@ -16,7 +16,7 @@ using Pass = std::function<absl::Status(Graph& graph)>;
 struct PassOptions {
   // Computes, once, the nodes that depend only on constants and are not much larger than those.
   bool fold_constants = true;
-  // Computes equal nodes once.
+  // Computes equal nodes once, and drops a cast to f32 that is only cast back.
   bool merge_equal_nodes = true;
   // Drops the nodes that no output or variable depends on, and with them any error that they would have given.
   bool prune = true;
@@ -51,8 +51,8 @@ void AddDevicePass(DevicePass pass);
 // Each takes a sound graph, and leaves one. After a failure of one of the user's passes, it may not be.
 absl::Status RunPasses(Graph& graph, Device device, const PassOptions& options);
 void FoldConstants(Graph& graph);
+void CancelCasts(Graph& graph);
 void MergeEqualNodes(Graph& graph);
-void Prune(Graph& graph);
 // Gives whether it changed anything.
 bool FusePooling(Graph& graph);
 void FuseEpilogues(Graph& graph);

@@ -2,6 +2,8 @@
 #include <spool/abstract/state/variable_cell.h>
 #include <spool/ir/node_operation.h>
 
+#include <algorithm>
+
 namespace spool::internal {
 namespace {
 
@@ -39,6 +41,23 @@ std::vector<int> CountUses(const Graph& graph) {
   }
   for (const ValueId output : graph.outputs) ++uses[output];
   return uses;
+}
+
+void Prune(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const ValueId output : graph.outputs) needed[output] = true;
+  std::vector<GraphNode> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!node->has_effects() && std::ranges::none_of(node->outputs, [&](ValueId id) -> bool { return needed[id]; }))
+      continue;
+    for (const ValueId input : node->inputs) needed[input] = true;
+    kept.push_back(std::move(*node));
+  }
+  std::ranges::reverse(kept);
+  graph.nodes = std::move(kept);
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (!needed[id] && graph.values[id].name.empty()) graph.values[id].constant = {};
+  }
 }
 
 }  // namespace spool::internal

@@ -24,4 +24,7 @@ bool IsVariable(const GraphValue& value);
 // How often each value is the input of a node, or an output of the graph.
 std::vector<int> CountUses(const Graph& graph);
 
+// Drops the nodes that no output and no effect depends on.
+void Prune(Graph& graph);
+
 }  // namespace spool::internal

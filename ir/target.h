@@ -5,17 +5,33 @@
 #include <spool/ir/graph.h>
 
 #include <memory>
+#include <optional>
 
 namespace spool::internal {
 
 // A graph that is ready to run on one device. Several threads may run it at once.
 class Program {
  public:
+  // A run of the program, and all that leads from there to the new values of some variables.
+  struct Step {
+    // The inputs of the step, and the values of variables. Positions among them give the program's inputs, and the
+    // variables that are written.
+    absl::Span<const Tensor> sources;
+    absl::Span<const int> arguments;
+    absl::Span<const int> written;
+    // From the sources, which it may write over, and the program's results: the outputs, and then the new values.
+    absl::FunctionRef<TensorList(absl::Span<Tensor> sources, absl::Span<Tensor> results)> finish;
+  };
+
   virtual ~Program() = default;
 
   // `device` is the current context. The inputs are there and fit the graph, and the program may move from them. Gives
   // the error, or an undefined tensor.
   virtual Tensor Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const = 0;
+
+  // Does all of the step, and writes each variable where it lies, or writes none. Gives what Run would, or nothing if
+  // it has done nothing. It is called in the variables' transaction.
+  virtual std::optional<Tensor> RunInPlace(const Step&, absl::Span<Tensor> /*outputs*/) const { return std::nullopt; }
 };
 
 class Target {
@@ -23,8 +39,10 @@ class Target {
   // Whether a program should run `op` whole. If not, its decomposition takes its place before the passes run.
   virtual bool Supports(const AbstractOperation& op) const = 0;
 
-  // Whether the passes should fold biases and activations into products.
-  virtual bool fuses_epilogues() const = 0;
+  // Whether Fuse takes the place of the pass that folds biases and activations into products. It gets a graph without
+  // variables, before the maps are fused, and may put in nodes that only this target can run.
+  virtual bool has_own_fusions() const { return false; }
+  virtual void Fuse(Graph&) const {}
 
   // `graph` uses no variables. Without `share_memory`, values need not share memory.
   virtual std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const = 0;

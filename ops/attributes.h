@@ -75,6 +75,9 @@ inline constexpr Attr<int64_t> kHigh("high");
 inline constexpr Attr<double> kBeta1("beta1");
 inline constexpr Attr<double> kBeta2("beta2");
 inline constexpr Attr<double> kEps("eps");
+// The share of the latest batch in a running statistic, unless all batches have equal shares.
+inline constexpr Attr<double> kMomentum("momentum");
+inline constexpr Attr<bool> kEqualShares("equal_shares");
 // Whether weight decay shrinks the parameter itself, in place of adding to its gradient.
 inline constexpr Attr<bool> kDecoupled("decoupled");
 

@@ -16,6 +16,9 @@ Tensor ToDevice(const Tensor& x, Device device);
 Tensor StopGradient(const Tensor& x);
 
 namespace internal {
+
+struct CastHints;
+Tensor CastWithHints(const Tensor& x, DType dtype, const CastHints& hints);
 // ToDevice, or its transpose.
 Tensor CopyToDevice(const Tensor& x, Device device, bool transposed);
 

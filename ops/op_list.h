@@ -22,11 +22,11 @@
   X(MatMul) X(Linear) X(LinearGrad) X(Conv) X(ConvInputGrad) X(ConvWeightGrad)                \
   X(FusedLinear) X(FusedConv)                                                                 \
   SPOOL_FACTORISATIONS(X)                                                                     \
-  X(MaxPool) X(AvgPool) X(AvgPoolGrad)                                                        \
+  X(MaxPool) X(MaxPoolGrad) X(AvgPool) X(AvgPoolGrad)                                         \
   X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)     \
   X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)             \
   X(NextKey) X(RandomUniform) X(RandomInteger)                                                \
-  X(AdamUpdate)
+  X(TrackMoments) X(AdamUpdate)
 // clang-format on
 
 #define SPOOL_PRIMITIVES(X) SPOOL_ELEMENTWISE_OPS(X) SPOOL_OTHER_OPS(X)

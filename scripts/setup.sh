@@ -45,6 +45,13 @@ configure() {
   # Any of its flavours will do, and installing one would remove the others.
   command -v curl-config >/dev/null || install_packages libcurl4-openssl-dev
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
+  if command -v nvcc >/dev/null && [[ ${cmake_options[*]} != *CUDA=OFF* ]]; then
+    local frontend
+    frontend=$("$root/scripts/fetch-cudnn-frontend") || return 1
+    options+=(-DSPOOL_CUDNN_FRONTEND_DIR="$frontend")
+    # With no GPU to run them, the kernels need compiling only once.
+    if [[ ! -f $build/CMakeCache.txt ]] && ! nvidia-smi -L &>/dev/null; then options+=(-DSPOOL_CUDA_ARCHITECTURES=90); fi
+  fi
   if [[ ! -f $build/CMakeCache.txt ]]; then
     if command -v ninja >/dev/null; then options+=(-G Ninja); fi
     if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi

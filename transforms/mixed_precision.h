@@ -3,22 +3,31 @@
 
 #include <spool/abstract/decorator.h>
 
+#include <memory>
+
 namespace spool {
 
-// Rounds the f32 operands of matrix products, convolutions and attention to `dtype`, and gives their results as f32.
-// Every other op, and every variable, keeps its dtype. With f16, give the optimizer `loss_scaling` too.
+// Matrix products, convolutions and attention round their f32 operands to `dtype`, and their results stay that narrow
+// through views, activations, pooling and norms. Reductions, losses and all other ops work in f32. This changes how
+// values are rounded and stored, and not what they show: an f32 tensor still has the dtype f32. With f16, give the
+// optimizer `loss_scaling` too.
 class MixedPrecisionContext final : public DecoratorContext {
  public:
   static constexpr Kind kKind{"MixedPrecisionContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
-  MixedPrecisionContext(AbstractContext* parent, DType dtype) : DecoratorContext(kKind, parent), dtype_(dtype) {}
+  MixedPrecisionContext(AbstractContext* parent, DType dtype);
+  ~MixedPrecisionContext() override;
 
   DType dtype() const { return dtype_; }
   OperationPtr CreateOperation() override;
 
  private:
+  class Operation;
+  struct Values;
+
   DType dtype_;
+  std::unique_ptr<Values> values_;
 };
 
 // Gives f() in mixed precision. Call it inside the loss, so that the backward pass runs in that precision too.

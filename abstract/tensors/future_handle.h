@@ -1,9 +1,10 @@
-// The handle of a tensor that another thread has yet to compute.
+// The handle of a tensor that another thread has yet to compute, or that is computed when it is first needed.
 #pragma once
 
 #include <spool/abstract/tensor.h>
 
 #include <atomic>
+#include <mutex>
 
 namespace spool::internal {
 
@@ -13,7 +14,17 @@ class FutureHandle final : public AbstractTensorHandle {
   static constexpr Kind kKind{"FutureHandle"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
+  using Caster = Tensor (*)(const Tensor& source, DType dtype);
+
   FutureHandle(const TensorSpec& spec, Device device) : AbstractTensorHandle(kKind, spec, device) {}
+  // For the cast of `source` to `dtype`, which `caster` runs.
+  FutureHandle(Tensor source, DType dtype, Caster caster)
+      : AbstractTensorHandle(kKind, {dtype, source.shape()}, source.device()),
+        caster_(caster),
+        source_(std::move(source)) {}
+
+  // What it is a cast of. Undefined if it is none, or if that has run.
+  Tensor Source() const;
 
   // Once, with the value or an error.
   void Fulfil(Tensor value) const;
@@ -25,13 +36,16 @@ class FutureHandle final : public AbstractTensorHandle {
     return std::move(value_);
   }
 
-  absl::Status status() const override { return Await().status(); }
+  absl::Status status() const override;
   bool pending() const override;
   absl::Status CopyToHost(void* destination) const override { return Await().handle()->CopyToHost(destination); }
 
  private:
   mutable std::atomic<int> fulfilled_ = 0;
   mutable Tensor value_;
+  Caster caster_ = nullptr;
+  mutable std::mutex casting_;
+  mutable Tensor source_;
 };
 
 // What `tensor` stands for, without finished transforms' wrappers, once other threads have computed it.

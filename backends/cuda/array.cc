@@ -16,6 +16,12 @@ Array::Array(const StridedHandle& handle)
   data = nullptr;
 }
 
+int64_t Array::extent() const {
+  int64_t last = 0;
+  for (int axis = 0; axis < rank(); ++axis) last += (shape[axis] - 1) * std::abs(strides[axis]);
+  return size() > 0 ? last + 1 : 0;
+}
+
 Array Array::Broadcast(const Shape& larger) const {
   Array result = *this;
   result.shape = larger;
@@ -44,12 +50,15 @@ Array::operator View() const {
   View view{.data = data,
             .real = 0,
             .whole = 0,
+            .single = 0,
             .dtype = static_cast<unsigned char>(dtype),
+            .element_bytes = static_cast<unsigned char>(SizeOf(dtype)),
             .axes = 0,
             .sizes = {1},
             .strides = {1}};
   if (number.has_value()) {
     view.real = number->ToDouble();
+    number->Store(DType::kF32, &view.single);
     number->Store(DType::kI64, &view.whole);
   }
   for (int axis = rank() - 1; axis >= 0; --axis) {

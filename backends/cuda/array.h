@@ -13,13 +13,19 @@ struct Array {
   Array(void* first, const TensorSpec& spec)
       : data(first), dtype(spec.dtype), shape(spec.shape), strides(DenseStrides(spec.shape)) {}
   Array(Number value, DType as) : data(nullptr), number(value), dtype(as) {}
+  // Stands for an operand that is left out.
+  Array() : Array(0, DType::kF32) { number.reset(); }
   explicit Array(const StridedHandle& handle);
-  explicit Array(const Tensor& tensor) : Array(ArrayOf(tensor)) {}
+  // An undefined tensor gives one that is left out.
+  explicit Array(const Tensor& tensor) : Array(tensor.defined() ? Array(ArrayOf(tensor)) : Array()) {}
 
+  explicit operator bool() const { return data != nullptr || number.has_value(); }
   int rank() const { return shape.size(); }
   int64_t size() const { return shape.Product(); }
   int64_t bytes() const { return size() * SizeOf(dtype); }
   bool dense() const { return !number.has_value() && AreDense(shape, strides); }
+  // From the first element in memory to the last, in elements.
+  int64_t extent() const;
   template <class T>
   T* as() const {
     return static_cast<T*>(data);
@@ -33,6 +39,7 @@ struct Array {
   // Only for a dense array. The shape may have fewer elements.
   Array Reshaped(const Shape& other) const { return {data, {dtype, other}}; }
 
+  // A row-major sequence of the elements.
   operator View() const;
 
   void* data;

@@ -59,6 +59,11 @@ absl::Status CudaContext::fusion_status() const {
   return target_->fuser().status();
 }
 
+absl::Status CudaContext::library_status(CudaLibrary library) const {
+  cuda::Job job(*gpu_);
+  return gpu_->libraries().Open(job, library);
+}
+
 OperationPtr CudaContext::CreateOperation() { return OperationPtr(new cuda::CudaOperation(this, *gpu_)); }
 
 absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const void* elements) {

@@ -1,6 +1,7 @@
 // CudaContext: runs ops on one NVIDIA GPU. Link spool::cuda to use it.
 #pragma once
 
+#include <spool/backends/cuda/cuda_library.h>
 #include <spool/backends/device/device_context.h>
 
 #include <memory>
@@ -22,10 +23,14 @@ class CudaContext final : public DeviceContext {
   // The one context of a GPU, which lasts as long as the process. It takes nothing on that GPU until its first op.
   static absl::StatusOr<CudaContext*> Open(int ordinal = 0);
 
-  // Lets f32 matrix products round their operands to TF32, for tensor cores. A recorded step keeps its setting.
+  // Lets f32 matrix products and convolutions round their operands to TF32, for tensor cores. A recorded step keeps its
+  // setting.
   void AllowTf32(bool allow);
   // An error if compiled functions have had to run their chains op by op, as they do without NVRTC.
   absl::Status fusion_status() const;
+
+  // Loads one of NVIDIA's libraries, as its first use would. An error says why it is not in use.
+  absl::Status library_status(CudaLibrary library) const;
 
   // For NCCL, which queues work of its own.
   internal::cuda::Gpu& gpu() const { return *gpu_; }

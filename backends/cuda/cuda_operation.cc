@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cuda/cuda_handle.h>
 #include <spool/backends/cuda/cuda_operation.h>
+#include <spool/backends/cuda/launchers/factorisations.h>
 #include <spool/base/message.h>
 
 #include <algorithm>
@@ -18,19 +19,28 @@ Tensor CudaOperation::ViewOf(const TensorSpec& spec, const Tensor& owner, void* 
   return MakeTensor<CudaHandle>(gpu_, spec, owner, data, strides);
 }
 
+Tensor CudaOperation::NewResult(Job& job, const TensorSpec& spec) {
+  if (launcher_->lay_out == nullptr) return job.Allocate(spec);
+  const Dims strides = launcher_->lay_out(job, *this, spec);
+  for (int i = 0; i < num_inputs() && def().aliasing == Aliasing::kElementwise; ++i) {
+    if (input_arg(i).owned() && Job::IsSpare(input(i), spec, strides)) return input_arg(i).Take();
+  }
+  return job.Allocate(spec, strides);
+}
+
 absl::Status CudaOperation::RunKernel(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results) {
   Job job(gpu_);
   if (launcher_ == nullptr && job.ok()) job.Note(gpu_.Wait());
   if (const Tensor earlier = job.DependOn(*this); earlier.defined()) return PassOn(earlier, results);
   SPOOL_RETURN_IF_ERROR(job.status());
-  if (launcher_ == nullptr) return RunOnHost(results);
+  if (launcher_ == nullptr) return TryFactorise(job, *this, results) || !job.ok() ? job.status() : RunOnHost(results);
 
   for (size_t i = 0; i < specs.size(); ++i) {
-    if (!results[i].defined()) results[i] = job.Allocate(specs[i]);
+    if (!results[i].defined()) results[i] = NewResult(job, specs[i]);
   }
   SPOOL_RETURN_IF_ERROR(job.status());
   if (std::ranges::any_of(results, [](const Tensor& result) { return result.size() > 0; }))
-    launcher_(job, Call(*this, results));
+    launcher_->launch(job, Call(*this, results));
   for (Tensor& result : results) {
     // A result in the memory of a variable gets a handle of its own: what a variable holds has no pending checks.
     if (result.handle()->unique()) {
@@ -78,6 +88,9 @@ absl::Status CudaOperation::TryAssign(bool wait, Tensor& result) const {
   if (const Tensor late = job.pending_checks().Error(); late.defined()) return PassOn(late, {&result, 1});
 
   result = guarded ? job.AllClear() : Immediate(true, DType::kBool);
+  PooledVector<MoveParams::Entry> moves;
+  // The old values must last until the moves are queued.
+  const TensorList before = values;
   for (int i = 0; i < num_inputs() && job.ok(); i += 2) {
     const Array value(input(i + 1));
     Tensor& kept = values[i / 2];
@@ -86,12 +99,17 @@ absl::Status CudaOperation::TryAssign(bool wait, Tensor& result) const {
     if (in_place) continue;
     if (guarded) {
       Tensor chosen = job.Allocate(kept.spec());
-      if (job.ok()) job.Map(ops::kWhere, {Array(result), value, Array(kept)}, Array(chosen));
+      if (job.ok() && value.dense() && Array(kept).dense()) {
+        moves.push_back({value.data, Array(chosen).data, value.bytes(), Array(kept).data});
+      } else if (job.ok()) {
+        job.Map(ops::kWhere, {Array(result), value, Array(kept)}, Array(chosen));
+      }
       kept = std::move(chosen);
     } else {
       kept = value.number.has_value() ? job.Clone(value) : input(i + 1);
     }
   }
+  if (job.ok() && guarded) job.MoveAll(moves, Array(result).as<bool>());
   for (int i = 0; i < num_inputs() && job.ok(); i += 2) cell(i)->Store(std::move(values[i / 2]));
   return job.status();
 }

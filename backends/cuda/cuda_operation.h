@@ -21,11 +21,12 @@ class CudaOperation final : public DeviceOperation {
   absl::Status Assign(Tensor& result) override;
   Tensor ViewOf(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides) const override;
 
+  Tensor NewResult(Job& job, const TensorSpec& spec);
   absl::Status RunOnHost(absl::Span<Tensor> results) const;
   absl::Status TryAssign(bool wait, Tensor& result) const;
 
   Gpu& gpu_;
-  Launcher launcher_ = nullptr;
+  const Launcher* launcher_ = nullptr;
 };
 
 }  // namespace spool::internal::cuda

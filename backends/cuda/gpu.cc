@@ -7,15 +7,8 @@
 
 namespace spool::internal::cuda {
 
-Gpu::Lock::Lock(Gpu& gpu) : gpu_(gpu), held_(gpu.mutex_), outer_(gpu.ordinal_) {
-  cudaGetDevice(&outer_);
-  // Choosing a GPU takes memory on it, so one that has run nothing is left for Start to choose.
-  if (gpu.stream_ != nullptr && outer_ != gpu.ordinal_) cudaSetDevice(gpu.ordinal_);
-}
-
-Gpu::Lock::~Lock() {
-  if (gpu_.stream_ != nullptr && outer_ != gpu_.ordinal_) cudaSetDevice(outer_);
-}
+// Choosing a GPU takes memory on it, so one that has run nothing is left for Start to choose.
+Gpu::Lock::Lock(Gpu& gpu) : held_(gpu.mutex_), current_(gpu.ordinal_, /*choose=*/gpu.stream_ != nullptr) {}
 
 class Gpu::Memory final : public MemorySource {
  public:
@@ -25,7 +18,9 @@ class Gpu::Memory final : public MemorySource {
   void* Obtain(int64_t bytes) override {
     gpu_.FreeRetired();
     void* block = nullptr;
-    return SPOOL_CUDA(cudaMalloc, &block, std::max<int64_t>(bytes, 1)).ok() ? block : nullptr;
+    const absl::Status status = SPOOL_CUDA(cudaMalloc, &block, std::max<int64_t>(bytes, 1));
+    gpu_.memory_failure_ = absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
+    return status.ok() ? block : nullptr;
   }
 
   void Return(void* block) override {
@@ -35,6 +30,7 @@ class Gpu::Memory final : public MemorySource {
 
   // Without the cache, a memory checker sees the true bounds of each tensor.
   bool wants_caching() const override { return EnvironmentVariable("SPOOL_CUDA_CACHE") != "0"; }
+  bool wants_splitting() const override { return wants_caching(); }
 
  private:
   Gpu& gpu_;
@@ -44,12 +40,15 @@ std::unique_ptr<MemorySource> Gpu::NewMemorySource() { return std::make_unique<M
 
 void Gpu::FreeRetired() {
   if (capture_ != nullptr) return;
-  const std::lock_guard lock(retiring_);
-  if (retired_.empty()) return;
+  std::vector<void*> blocks;
+  {
+    const std::lock_guard lock(retiring_);
+    blocks.swap(retired_);
+  }
+  if (blocks.empty()) return;
   // If the device has failed, the next op says so.
   SPOOL_CUDA(cudaStreamSynchronize, stream_).IgnoreError();
-  for (void* block : retired_) SPOOL_CUDA(cudaFree, block).IgnoreError();
-  retired_.clear();
+  for (void* block : blocks) SPOOL_CUDA(cudaFree, block).IgnoreError();
 }
 
 absl::Status Gpu::Start() {
@@ -69,7 +68,7 @@ absl::Status Gpu::VisitHost() {
 
 absl::Status Gpu::Upload(void* to, const void* from, int64_t bytes) {
   SPOOL_RETURN_IF_ERROR(VisitHost());
-  return staging_.Upload(to, from, bytes);
+  return bytes < Uploader::kLeastBytes ? staging_.Upload(to, from, bytes) : uploader_.Upload(stream_, to, from, bytes);
 }
 
 absl::Status Gpu::Download(void* to, const void* from, int64_t bytes) {

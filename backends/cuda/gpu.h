@@ -3,13 +3,17 @@
 
 #include <spool/abstract/device.h>
 #include <spool/backends/cuda/checks.h>
+#include <spool/backends/cuda/driver.h>
 #include <spool/backends/cuda/libraries/blas.h>
+#include <spool/backends/cuda/libraries/libraries.h>
 #include <spool/backends/cuda/runtime_status.h>
 #include <spool/backends/cuda/staging.h>
+#include <spool/backends/cuda/uploader.h>
 #include <spool/backends/device/allocator.h>
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 namespace spool::internal::cuda {
@@ -21,6 +25,7 @@ struct Capture {
   // All the graph's kernels report here.
   Fault* fault;
   std::vector<Site> sites = {};
+  std::set<std::shared_ptr<const Plan>> plans = {};
 };
 
 // Everything but device() and NewMemorySource needs the lock.
@@ -30,14 +35,10 @@ class Gpu {
   class Lock {
    public:
     explicit Lock(Gpu& gpu);
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
-    ~Lock();
 
    private:
-    Gpu& gpu_;
     std::lock_guard<std::recursive_mutex> held_;
-    int outer_;
+    CurrentGpuScope current_;
   };
 
   explicit Gpu(int ordinal) : ordinal_(ordinal), device_(Text("cuda:", ordinal)) {}
@@ -53,6 +54,7 @@ class Gpu {
   cudaStream_t stream() const { return stream_; }
   Allocator& allocator() const { return *allocator_; }
   Blas& blas() { return blas_; }
+  Libraries& libraries() { return libraries_; }
   Checks& checks() { return checks_; }
 
   // The first returns once it has taken the bytes, and the second once it has written them.
@@ -68,6 +70,8 @@ class Gpu {
 
   // Gives the driver the blocks that the allocator has let go of.
   void FreeRetired();
+  // Why the driver last gave no block, unless that was for lack of memory.
+  absl::Status TakeMemoryFailure() { return std::exchange(memory_failure_, {}); }
 
  private:
   class Memory;
@@ -81,8 +85,11 @@ class Gpu {
   bool started_ = false;
   Allocator* allocator_ = nullptr;
   Blas blas_;
+  Libraries libraries_;
   Checks checks_;
   Staging staging_;
+  Uploader uploader_;
+  absl::Status memory_failure_;
   Capture* capture_ = nullptr;
   int64_t host_visits_ = 0;
 

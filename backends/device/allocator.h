@@ -1,6 +1,7 @@
 // The caching allocator for the elements of tensors, on any device.
 #pragma once
 
+#include <spool/backends/device/heap.h>
 #include <spool/backends/device/memory_stats.h>
 
 #include <array>
@@ -22,6 +23,8 @@ class MemorySource {
   virtual void Return(void* block) = 0;
   // If not, each block has the exact size that was asked for, and is returned as soon as it is freed.
   virtual bool wants_caching() const { return true; }
+  // If so, cached blocks are split and joined, which is slower and wastes less.
+  virtual bool wants_splitting() const { return false; }
 };
 
 class Allocator;
@@ -59,6 +62,7 @@ class Allocator {
 
   Buffer Allocate(int64_t bytes);
 
+  bool splits() const { return splits_; }
   MemoryStats stats() const;
   void ResetPeak();
   void ReleaseCache();
@@ -79,17 +83,22 @@ class Allocator {
   static constexpr int kNumClasses = 512;
 
   explicit Allocator(std::unique_ptr<MemorySource> source)
-      : source_(std::move(source)), caches_(source_->wants_caching()) {}
+      : source_(std::move(source)), caches_(source_->wants_caching()), splits_(source_->wants_splitting()) {}
   ~Allocator() = default;
 
   void Free(void* block, int size_class);
-  void* AllocateFresh(SizeClass& size, int64_t rounded, int64_t bytes);
+  void* FromClass(SizeClass& size, int64_t rounded, int64_t bytes);
+  void* FromHeap(Heap& heap, int64_t rounded);
+  void* Obtain(int64_t counted, int64_t bytes);
   void DropCache();
 
   std::unique_ptr<MemorySource> source_;
   bool caches_;
+  bool splits_;
   mutable std::mutex mutex_;
   std::array<SizeClass, kNumClasses> classes_;
+  // In their place, if it splits. Small blocks have their own, so that one does not hold on to a large segment.
+  std::array<Heap, 2> heaps_;
   MemoryStats stats_;
   // Unlike the peak in the statistics, never reset.
   int64_t high_water_ = 0;

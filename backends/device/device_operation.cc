@@ -1,29 +1,53 @@
 #include <spool/abstract/error.h>
 #include <spool/abstract/state/transaction.h>
+#include <spool/abstract/tensors/future_handle.h>
+#include <spool/abstract/tensors/handle_map.h>
 #include <spool/backends/device/device_context.h>
 #include <spool/backends/device/device_operation.h>
 #include <spool/backends/device/stored_handle.h>
 #include <spool/base/message.h>
 #include <spool/ops/array/colocate.h>
 #include <spool/ops/attributes.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/op_list.h>
 
 namespace spool::internal {
 namespace {
 
-// Whether the memory of `input` has no other users than an op, which holds `input`, and a variable, which holds
-// `value`.
-bool IsSharedOnlyWith(const StoredHandle& input, const AbstractTensorHandle& value) {
-  if (&value == &input) return input.references() == 2 && input.writable();
-  const auto* owner = dyn_cast<StoredHandle>(input.owner().handle());
-  if (owner == nullptr || owner->references() != 2 || !input.unique() || !input.dense()) return false;
-  const auto* view = dyn_cast<StoredHandle>(&value);
-  return &value == owner || (view != nullptr && view->owner().handle() == owner && view->unique());
+Tensor CastWhereItLies(const Tensor& x, DType dtype) {
+  const ContextScope there(*DefaultContext().FindDevice(x.device()));
+  return CastWithHints(x, dtype, {});
 }
 
 }  // namespace
 
 absl::Status DeviceOperation::Execute(absl::Span<Tensor> outputs) {
+  const bool casts = &def() == &ops::kCast && CheckSignature(outputs.size()).ok();
+  return casts ? ExecuteCast(outputs[0]) : ExecuteNow(outputs);
+}
+
+absl::Status DeviceOperation::ExecuteCast(Tensor& output) {
+  const DType dtype = attr(attr::kDType);
+  const Tensor& x = input(0);
+  const CastHints& hints = ambient.cast_hints;
+  const auto* future = dyn_cast<FutureHandle>(x.handle());
+  Tensor known = future != nullptr ? future->Source() : hints.earlier != nullptr ? hints.earlier->Find(x) : Tensor();
+  if (known.defined() && known.dtype() == dtype && known.device() == context().DefaultDevice()) {
+    output = std::move(known);
+    return absl::OkStatus();
+  }
+  if (hints.may_wait && IsHalf(x.dtype()) && dtype == DType::kF32 && isa<StoredHandle>(x.handle()) &&
+      DefaultContext().FindDevice(x.device()) == &context()) {
+    output = MakeTensor<FutureHandle>(x, dtype, CastWhereItLies);
+    return absl::OkStatus();
+  }
+  const Tensor key = hints.earlier != nullptr ? x : Tensor();
+  SPOOL_RETURN_IF_ERROR(ExecuteNow({&output, 1}));
+  if (key.defined() && !CarriesError(output)) hints.earlier->Add(key, output);
+  return absl::OkStatus();
+}
+
+absl::Status DeviceOperation::ExecuteNow(absl::Span<Tensor> outputs) {
   if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
   if (&def() == &ops::kToDevice) return Transfer(outputs);
   const bool native =
@@ -85,8 +109,7 @@ Tensor DeviceOperation::ReuseUpdatedInputs(absl::Span<const TensorSpec> specs, a
     const auto* stored = dyn_cast<StoredHandle>(input(i).handle());
     if (stored == nullptr || !input_arg(i).owned() || stored->spec() != specs[i]) continue;
     if (!stored->unique() || !stored->writable()) {
-      const auto is_only_sharer = [&](const AbstractTensorHandle& value) { return IsSharedOnlyWith(*stored, value); };
-      if (!borrows || stored->references() > 2 || !transaction->Claim(is_only_sharer)) continue;
+      if (!borrows || !Borrow(*transaction, *stored)) continue;
       if (!transaction->in_last_op()) {
         if (Tensor error = Journal(*transaction); error.defined()) return error;
       }

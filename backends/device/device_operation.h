@@ -35,6 +35,8 @@ class DeviceOperation : public AbstractOperation {
   // A new handle for memory that `owner` keeps alive.
   virtual Tensor ViewOf(const TensorSpec& spec, const Tensor& owner, void* data, const Dims& strides) const = 0;
 
+  absl::Status ExecuteCast(Tensor& output);
+  absl::Status ExecuteNow(absl::Span<Tensor> outputs);
   absl::Status CheckInputsAreHere() const;
   absl::Status RunChecked(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results);
   absl::Status Transfer(absl::Span<Tensor> outputs) const;

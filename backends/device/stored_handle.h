@@ -13,9 +13,9 @@ class StoredHandle : public StridedHandle {
   static bool classof(const AbstractTensorHandle* handle) { return handle->kind().Is(kKind); }
 
   // Whether the holder of the only reference to this handle may write over its elements.
-  bool writable() const {
-    return dense() && (!owner_.defined() || (isa<StoredHandle>(owner_.handle()) && owner_.handle()->unique()));
-  }
+  bool writable() const { return dense() && alone(); }
+  // Whether no other handle refers to its memory.
+  bool alone() const { return !owner_.defined() || (isa<StoredHandle>(owner_.handle()) && owner_.handle()->unique()); }
 
   // What keeps the memory of a view alive. Undefined if this is no view.
   const Tensor& owner() const { return owner_; }
@@ -39,5 +39,9 @@ inline bool IsSpare(const Tensor& tensor, const TensorSpec& spec) {
   const auto* stored = dyn_cast<StoredHandle>(tensor.handle());
   return stored != nullptr && stored->unique() && stored->writable() && stored->spec() == spec;
 }
+
+// Whether the holder of `read`, the value of one of the transaction's variables, may write over it. If so, the
+// variable's readers now wait.
+bool Borrow(Transaction& transaction, const StoredHandle& read);
 
 }  // namespace spool::internal

@@ -19,6 +19,9 @@ class DynamicLibrary {
   // Null if there is no such symbol.
   void* Find(const char* symbol) const;
 
+  // The operating system's own.
+  void* handle() const { return handle_; }
+
   void Close() const;
 
  private:

@@ -24,29 +24,25 @@ namespace {
 
 namespace cuda = internal::cuda;
 
-#define SPOOL_NCCL_FUNCTIONS(X) \
-  X(ncclGetErrorString)         \
-  X(ncclGetUniqueId)            \
-  X(ncclCommInitRankConfig)     \
-  X(ncclCommGetAsyncError) X(ncclCommAbort) X(ncclAllReduce) X(ncclBroadcast) X(ncclAllGather) X(ncclReduceScatter)
-
 struct NcclLibrary {
-  NcclLibrary() {
-    cuda::SharedLibrary library(internal::Text("libnccl.so.", NCCL_MAJOR));
-#define SPOOL_FIND_IN_NCCL(function) SPOOL_FIND(library, function, function);
-    SPOOL_NCCL_FUNCTIONS(SPOOL_FIND_IN_NCCL)
-    status = library.status();
-  }
-
   // Its communicators do not block, so a call that is still in progress has not failed.
   absl::Status StatusOf(const char* function, ncclResult_t result) const {
     if (result == ncclSuccess || result == ncclInProgress) return absl::OkStatus();
     return absl::UnavailableError(internal::Text(function, " failed: ", ncclGetErrorString(result)));
   }
 
-#define SPOOL_NCCL_POINTER(function) decltype(&::function) function = nullptr;
-  SPOOL_NCCL_FUNCTIONS(SPOOL_NCCL_POINTER)
-  absl::Status status;
+  cuda::SharedLibrary library{internal::Text("libnccl.so.", NCCL_MAJOR)};
+  SPOOL_FUNCTION(ncclGetErrorString);
+  SPOOL_FUNCTION(ncclGetUniqueId);
+  SPOOL_FUNCTION(ncclCommInitRankConfig);
+  SPOOL_FUNCTION(ncclCommGetAsyncError);
+  SPOOL_FUNCTION(ncclCommAbort);
+  SPOOL_FUNCTION(ncclCommFinalize);
+  SPOOL_FUNCTION(ncclCommDestroy);
+  SPOOL_FUNCTION(ncclAllReduce);
+  SPOOL_FUNCTION(ncclBroadcast);
+  SPOOL_FUNCTION(ncclAllGather);
+  SPOOL_FUNCTION(ncclReduceScatter);
 };
 
 const NcclLibrary& Nccl() {
@@ -69,8 +65,10 @@ class NcclCarrier final : public internal::Carrier {
   explicit NcclCarrier(cuda::Gpu& gpu) : gpu_(gpu) {}
 
   ~NcclCarrier() override {
+    const cuda::CurrentGpuScope current(gpu_.ordinal(), /*choose=*/stream_ != nullptr);
+    if (group_ != nullptr && idle_ && Finalise())
+      SPOOL_NCCL(ncclCommDestroy, std::exchange(group_, nullptr)).IgnoreError();
     GiveUp();
-    const cuda::Gpu::Lock lock(gpu_);
     if (ready_ != nullptr) SPOOL_CUDA(cudaEventDestroy, ready_).IgnoreError();
     if (stream_ != nullptr) SPOOL_CUDA(cudaStreamDestroy, stream_).IgnoreError();
   }
@@ -89,6 +87,7 @@ class NcclCarrier final : public internal::Carrier {
   absl::Status Start(const internal::Exchange& exchange) override {
     const cuda::Gpu::Lock lock(gpu_);
     exchange_ = exchange;
+    idle_ = false;
     SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaEventRecord, ready_, gpu_.stream()));
     SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaStreamWaitEvent, stream_, ready_, 0));
     void* in = internal::ArrayOf(exchange.input).data();
@@ -107,7 +106,8 @@ class NcclCarrier final : public internal::Carrier {
 
   absl::StatusOr<bool> Poll() override {
     absl::StatusOr<bool> finished = HasFinished();
-    if (finished.value_or(false)) exchange_.reset();
+    idle_ = finished.value_or(false);
+    if (idle_) exchange_.reset();
     if (!finished.value_or(true)) std::this_thread::sleep_for(std::chrono::microseconds(20));
     return finished;
   }
@@ -118,13 +118,24 @@ class NcclCarrier final : public internal::Carrier {
   }
 
  private:
+  // Lets the other ranks have all that this one has sent. An abort could cut that off.
+  bool Finalise() {
+    constexpr std::chrono::seconds kPatience(10);
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    absl::StatusOr<bool> finished = false;
+    if (!SPOOL_NCCL(ncclCommFinalize, group_).ok()) return false;
+    while (!finished.value_or(true) && std::chrono::steady_clock::now() < deadline) finished = Poll();
+    return finished.value_or(false);
+  }
+
   absl::StatusOr<bool> HasFinished() const {
     ncclResult_t state = ncclSuccess;
     SPOOL_RETURN_IF_ERROR(SPOOL_NCCL(ncclCommGetAsyncError, group_, &state));
     SPOOL_RETURN_IF_ERROR(Nccl().StatusOf("NCCL", state));
     // Until then, the work is not even on the stream.
     if (state == ncclInProgress) return false;
-    const cuda::Gpu::Lock lock(gpu_);
+    // The GPU's lock may be held by a cudaFree, which waits for the very kernel that this is watching.
+    const cuda::CurrentGpuScope current(gpu_.ordinal());
     const cudaError_t progress = cudaStreamQuery(stream_);
     if (progress == cudaErrorNotReady) return false;
     SPOOL_RETURN_IF_ERROR(cuda::StatusOf("cudaStreamQuery", progress));
@@ -136,6 +147,8 @@ class NcclCarrier final : public internal::Carrier {
   cudaEvent_t ready_ = nullptr;
   ncclComm_t group_ = nullptr;
   std::optional<internal::Exchange> exchange_;
+  // Whether all have joined, and the last exchange is complete.
+  bool idle_ = false;
 };
 
 absl::Status AttachNccl(const Communicator& ranks, Device gpu) {
@@ -144,7 +157,7 @@ absl::Status AttachNccl(const Communicator& ranks, Device gpu) {
   if (ranks.ranks() == nullptr) return absl::OkStatus();
   auto* connection = dyn_cast<internal::Connection>(ranks.ranks().get());
   if (connection == nullptr) return internal::Invalid("for a parallel device, pass it as the option `connect`");
-  SPOOL_RETURN_IF_ERROR(Nccl().status);
+  SPOOL_RETURN_IF_ERROR(Nccl().library.status());
 
   ncclUniqueId id = {};
   if (ranks.rank() == 0) SPOOL_RETURN_IF_ERROR(SPOOL_NCCL(ncclGetUniqueId, &id));

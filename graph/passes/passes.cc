@@ -3,6 +3,7 @@
 #include <spool/base/message.h>
 #include <spool/base/quoting.h>
 #include <spool/graph/passes.h>
+#include <spool/ir/node_operation.h>
 
 #include <mutex>
 
@@ -37,6 +38,7 @@ absl::Status internal::RunPasses(Graph& graph, Device device, const PassOptions&
     if (options.prune) Prune(graph);
     return status;
   };
+  if (options.merge_equal_nodes) CancelCasts(graph);
   if (options.fold_constants) FoldConstants(graph);
   if (options.merge_equal_nodes) MergeEqualNodes(graph);
   if (options.prune) Prune(graph);

@@ -1,4 +1,4 @@
-// The passes that remove nodes: folding constants, merging equal nodes, and pruning.
+// The passes that remove nodes: folding constants, and merging equal nodes.
 #include <spool/abstract/context.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/graph_ops.h>
@@ -221,23 +221,6 @@ void MergeEqualNodes(Graph& graph) {
   MergeWhere(graph, [&](ValueId earlier, int time) {
     return before.IsView(earlier) || before.bytes(earlier) <= kTinyBytes || before.last_use(earlier) >= time;
   });
-}
-
-void Prune(Graph& graph) {
-  std::vector<bool> needed(graph.values.size());
-  for (const ValueId output : graph.outputs) needed[output] = true;
-  std::ranges::reverse(graph.nodes);
-  FilterNodes(graph, [&](const GraphNode& node) {
-    if (!node.has_effects() && std::ranges::none_of(node.outputs, [&](ValueId id) -> bool { return needed[id]; })) {
-      return false;
-    }
-    for (const ValueId input : node.inputs) needed[input] = true;
-    return true;
-  });
-  std::ranges::reverse(graph.nodes);
-  for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id] && graph.values[id].name.empty()) graph.values[id].constant = {};
-  }
 }
 
 }  // namespace spool::internal

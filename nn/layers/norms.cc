@@ -1,13 +1,13 @@
+#include <spool/abstract/op_call.h>
 #include <spool/nn/layers/initialise.h>
 #include <spool/nn/norms.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
-#include <spool/ops/elementwise/checks.h>
 #include <spool/ops/layout.h>
-#include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/norm.h>
-#include <spool/ops/reduce.h>
+#include <spool/ops/op_list.h>
 
 namespace spool::nn {
 namespace {
@@ -109,19 +109,12 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
 
   Tensor y = spool::BatchNorm(x, ReadIfDefined(weight), ReadIfDefined(bias), {eps});
   if (CarriesError(y) || x.size() == 0) return y;
-  const Axes others = Axes::Iota(x.rank()).Without(1);
-  const Tensor seen = Cast(StopGradient(x), wide);
-  const Tensor mean = Mean(seen, others);
-  const Tensor unbiased = Sum(Square(seen - per_channel(mean)), others) / (x.size() / channels - 1);
-  // One bad batch would spoil the statistics for good.
-  const Tensor usable = internal::AllFinite({unbiased});
-  const Tensor batches = num_batches_tracked + usable;
-  const Tensor share = momentum.has_value() ? Full({}, *momentum, wide) : 1 / Cast(batches, wide);
-  const auto following = [&](const Tensor& running, const Tensor& latest) {
-    return Where(usable, Cast((1 - share) * Cast(running, wide) + share * latest, running.dtype()), running);
-  };
-  Tensor stored = AssignStatistics({running_mean, running_var, num_batches_tracked},
-                                   {following(running_mean, mean), following(running_var, unbiased), batches});
+  Tensor tracked[3];
+  OpCall(ops::kTrackMoments, x, running_mean.Read(), running_var.Read(), num_batches_tracked.Read())
+      .Set(attr::kMomentum, momentum.value_or(0))
+      .Set(attr::kEqualShares, !momentum.has_value())
+      .Run(tracked);
+  Tensor stored = AssignStatistics({running_mean, running_var, num_batches_tracked}, tracked);
   return CarriesError(stored) ? stored : y;
 }
 

@@ -6,6 +6,8 @@
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 
+#include <absl/cleanup/cleanup.h>
+
 namespace spool {
 namespace {
 
@@ -54,6 +56,11 @@ constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;
   return OpCall(ops::kCast, x).Set(attr::kDType, dtype).Run();
+}
+
+Tensor internal::CastWithHints(const Tensor& x, DType dtype, const CastHints& hints) {
+  const absl::Cleanup restore = [outer = std::exchange(ambient.cast_hints, hints)] { ambient.cast_hints = outer; };
+  return Cast(x, dtype);
 }
 
 Tensor ToDevice(const Tensor& x, Device device) { return internal::CopyToDevice(x, device, /*transposed=*/false); }

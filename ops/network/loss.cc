@@ -27,7 +27,7 @@ absl::Status ClassLossShape(const AbstractOperation& op, absl::Span<TensorSpec> 
   const Tensor& logits = op.input(0);
   SPOOL_RETURN_IF_ERROR(internal::CheckAxis(logits, 0));
   SPOOL_RETURN_IF_ERROR(internal::CheckFloating(logits));
-  outputs[0] = {logits.dtype(), logits.shape().First(logits.rank() - 1)};
+  outputs[0] = {Widened(logits.dtype()), logits.shape().First(logits.rank() - 1)};
   if (op.input(1).spec() != TensorSpec{DType::kI64, outputs[0].shape}) {
     return Invalid("the classes ", op.input(1), " do not fit the logits ", logits);
   }
@@ -38,15 +38,16 @@ absl::Status ClassLossShape(const AbstractOperation& op, absl::Span<TensorSpec> 
 
 void DecomposeClassLoss(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   const Tensor counted = op.input(1) != op.attr(attr::kIgnoreIndex);
-  const Tensor picked = TakeAlongAxis(LogSoftmax(op.input(0)), Unsqueeze(Where(counted, op.input(1), 0), -1), -1);
+  const Tensor picked =
+      TakeAlongAxis(LogSoftmax(Widen(op.input(0))), Unsqueeze(Where(counted, op.input(1), 0), -1), -1);
   outputs[0] = Where(counted, -Squeeze(picked, -1), 0);
 }
 
 void DecomposeClassLossGrad(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   const Tensor classes = Unsqueeze(op.input(1), -1);
   const Tensor picked = classes == Arange(op.input(0).dim(-1)) && classes != op.attr(attr::kIgnoreIndex);
-  outputs[0] =
-      OpCall(ops::kLogSoftmaxGrad, Where(picked, -Unsqueeze(op.input(2), -1), 0), LogSoftmax(op.input(0))).Run();
+  const Tensor g = Where(picked, -Unsqueeze(op.input(2), -1), 0);
+  outputs[0] = Cast(OpCall(ops::kLogSoftmaxGrad, g, LogSoftmax(Widen(op.input(0)))).Run(), op.input(0).dtype());
 }
 
 constexpr OpDef ClassLossOp(const char* name, int id, int inputs, Decomposition decomposition) {
@@ -85,7 +86,7 @@ Tensor Weighted(const Tensor& log_probabilities, const Tensor& weight) {
 // `logits` have their classes last.
 Tensor Smoothed(const Tensor& losses, const Tensor& logits, const Tensor& weight, double smoothing) {
   if (smoothing == 0) return losses;
-  return ChainProduct(1 - smoothing, losses) - smoothing * Mean(Weighted(LogSoftmax(logits), weight), -1);
+  return ChainProduct(1 - smoothing, losses) - smoothing * Mean(Weighted(LogSoftmax(Widen(logits)), weight), -1);
 }
 
 Tensor LossOfClasses(const Tensor& logits, const Tensor& classes, const Tensor& weight,
@@ -104,7 +105,8 @@ Tensor LossOfClasses(const Tensor& logits, const Tensor& classes, const Tensor& 
 
 }  // namespace
 
-// (logits [..., classes], i64 classes [...]) -> the loss of each, which is 0 for the class to ignore.
+// (logits [..., classes], i64 classes [...]) -> the loss of each, which is 0 for the class to ignore. That of f16 and
+// bf16 is f32.
 constinit const OpDef ops::kClassLoss = ClassLossOp("ClassLoss", kClassLossId, 2, DecomposeClassLoss);
 // (the same, then the cotangent of the losses) -> that of the logits.
 constinit const OpDef ops::kClassLossGrad = ClassLossOp("ClassLossGrad", kClassLossGradId, 3, DecomposeClassLossGrad);
@@ -164,11 +166,11 @@ Tensor CrossEntropy(const Tensor& logits, const Tensor& target, const CrossEntro
   }
   if (call.failed()) return call.error();
 
-  const Tensor rows = MoveAxis(Widen(logits), axis, -1);
-  const Tensor weight = options.weight.defined() ? Cast(options.weight, rows.dtype()) : Tensor();
+  const Tensor rows = MoveAxis(logits, axis, -1);
+  const Tensor weight = options.weight.defined() ? Cast(options.weight, Widened(rows.dtype())) : Tensor();
   if (has_classes) return Cast(LossOfClasses(rows, Cast(target, DType::kI64), weight, options), logits.dtype());
   // A class that the target rules out adds nothing, even if its logit is -inf.
-  const Tensor losses = -Sum(ChainProduct(MoveAxis(target, axis, -1), Weighted(LogSoftmax(rows), weight)), -1);
+  const Tensor losses = -Sum(ChainProduct(MoveAxis(target, axis, -1), Weighted(LogSoftmax(Widen(rows)), weight)), -1);
   return Reduced(Smoothed(losses, rows, weight, options.label_smoothing), options.reduction, logits, target);
 }
 

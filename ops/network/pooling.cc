@@ -2,6 +2,9 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/create.h>
+#include <spool/ops/index.h>
+#include <spool/ops/layout.h>
 #include <spool/ops/network/windows.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/pooling.h>
@@ -36,13 +39,25 @@ absl::Status PoolShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   return absl::OkStatus();
 }
 
-absl::Status AvgPoolGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+absl::Status PoolGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   outputs[0] = {op.input(0).dtype(), op.attr(attr::kShape)};
   Shape pooled;
   SPOOL_RETURN_IF_ERROR(CheckShape(outputs[0].shape));
   SPOOL_RETURN_IF_ERROR(PooledShape(op, outputs[0].shape, pooled));
   if (pooled != op.input(0).shape()) return Invalid("the pooling gives ", pooled, ", but got ", op.input(0));
   return absl::OkStatus();
+}
+
+absl::Status MaxPoolGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  const bool fits = op.input(1).spec() == TensorSpec{DType::kI64, op.input(0).shape()};
+  return fits ? PoolGradShape(op, outputs) : Invalid("the positions ", op.input(1), " do not fit ", op.input(0));
+}
+
+void DecomposeMaxPoolGrad(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const Shape& shape = op.attr(attr::kShape);
+  const auto planes = [&](const Tensor& x) { return Flatten(x, -op.attr(attr::kKernelSize).size()); };
+  const Tensor zeros = planes(Zeros(shape, op.input(0).dtype()));
+  outputs[0] = Reshape(ScatterAdd(zeros, planes(op.input(1)), planes(op.input(0)), -1), shape);
 }
 
 template <class Options>
@@ -72,6 +87,16 @@ constinit const OpDef ops::kMaxPool{
     .shape_rule = PoolShape,
     .batching = internal::OneMoreAxis};
 
+// (the cotangent of the maxima, their positions) -> that of x.
+constinit const OpDef ops::kMaxPoolGrad{
+    .name = "MaxPoolGrad",
+    .id = kMaxPoolGradId,
+    .op_class = OpClass::kFused,
+    .inputs = 2,
+    .attrs = {&attr::kKernelSize, &attr::kStride, &attr::kPadding, &attr::kCeilMode, &attr::kDilation, &attr::kShape},
+    .shape_rule = MaxPoolGradShape,
+    .decomposition = DecomposeMaxPoolGrad};
+
 constinit const OpDef ops::kAvgPool{
     .name = "AvgPool",
     .id = kAvgPoolId,
@@ -86,7 +111,7 @@ constinit const OpDef ops::kAvgPoolGrad{.name = "AvgPoolGrad",
                                         .op_class = OpClass::kLinear,
                                         .attrs = {&attr::kKernelSize, &attr::kStride, &attr::kPadding, &attr::kCeilMode,
                                                   &attr::kCountIncludePad, &attr::kShape},
-                                        .shape_rule = AvgPoolGradShape,
+                                        .shape_rule = PoolGradShape,
                                         .batching = internal::OneMoreAxis};
 
 Tensor MaxPool(const Tensor& x, const MaxPoolOptions& options) {

@@ -1,7 +1,17 @@
 // What the CUDA back end asks of the runtime, and how it takes the runtime's failures.
+#include <spool/backends/cuda/driver.h>
+#include <spool/backends/cuda/libraries/nvrtc.h>
+
+#include <cstdlib>
+#include <cuda_runtime_api.h>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+#include <unistd.h>
+
 #include "bench/models.h"
 #include "tests/backends/cuda/on_gpu.h"
-#include "tests/emulator/emulator.h"
+#include "tests/emulator/machine.h"
 
 namespace spool {
 namespace {
@@ -44,6 +54,83 @@ TEST_F(EmulatedBackEndTest, SaysWhyThereIsNoGpu) {
   EXPECT_TRUE(FailsWith(CudaContext::Open().status(), "CudaContext::Open: there is no NVIDIA driver"));
 }
 
+TEST_F(EmulatedBackEndTest, TryingAKernelShowsABuildForOtherGpus) {
+  EXPECT_TRUE(Succeeds(internal::cuda::TryKernel(1)));
+  emulator::settings().has_kernel_images = false;
+  EXPECT_TRUE(FailsWith(internal::cuda::TryKernel(0), "no kernel image"));
+}
+
+TEST_F(EmulatedBackEndTest, LeavesNoContextOnAGpuThatItDoesNotUse) {
+  emulator::settings().gpus = 3;
+  EXPECT_TRUE(Succeeds(internal::cuda::TryKernel(2)));
+  int current = 0;
+  std::jthread([&] {
+    emulator::CurrentGpu() = 2;
+    EXPECT_TRUE(Holds(Sum(classes), {}, {6}));
+    cudaSetDevice(1);
+    EXPECT_TRUE(Holds(Sum(classes), {}, {6}));
+    cudaGetDevice(&current);
+  }).join();
+  EXPECT_FALSE(emulator::HasContext(2));
+  EXPECT_EQ(current, 1);
+}
+
+TEST_F(EmulatedBackEndTest, AFailedDeviceIsNotTakenForAFullOne) {
+  TheGpu().ReleaseCachedMemory();
+  emulator::Violate("a planted fault");
+  const Tensor failed = Arange(1 << 22);
+  EXPECT_EQ(emulator::TakeViolation(), "a planted fault");
+  EXPECT_TRUE(FailsWith(failed, "cudaMalloc failed: an illegal memory access"));
+}
+
+TEST_F(EmulatedBackEndTest, ALargeUploadDoesNotWaitForQueuedWork) {
+  const std::vector<float> ones(3 << 20, 1);
+  for (int i = 0; i < 2; ++i) ASSERT_TRUE(Holds(Select(Constant<float>(ones), 0, 5), {}, {1}));
+  std::vector<emulator::Work> log;
+  emulator::settings().log = &log;
+  const Tensor queued = Sum(inputs);
+  const Tensor uploaded = Constant<float>(ones);
+  EXPECT_TRUE(log.empty());
+  EXPECT_TRUE(Holds(Select(uploaded, 0, -1), {}, {1}));
+  EXPECT_FALSE(log.empty());
+}
+
+TEST_F(EmulatedBackEndTest, LibrariesTakeTheirCallsAndKernelsTheOnesThatTheyRefuse) {
+  EXPECT_TRUE(Succeeds(TheGpu().library_status(CudaLibrary::kCudnn)));
+  const auto calls = [](int64_t size) {
+    const Tensor x = Sample({2, size, 8, 8}, 1, -1, 1, DType::kBF16);
+    const Tensor a = Sample({40 + size, 40 + size}, 2);
+    return List{Conv(x, x), Attention(x, x, x),  Linear(a, a, Select(a, 0, 0)),
+                Inverse(a), ArgSort(Flatten(a)), CumSum(Arange(a.size()), 0)};
+  };
+  EXPECT_EQ(Counted([&] { calls(5); }).library_calls, 6);
+  emulator::settings().libraries_refuse = true;
+  EXPECT_EQ(
+      Counted([&] { EXPECT_TRUE(AgreesWithCpu([&] { return calls(7); }, Rounding(DType::kBF16))); }).library_calls, 0);
+}
+
+TEST_F(EmulatedBackEndTest, KernelsComeFromTheDiskUnlessTheirFileIsDamaged) {
+  const std::string folder = testing::TempDir() + "/kernels" + std::to_string(getpid());
+  const auto compile = [&] {
+    const std::string names[] = {"Cached"};
+    const std::string source =
+        "struct Params { int x; };\nextern \"C\" __global__ void Cached(const Params __grid_constant__ p) {}\n"
+        "inline long Traffic(const void*, const Params&) { return 0; }\n";
+    return Counted([&] { EXPECT_TRUE(Succeeds(internal::cuda::CompileKernels(0, source, names).status())); })
+        .compilations;
+  };
+  setenv("SPOOL_CUDA_KERNEL_CACHE", folder.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_EQ(compile(), 1);
+  EXPECT_EQ(compile(), 0);
+  std::fstream(std::filesystem::directory_iterator(folder)->path(), std::ios::in | std::ios::out)
+      .seekp(-10, std::ios::end)
+      .put('!');
+  EXPECT_EQ(compile(), 1);
+  EXPECT_EQ(compile(), 0);
+  setenv("SPOOL_CUDA_KERNEL_CACHE", "0", 1);  // NOLINT(concurrency-mt-unsafe)
+  std::filesystem::remove_all(folder);
+}
+
 TEST_F(EmulatedBackEndTest, WarmStepsNeitherWaitNorAllocate) {
   for (int i = 0; i < 2; ++i) ASSERT_TRUE(Step(inputs, classes).ok());
   const emulator::Counters counted = Counted([&] {
@@ -64,8 +151,8 @@ TEST_F(EmulatedBackEndTest, AWarmCompiledStepIsOneGraphLaunch) {
   const emulator::Counters warm = Counted([&] { step(inputs, classes); });
   EXPECT_EQ(warm.graph_launches, 1);
   EXPECT_EQ(warm.products + warm.waits + warm.allocations + warm.captures, 0);
-  // Passing on a fault, copying the results out, Adam's guard and two kernels, and the step count's guard and writes.
-  EXPECT_EQ(warm.launches, 8);
+  // Passing on a fault, and copying the loss out.
+  EXPECT_EQ(warm.launches + warm.library_calls, 2);
 }
 
 TEST_F(EmulatedBackEndTest, AChainIsOneKernelThatIsCompiledOnceForAllShapes) {

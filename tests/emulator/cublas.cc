@@ -164,7 +164,11 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
   for (Stored* matrices : {&p.a, &p.b, &p.c}) matrices->data = emulator::TheMachine().memory.Behind(matrices->data);
   ++emulator::counters().products;
   const auto enqueue = [&]<class T>(T) {
-    return emulator::Enqueue(handle->stream,
+    const emulator::Work work{
+        p.tf32 || p.a.ElementBytes() == 2 ? emulator::Work::Kind::kProduct : emulator::Work::Kind::kPlainProduct,
+        "product", batch * ((m + n) * k * p.a.ElementBytes() + m * n * p.c.ElementBytes()),
+        2 * static_cast<double>(batch * m * n * k)};
+    return emulator::Enqueue(handle->stream, work,
                              [p, x = *static_cast<const T*>(alpha), y = *static_cast<const T*>(beta)] { p.Run(x, y); });
   };
   const cudaError_t queued = compute == CUBLAS_COMPUTE_64F ? enqueue(0.0) : enqueue(0.0F);

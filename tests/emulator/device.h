@@ -24,7 +24,7 @@
 #define __global__
 // All threads share the one copy of the parameters.
 #define __grid_constant__ &
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 
 #define threadIdx (::spool::emulator::place.thread)
 #define blockIdx (::spool::emulator::place.block)
@@ -44,6 +44,7 @@ T __shfl_xor_sync(unsigned mask, T x, int lane_bits) {
 
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
 // One thread runs at a time.
 inline int atomicCAS(int* address, int expected, int value) {

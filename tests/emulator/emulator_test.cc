@@ -18,6 +18,8 @@ struct Params {
   bool faulty;
 };
 
+int64_t Traffic(const void*, const Params&) { return 0; }
+
 // Each thread takes the number of one in the other warp.
 __global__ void Mirror(const Params __grid_constant__ p) {
   auto* shared = static_cast<float*>(SharedMemory());

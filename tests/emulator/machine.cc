@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <sys/mman.h>
 #include <utility>
@@ -10,7 +11,7 @@ namespace spool::emulator {
 namespace {
 
 // Moving a word by this leaves its low half alone, which matters if that is an int beside stale padding.
-constexpr size_t kAddressBytes = size_t{1} << 33;
+constexpr size_t kAddressBytes = size_t{1} << 36;
 // Also the alignment of a block.
 constexpr size_t kGuardBytes = 256;
 constexpr char kGuard = '\xFB';
@@ -42,7 +43,7 @@ void* DeviceMemory::Allocate(size_t bytes, int gpu) {
   live_bytes_[gpu] += static_cast<int64_t>(bytes);
   blocks_[block] = {bytes, gpu};
   auto* real = static_cast<char*>(Behind(block));
-  std::memset(real, kGarbage, bytes);
+  if (settings().executes) std::memset(real, kGarbage, bytes);
   for (char* guard : {real - kGuardBytes, real + bytes}) std::memset(guard, kGuard, kGuardBytes);
   return block;
 }
@@ -86,12 +87,17 @@ void DeviceMemory::CheckGuards(const void* address) {
 }
 
 Machine& TheMachine() {
-  static auto* const machine = new Machine;
+  static auto* const machine = [] {
+    // Its compiled kernels last only as long as the process.
+    setenv("SPOOL_CUDA_KERNEL_CACHE", "0", /*replace=*/1);  // NOLINT(concurrency-mt-unsafe)
+    return new Machine;
+  }();
   return *machine;
 }
 
 Settings& settings() { return TheMachine().settings; }
 Counters& counters() { return TheMachine().counters; }
+bool HasContext(int gpu) { return TheMachine().contexts.contains(gpu); }
 std::string TakeViolation() { return std::exchange(TheMachine().violation, {}); }
 
 void Violate(const std::string& rule) {
@@ -114,6 +120,14 @@ cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work) {
     ++stream->total;
   }
   return cudaSuccess;
+}
+
+cudaError_t Enqueue(cudaStream_t stream, Work description, std::function<void()> work) {
+  description.in_graph = stream != nullptr && stream->capture.has_value();
+  return Enqueue(stream, [description = std::move(description), work = std::move(work)] {
+    if (settings().log != nullptr) settings().log->push_back(description);
+    if (settings().executes) work();
+  });
 }
 
 cudaError_t WaitFor(cudaStream_t stream, int64_t total) {

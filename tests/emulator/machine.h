@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -72,6 +73,7 @@ struct Machine {
   DeviceMemory memory;
   std::map<char*, size_t> pinned;
   std::string violation;
+  std::set<int> contexts;
 };
 Machine& TheMachine();
 
@@ -81,6 +83,8 @@ inline bool Violated() { return !TheMachine().violation.empty(); }
 int& CurrentGpu();
 // The stream must be one of the current GPU.
 cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work);
+// The same for work that is logged when it runs, and that is skipped unless the emulator executes.
+cudaError_t Enqueue(cudaStream_t stream, Work description, std::function<void()> work);
 // Runs the stream's work, until `total` pieces are done.
 cudaError_t WaitFor(cudaStream_t stream, int64_t total);
 

@@ -40,6 +40,7 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
   int rank;
   // Each call is in progress until it has been asked after once.
   bool in_progress = true;
+  bool finalised = false;
 };
 
 namespace {
@@ -146,6 +147,20 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     call->stream->held_up = false;
     ++emulator::counters().aborts;
   }
+  delete comm;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  const std::lock_guard lock(TheMachine().mutex);
+  if (comm->in_progress || comm->group->calls[comm->rank].has_value()) return ncclInvalidUsage;
+  comm->in_progress = comm->finalised = true;
+  return ncclInProgress;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  const std::lock_guard lock(TheMachine().mutex);
+  if (comm->finalised && !comm->in_progress) ++emulator::counters().finalisations;
   delete comm;
   return ncclSuccess;
 }

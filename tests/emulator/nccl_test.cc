@@ -1,5 +1,10 @@
 // Two ranks with an emulated GPU each. devices/ranks_test.cc runs on them too.
+#include <spool/backends/cuda/gpu.h>
+#include <spool/devices/cuda.h>
 #include <spool/devices/nccl.h>
+
+#include <atomic>
+#include <thread>
 
 #include "tests/devices/ranks.h"
 #include "tests/emulator/emulator.h"
@@ -44,6 +49,33 @@ TEST(NcclTest, AbortsACollectiveWhoseDataNeverArrives) {
       {.timeout = std::chrono::seconds(2)});
   emulator::settings().nccl_delivers = true;
   EXPECT_EQ(emulator::counters().aborts, before + 2);
+}
+
+TEST(NcclTest, FinalisesAfterACleanRun) {
+  const int64_t before = emulator::counters().finalisations;
+  OnEachRank(SumOnGpus);
+  EXPECT_EQ(emulator::counters().finalisations, before + 2);
+}
+
+TEST(NcclTest, GivesUpWhileAnotherThreadHasTheGpu) {
+  emulator::settings().nccl_delivers = false;
+  OnEachRank(
+      [](const Communicator& ranks) {
+        const Tensor zeros = Zeros(2);
+        std::atomic<bool> failed = false;
+        // As a cudaFree would, from when the collective has started until it is aborted.
+        const std::jthread holder([&] {
+          std::this_thread::sleep_for(std::chrono::seconds(1));
+          const int64_t aborts = emulator::counters().aborts;
+          const internal::cuda::Gpu::Lock lock((*CudaContext::Open(ranks.rank()))->gpu());
+          while (!failed && emulator::counters().aborts < aborts + 2)
+            std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        });
+        EXPECT_TRUE(FailsWith(AllReduce(zeros, ranks), "its data has not arrived"));
+        failed = true;
+      },
+      {.timeout = std::chrono::seconds(3)});
+  emulator::settings().nccl_delivers = true;
 }
 
 TEST(NcclTest, FailsOnEveryRankIfOneCannotJoin) {

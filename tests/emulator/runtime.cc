@@ -1,6 +1,7 @@
 // The functions of the CUDA runtime that Spool calls, with the limits that its documentation gives them.
 #include <algorithm>
 #include <cstring>
+#include <cuda.h>
 #include <memory>
 #include <utility>
 
@@ -58,7 +59,42 @@ void* Behind(const void* address) { return TheMachine().memory.Behind(address); 
 
 bool IsOnDevice(const void* first, size_t bytes) { return TheMachine().memory.Holds(first, bytes, CurrentGpu()); }
 
+// The default stream of a context that the driver was asked for, which is then the thread's current one.
+thread_local std::unique_ptr<CUstream_st> own_context;
+
+cudaStream_t OrDefault(cudaStream_t stream) { return stream != nullptr ? stream : own_context.get(); }
+
+CUresult GetDevice(CUdevice* device, int ordinal) { return static_cast<CUresult>(Give(device, ordinal)); }
+
+CUresult GetPrimaryState(CUdevice device, unsigned*, int* active) {
+  return static_cast<CUresult>(Api([&] { return Give(active, emulator::HasContext(device)); }));
+}
+
+CUresult CreateContext(CUcontext* context, unsigned, CUdevice device) {
+  own_context = std::make_unique<CUstream_st>(CUstream_st{device});
+  // The handle remembers the GPU that was current before.
+  return static_cast<CUresult>(
+      Give(context, reinterpret_cast<CUcontext>(new int(std::exchange(CurrentGpu(), device)))));
+}
+
+CUresult DestroyContext(CUcontext context) {
+  own_context.reset();
+  CurrentGpu() = *std::unique_ptr<int>(reinterpret_cast<int*>(context));
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version, unsigned long long,
+                                             cudaDriverEntryPointQueryResult*) {
+  // From 11.4, cuCtxCreate takes more.
+  const std::map<std::string, void*> known{
+      {"cuDeviceGet", reinterpret_cast<void*>(GetDevice)},
+      {"cuDevicePrimaryCtxGetState", reinterpret_cast<void*>(GetPrimaryState)},
+      {"cuCtxCreate", version < 11040 ? reinterpret_cast<void*>(CreateContext) : nullptr},
+      {"cuCtxDestroy", reinterpret_cast<void*>(DestroyContext)}};
+  return Api([&] { return Give(function, known.contains(name) ? known.at(name) : nullptr); });
+}
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
@@ -69,6 +105,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorLaunchOutOfResources: return "too many resources requested for launch";
     case cudaErrorInvalidConfiguration: return "invalid configuration argument";
     case cudaErrorInvalidValue: return "invalid argument";
+    case cudaErrorNoKernelImageForDevice: return "no kernel image is available for execution on the device";
     default: return "another error";
   }
 }
@@ -83,7 +120,9 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   return Api([&] {
-    return device >= 0 && device < emulator::settings().gpus ? Give(&CurrentGpu(), device) : cudaErrorInvalidDevice;
+    if (device < 0 || device >= emulator::settings().gpus) return cudaErrorInvalidDevice;
+    TheMachine().contexts.insert(device);
+    return Give(&CurrentGpu(), device);
   });
 }
 
@@ -97,6 +136,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
   return Api([&] {
+    if (emulator::Violated()) return cudaErrorIllegalAddress;
     ++emulator::counters().allocations;
     void* allocated = TheMachine().memory.Allocate(bytes, CurrentGpu());
     return allocated != nullptr ? Give(block, allocated) : cudaErrorMemoryAllocation;
@@ -129,7 +169,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return Api([&] { return emulator::WaitFor(stream, stream->total); });
+  return Api([&] { return emulator::WaitFor(OrDefault(stream), OrDefault(stream)->total); });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -138,6 +178,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  if (event->stream == nullptr) return cudaSuccess;
   return Api(
       [&] { return emulator::Enqueue(stream, [until = *event] { emulator::WaitFor(until.stream, until.total); }); });
 }
@@ -173,8 +214,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   return Api([&] {
     const bool up = kind == cudaMemcpyHostToDevice && IsPinned(from, bytes) && IsOnDevice(to, bytes);
     const bool down = kind == cudaMemcpyDeviceToHost && IsOnDevice(from, bytes) && IsPinned(to, bytes);
-    return up || down ? emulator::Enqueue(stream, [=] { std::memcpy(Behind(to), Behind(from), bytes); })
-                      : cudaErrorInvalidValue;
+    const bool across = kind == cudaMemcpyDeviceToDevice && IsOnDevice(from, bytes) && IsOnDevice(to, bytes);
+    return up || down || across ? emulator::Enqueue(stream, [=] { std::memcpy(Behind(to), Behind(from), bytes); })
+                                : cudaErrorInvalidValue;
   });
 }
 
@@ -195,6 +237,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
       return cudaErrorInvalidConfiguration;
     }
     if (shared_bytes > 48 << 10 || entry->param_bytes > 32'764) return cudaErrorInvalidValue;
+    if (!emulator::settings().has_kernel_images) return cudaErrorNoKernelImageForDevice;
     int& countdown = emulator::settings().launches_until_failure;
     if (countdown >= 0 && countdown-- == 0) return cudaErrorLaunchOutOfResources;
 
@@ -205,7 +248,8 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
     std::vector<const void*> params = given;
     for (const void*& word : params) word = Behind(word);
     std::erase_if(given, [](const void* word) { return Behind(word) == word; });
-    return emulator::Enqueue(stream, [=, params = std::move(params), addresses = std::move(given)] {
+    const emulator::Work work{emulator::Work::Kind::kKernel, entry->name, entry->traffic(entry, arguments[0])};
+    return emulator::Enqueue(OrDefault(stream), work, [=, params = std::move(params), addresses = std::move(given)] {
       RunGrid(*entry, params.data(), {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes);
       for (const void* address : addresses) TheMachine().memory.CheckGuards(address);
     });

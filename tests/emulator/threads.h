@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <typeinfo>
+
+#include "tests/emulator/traffic.h"
 
 namespace spool::emulator {
 
@@ -30,6 +33,8 @@ struct KernelEntry {
   void (*run)(const KernelEntry& entry, const void* params);
   void (*kernel)();
   size_t param_bytes;
+  const char* name;
+  int64_t (*traffic)(const void* entry, const void* params);
 };
 // The one entry for that kernel.
 const KernelEntry* Intern(const KernelEntry& entry);
@@ -39,7 +44,10 @@ const KernelEntry* Register(void (*kernel)(const Params&)) {
   const auto run = [](const KernelEntry& entry, const void* params) {
     reinterpret_cast<void (*)(const Params&)>(entry.kernel)(*static_cast<const Params*>(params));
   };
-  return Intern({run, reinterpret_cast<void (*)()>(kernel), sizeof(Params)});
+  const auto traffic = [](const void* entry, const void* params) {
+    return Traffic(entry, *static_cast<const Params*>(params));
+  };
+  return Intern({run, reinterpret_cast<void (*)()>(kernel), sizeof(Params), typeid(Params).name(), traffic});
 }
 
 // Each warp runs on alone to its next barrier. The order of the blocks, of their warps, and of a warp's threads is

@@ -125,6 +125,7 @@ std::vector<OpEntry> MakeTable() {
       {&kConvWeightGrad, {convolved, image},   Backward([](const Tensor& v, X x) { return Conv(x[1], v, conv); }, filters)},
       {&kMaxPool,     {Real({1, 2, 4, 5})}, [](X x) { return MaxPool(x[0], {.kernel_size = {2, 3}, .stride = 1, .padding = 1}); }},
       {&kAvgPool,     {Real({1, 2, 4, 5})}, [](X x) { return AvgPool(x[0], average); }},
+      {&kMaxPoolGrad, {Real({1, 2, 3, 4})}, Backward([](const Tensor& v, X) { return MaxPool(v, {.kernel_size = 2, .stride = 1}); }, Real({1, 2, 4, 5}))},
       {&kAvgPoolGrad, {Real({1, 2, 3, 3})}, Backward([](const Tensor& v, X) { return AvgPool(v, average); }, Real({1, 2, 4, 5}))},
       {&kSoftmax,     {Real({3, 4})},       [](X x) { return Softmax(x[0], 0); }},
       {&kLogSoftmax,  {Real({2, 5})},       [](X x) { return LogSoftmax(x[0]); }},
@@ -142,6 +143,8 @@ std::vector<OpEntry> MakeTable() {
       {&kNormalize,       {Real({2, 3}), Real(3)},                   [](X x) { return RmsNorm(x[0], x[1]); }},
       {&kNormalize,       {Real({2, 4, 2}), Real(4), Real(4, 1)},    [](X x) { return GroupNorm(x[0], 2, x[1], x[2]); }},
       {&kNormalize,       {Real({3, 2, 2}), Real(2), Real(2, 1)},    [](X x) { return BatchNorm(x[0], x[1], x[2]); }},
+      {&kTrackMoments,    {Real(5)}, [](X x) { return x[0] * Cast(Joined<3>(std::move(OpCall(kTrackMoments, Real({3, 2}), Real(2), Real(2, 1), Zeros({}, DType::kI64))
+                                                                                 .Set(attr::kMomentum, 0.1).Set(attr::kEqualShares, false))), x[0].dtype()); }},
       {&kNormalizeGrad,   {Real({2, 4}), Real({2, 4}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return LayerNorm(v); }, x[1]).pullback(x[0]); }},
       {&kAttention,       {Real({1, 2, 3, 2}), Real({1, 1, 3, 2}), Real({1, 1, 3, 4}), Real({3, 3})},
                           [](X x) { return Attention(x[0], x[1], x[2], {.mask = x[3], .causal = true}); }},

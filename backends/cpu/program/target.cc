@@ -68,7 +68,6 @@ class CpuProgram final : public Program {
 class CpuCompiler final : public Target {
  public:
   bool Supports(const AbstractOperation& op) const override { return FindCpuKernel(op) != nullptr; }
-  bool fuses_epilogues() const override { return true; }
   std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const override {
     return std::make_unique<CpuProgram>(std::move(graph), share_memory);
   }

@@ -6,12 +6,12 @@
 
 namespace spool::internal::cuda {
 
-static_assert(FoldParams::kMaxLanes == kWarp);
-Kernel<FoldParams> FoldKernel(DType dtype);
+// They compute in f32, f64 or i64.
+TwoPasses<FoldParams> FoldKernels(FoldOp op, DType dtype);
 
 enum class ScanOp : uint8_t { kSum, kProduct, kLogSumExp, kRecurrence };
 
-// One thread goes through each run of a line, in f64 or i64.
+// One thread goes through each run of a line, in f32, f64 or i64.
 struct ScanParams {
   ScanOp op;
   Lines lines;
@@ -43,5 +43,19 @@ struct SortParams {
 };
 
 Kernel<SortParams> SortKernel(DType dtype);
+
+// Writes [lines.count, lines.size] unsigned numbers whose stable sort as one array sorts each line.
+struct RadixKeysParams {
+  Lines lines;
+  bool descending;
+  View keys;
+  // What a key takes, below the number of its line. An integer counts from `least`.
+  int bits;
+  int64_t least;
+  uint64_t* digits;
+  int64_t* entries;
+};
+
+Kernel<RadixKeysParams> RadixKeysKernel(DType dtype);
 
 }  // namespace spool::internal::cuda

@@ -1,4 +1,4 @@
-// What every kernel file starts from: elements of any dtype, folds over a warp or a block, and faults.
+// What every kernel file starts from: elements of any dtype, batches, and faults.
 #pragma once
 
 #include <spool/backends/cuda/kernels/fold.cuh>
@@ -10,7 +10,11 @@
 #include <limits>
 #include <type_traits>
 
-#define SPOOL_KERNEL __global__ void __launch_bounds__(kBlock)
+// With these bounds, a thread may have 128 registers.
+#define SPOOL_KERNEL __global__ void __launch_bounds__(kBlock, 2)
+// For the few that need more in f64.
+#define SPOOL_KERNEL_IN(T) __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 1 : 2)
+#define SPOOL_WIDE_KERNEL __global__ void __launch_bounds__(kWideBlock, 1)
 
 namespace spool::internal::cuda {
 
@@ -18,11 +22,6 @@ namespace spool::internal::cuda {
 template <class Params>
 Kernel<Params> Entry(void (*kernel)(Params)) {
   return {reinterpret_cast<const void*>(kernel)};
-}
-
-SPOOL_DEVICE void* SharedMemory() {
-  extern __shared__ double shared[];
-  return shared;
 }
 #endif
 
@@ -58,70 +57,148 @@ SPOOL_DEVICE T FromElement(T x) {
 SPOOL_DEVICE float FromElement(Float16 x) { return __half2float(__ushort_as_half(x.bits)); }
 SPOOL_DEVICE float FromElement(BFloat16 x) { return __bfloat162float(__ushort_as_bfloat16(x.bits)); }
 
-// Kernels are compiled for the few types that they compute in, and find the dtypes of their views as they run. T is
-// floating if and only if the view is, or else the view is bool.
-template <class T>
-SPOOL_DEVICE T Load(const View& view, int64_t position) {
-  constexpr bool kFloating = std::is_floating_point_v<T>;
-  if (view.data == nullptr) return kFloating ? Converted<T>(view.real) : Converted<T>(view.whole);
-  const int64_t at = Offset(view, position);
-  switch (static_cast<DType>(view.dtype)) {
-#define SPOOL_CASE(Name, Type, text, category, ...)                                 \
-  case DType::k##Name:                                                              \
-    if constexpr (kFloating == (DTypeTraits::category == DTypeTraits::kFloating)) { \
-      return T(FromElement(static_cast<const Type*>(view.data)[at]));               \
-    }                                                                               \
+// Calls visit(the address as one of an element of `dtype`), if T can load that. Kernels are compiled for the few types
+// that they compute in, and find their dtypes as they run. T is floating if and only if the dtype is, or else that is
+// bool.
+template <class T, class Visit>
+SPOOL_DEVICE auto WithElements(const void* data, unsigned char dtype, const Visit& visit) {
+  switch (static_cast<DType>(dtype)) {
+#define SPOOL_CASE(Name, Type, text, category, ...)                                                   \
+  case DType::k##Name:                                                                                \
+    if constexpr (std::is_floating_point_v<T> == (DTypeTraits::category == DTypeTraits::kFloating)) { \
+      return visit(static_cast<const Type*>(data));                                                   \
+    }                                                                                                 \
     break;
     SPOOL_DTYPES(SPOOL_CASE)
 #undef SPOOL_CASE
   }
-  return T(static_cast<const bool*>(view.data)[at]);
+  return visit(static_cast<const bool*>(data));
+}
+
+// The same for writing, to any dtype.
+template <class Visit>
+SPOOL_DEVICE void WithRoom(void* data, unsigned char dtype, const Visit& visit) {
+  switch (static_cast<DType>(dtype)) {
+#define SPOOL_CASE(Name, Type, ...) \
+  case DType::k##Name: return visit(static_cast<Type*>(data));
+    SPOOL_DTYPES(SPOOL_CASE)
+#undef SPOOL_CASE
+  }
+}
+
+template <class T>
+SPOOL_DEVICE T LoadAt(const void* data, unsigned char dtype, int64_t at) {
+  return WithElements<T>(data, dtype, [&](const auto* elements) { return T(FromElement(elements[at])); });
+}
+
+template <class T>
+SPOOL_DEVICE void StoreAt(void* data, unsigned char dtype, int64_t at, T x) {
+  WithRoom(data, dtype, [&]<class E>(E* elements) { elements[at] = Converted<E>(x); });
+}
+
+// These two need a whole pack that is aligned.
+template <class T>
+SPOOL_DEVICE Pack<T> LoadPackAt(const void* data, unsigned char dtype, int64_t at) {
+  return WithElements<T>(data, dtype, [&]<class E>(const E* elements) {
+    const Pack<E> stored = *reinterpret_cast<const Pack<E>*>(elements + at);
+    return Lanewise([](E x) { return T(FromElement(x)); }, stored);
+  });
+}
+
+template <class T>
+SPOOL_DEVICE void StorePackAt(void* data, unsigned char dtype, int64_t at, const Pack<T>& pack) {
+  WithRoom(data, dtype, [&]<class E>(E* elements) {
+    *reinterpret_cast<Pack<E>*>(elements + at) = Lanewise([](T x) { return Converted<E>(x); }, pack);
+  });
+}
+
+template <class T>
+SPOOL_DEVICE T ScalarOf(const View& view) {
+  if constexpr (std::is_same_v<T, float>) return view.single;
+  if constexpr (std::is_same_v<T, double>) return view.real;
+  return T(view.whole);
+}
+
+template <class T>
+SPOOL_DEVICE T Load(const View& view, int64_t position) {
+  return view.data == nullptr ? ScalarOf<T>(view) : LoadAt<T>(view.data, view.dtype, Offset(view, position));
 }
 
 template <class T>
 SPOOL_DEVICE void Store(const View& view, int64_t position, T x) {
-  const int64_t at = Offset(view, position);
-  switch (static_cast<DType>(view.dtype)) {
-#define SPOOL_CASE(Name, Type, ...) \
-  case DType::k##Name: static_cast<Type*>(view.data)[at] = Converted<Type>(x); break;
-    SPOOL_DTYPES(SPOOL_CASE)
-#undef SPOOL_CASE
-  }
+  StoreAt(view.data, view.dtype, Offset(view, position), x);
+}
+
+template <class T, class Index>
+SPOOL_DEVICE Pack<T> LoadPack(const View& view, Index first, int valid) {
+  if (view.data == nullptr) return Pack<T>::Of(ScalarOf<T>(view));
+  const Cursor<Index> cursor(view, first);
+  return Gathered<T>(
+      cursor, valid, cursor.IsAligned(view.element_bytes),
+      [&](Index at) { return LoadPackAt<T>(view.data, view.dtype, at); },
+      [&](Index at) { return LoadAt<T>(view.data, view.dtype, at); });
+}
+
+template <class T, class Index>
+SPOOL_DEVICE void StorePack(const View& view, Index first, int valid, const Pack<T>& pack) {
+  const Cursor<Index> cursor(view, first);
+  Scattered(
+      cursor, valid, cursor.IsAligned(view.element_bytes), pack,
+      [&](Index at) { StorePackAt(view.data, view.dtype, at, pack); },
+      [&](Index at, T x) { StoreAt(view.data, view.dtype, at, x); });
 }
 
 // The kernel, among those for float, double and Integer, that computes in `dtype`.
 #define SPOOL_FLOATING_ENTRY(Name, dtype) ((dtype) == DType::kF64 ? Entry(Name<double>) : Entry(Name<float>))
 #define SPOOL_ANY_ENTRY(Name, dtype) (IsFloating(dtype) ? SPOOL_FLOATING_ENTRY(Name, dtype) : Entry(Name<Integer>))
 
-// Gives every thread of the block the fold of their values. It needs a double of shared memory for each warp.
-template <class Functor>
-SPOOL_DEVICE double BlockFold(double x) {
-  for (int bits = 1; bits < kWarp; bits *= 2) x = Functor::Apply(x, Exchanged(x, bits));
-  if (blockDim.x == kWarp) return x;
-  auto* of_warps = static_cast<double*>(SharedMemory());
-  if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = x;
-  __syncthreads();
-  x = of_warps[0];
-  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) x = Functor::Apply(x, of_warps[warp]);
-  // The next fold must not write before all have read.
-  __syncthreads();
-  return x;
+// Calls visit(entry, its number, the number of the chunk within it) for each chunk of this block.
+template <class Entry, int kMax, class Visit>
+SPOOL_DEVICE void ForEachChunk(const Batch<Entry, kMax>& batch, const Visit& visit) {
+  SPOOL_FOR_EACH_BLOCK(chunk, batch.ends[batch.count - 1]) {
+    int low = 0;
+    for (int high = batch.count - 1; low < high;) {
+      const int middle = (low + high) / 2;
+      if (chunk < batch.ends[middle]) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    visit(batch.entries[low], low, chunk - (low > 0 ? batch.ends[low - 1] : 0));
+  }
 }
 
-// The sum, and the greatest, of term(i) for i from 0 to `count`. The whole block must call them.
-template <class Term>
-SPOOL_DEVICE double BlockSum(int64_t count, const Term& term) {
-  double sum = 0;
-  SPOOL_FOR_EACH_IN_BLOCK(i, count) sum += term(i);
-  return BlockFold<AddFunctor>(sum);
-}
+// This thread's part of a chunk that is one pack for each thread, among `count` dense elements.
+struct Share {
+  SPOOL_DEVICE Share(int64_t chunk, int64_t count)
+      : first((chunk * blockDim.x + threadIdx.x) * kPack),
+        valid(static_cast<int>(max(int64_t{0}, Least<int64_t>(count - first, kPack)))) {}
 
-template <class Term>
-SPOOL_DEVICE double BlockMaximum(int64_t count, const Term& term) {
-  auto maximum = -kInfinity<decltype(term(0))>;
-  SPOOL_FOR_EACH_IN_BLOCK(i, count) maximum = MaximumFunctor::Apply(maximum, term(i));
-  return BlockFold<MaximumFunctor>(maximum);
-}
+  SPOOL_DEVICE bool IsWhole(const void* data) const {
+    return valid == kPack && reinterpret_cast<uintptr_t>(data) % 16 == 0;
+  }
+
+  // Lanes that are not valid are 0.
+  template <class T>
+  SPOOL_DEVICE Pack<T> Load(const void* data, unsigned char dtype) const {
+    if (IsWhole(data)) return LoadPackAt<T>(data, dtype, first);
+    Pack<T> pack = Pack<T>::Of(T(0));
+#pragma unroll 1
+    for (int i = 0; i < kPack; ++i) pack.Shift(i < valid ? LoadAt<T>(data, dtype, first + i) : T(0));
+    return pack;
+  }
+
+  template <class T>
+  SPOOL_DEVICE void Store(void* data, unsigned char dtype, Pack<T> pack) const {
+    if (IsWhole(data)) return StorePackAt(data, dtype, first, pack);
+#pragma unroll 1
+    for (int i = 0; i < valid; ++i) StoreAt(data, dtype, first + i, pack.Shift(T(0)));
+  }
+
+  int64_t first;
+  int valid;
+};
 
 SPOOL_DEVICE void Raise(const Check& check, int64_t value) {
   if (atomicCAS(&check.fault->site, 0, check.site + 1) != 0) return;

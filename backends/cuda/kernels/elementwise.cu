@@ -6,46 +6,9 @@
 namespace spool::internal::cuda {
 namespace {
 
-constexpr int kWidth = MapParams::kWidth;
-
 #define SPOOL_NUMBER(Name, ...) k##Name,
 enum OpNumber : int { SPOOL_ELEMENTWISE_OPS(SPOOL_NUMBER) };
 #undef SPOOL_NUMBER
-
-template <class T>
-struct alignas(16) Pack {
-  T lanes[kWidth];
-};
-
-// Whether the elements from `first` can move as one Pack.
-template <class T>
-SPOOL_DEVICE bool IsPacked(const View& view, int64_t first, int64_t count) {
-  constexpr DType kOwn = std::is_same_v<T, Integer> ? DType::kI64 : (sizeof(T) == 4 ? DType::kF32 : DType::kF64);
-  return view.data != nullptr && static_cast<DType>(view.dtype) == kOwn && view.axes == 1 && view.strides[0] == 1 &&
-         first + kWidth <= count && reinterpret_cast<uintptr_t>(view.data) % alignof(Pack<T>) == 0;
-}
-
-// Lanes past the end repeat the first.
-template <class T>
-SPOOL_DEVICE Pack<T> LoadPack(const View& view, int64_t first, int64_t count) {
-  if (IsPacked<T>(view, first, count)) return static_cast<const Pack<T>*>(view.data)[first / kWidth];
-  Pack<T> pack;
-#pragma unroll
-  for (int i = 0; i < kWidth; ++i) pack.lanes[i] = Load<T>(view, first + i < count ? first + i : first);
-  return pack;
-}
-
-template <class T>
-SPOOL_DEVICE void StorePack(const View& view, int64_t first, int64_t count, const Pack<T>& pack) {
-  if (IsPacked<T>(view, first, count)) {
-    static_cast<Pack<T>*>(view.data)[first / kWidth] = pack;
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < kWidth; ++i) {
-    if (first + i < count) Store(view, first + i, pack.lanes[i]);
-  }
-}
 
 // A bool is the 0 or 1 of T.
 template <class Functor, int kInputs, Domain kDomain, class T>
@@ -76,43 +39,40 @@ SPOOL_DEVICE T ApplyOp(int op, T a, T b, T c) {
 }
 
 template <class T>
-SPOOL_DEVICE void Shift(Pack<T>& pack, T last) {
-#pragma unroll
-  for (int i = 0; i < kWidth; ++i) pack.lanes[i] = i + 1 < kWidth ? pack.lanes[i + 1] : last;
-}
-
-template <class T>
-SPOOL_KERNEL Map(const MapParams __grid_constant__ p) {
-  SPOOL_FOR_EACH_THREAD(pack, (p.count + kWidth - 1) / kWidth) {
-    const int64_t first = pack * kWidth;
-    Pack<T> a = p.num_inputs > 0 ? LoadPack<T>(p.inputs[0], first, p.count) : Pack<T>{};
-    Pack<T> b = p.num_inputs > 1 ? LoadPack<T>(p.inputs[1], first, p.count) : a;
-    Pack<T> c = p.num_inputs > 2 ? LoadPack<T>(p.inputs[2], first, p.count) : a;
-    // Shifting keeps the lanes in registers, which indexing them in a loop would not.
-#pragma unroll 1
-    for (int i = 0; i < kWidth; ++i) {
-      Shift(a, p.op == MapParams::kIota ? T(first + i) : ApplyOp(p.op, a.lanes[0], b.lanes[0], c.lanes[0]));
-      Shift(b, T(0));
-      Shift(c, T(0));
-    }
-    StorePack(p.output, first, p.count, a);
+SPOOL_DEVICE Pack<T> ApplyToPacks(int op, int64_t first, Pack<T> a, Pack<T> b, Pack<T> c) {
+  // For the cheapest, a jump for each lane would cost more than the memory does.
+  switch (op) {
+    case MapParams::kCopy: return a;
+    case kAdd: return Lanewise([](T x, T y) { return AddFunctor::Apply(x, y); }, a, b);
+    case kSub: return Lanewise([](T x, T y) { return SubFunctor::Apply(x, y); }, a, b);
+    case kMul: return Lanewise([](T x, T y) { return MulFunctor::Apply(x, y); }, a, b);
+    case kRelu: return Lanewise([](T x) { return ReluFunctor::Apply(x); }, a);
+    case kWhere: return Lanewise([](T x, T y, T z) { return WhereFunctor::Apply(x == T(1), y, z); }, a, b, c);
+    default: break;
   }
+#pragma unroll 1
+  for (int i = 0; i < kPack; ++i) {
+    a.Shift(op == MapParams::kIota ? T(first + i) : ApplyOp(op, a.at[0], b.Shift(T(0)), c.Shift(T(0))));
+  }
+  return a;
 }
 
-SPOOL_KERNEL Move(const MoveParams __grid_constant__ p) {
-  using Chunk = Pack<float>;
-  const auto& [from, to, bytes] = p.entries[blockIdx.y];
-  const bool aligned = (reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to)) % sizeof(Chunk) == 0;
-  const int64_t chunks = aligned ? bytes / sizeof(Chunk) : 0;
-  const int64_t done = chunks * sizeof(Chunk);
-  SPOOL_FOR_EACH_THREAD(i, chunks) static_cast<Chunk*>(to)[i] = static_cast<const Chunk*>(from)[i];
-  SPOOL_FOR_EACH_THREAD(i, bytes - done) static_cast<char*>(to)[done + i] = static_cast<const char*>(from)[done + i];
+template <class T, class Index>
+SPOOL_KERNEL Map(const MapParams __grid_constant__ p) {
+  ForEachPack<Index>(p.count, [&](Index first, int valid) {
+    const Pack<T> a = p.num_inputs > 0 ? LoadPack<T>(p.inputs[0], first, valid) : Pack<T>::Of(T(0));
+    const Pack<T> b = p.num_inputs > 1 ? LoadPack<T>(p.inputs[1], first, valid) : a;
+    const Pack<T> c = p.num_inputs > 2 ? LoadPack<T>(p.inputs[2], first, valid) : a;
+    StorePack(p.output, first, valid, ApplyToPacks(p.op, first, a, b, c));
+  });
 }
 
 SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
   const auto store = [&](int64_t position, uint64_t random) {
     if (p.bits == 0) return Store(p.output, position, IntegerBetween(p.low, Load<int64_t>(p.high, position), random));
-    Store(p.output, position, ldexp(static_cast<double>(random >> (64 - p.bits)), -p.bits));
+    const uint64_t fraction = random >> (64 - p.bits);
+    if (p.bits <= 24) return Store(p.output, position, ldexpf(static_cast<float>(fraction), -p.bits));
+    Store(p.output, position, ldexp(static_cast<double>(fraction), -p.bits));
   };
   SPOOL_FOR_EACH_THREAD(pair, (p.count + 1) / 2) {
     const PhiloxBlock block =
@@ -124,8 +84,11 @@ SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
 
 }  // namespace
 
-Kernel<MapParams> MapKernel(DType dtype) { return SPOOL_ANY_ENTRY(Map, dtype); }
-Kernel<MoveParams> MoveKernel() { return Entry(Move); }
+Kernel<MapParams> MapKernel(DType dtype, bool small) {
+  if (!IsFloating(dtype)) return Entry(Map<Integer, int64_t>);
+  if (dtype == DType::kF64) return Entry(Map<double, int64_t>);
+  return small ? Entry(Map<float, int>) : Entry(Map<float, int64_t>);
+}
 Kernel<DrawParams> DrawKernel() { return Entry(Draw); }
 
 }  // namespace spool::internal::cuda

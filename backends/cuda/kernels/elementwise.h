@@ -9,8 +9,6 @@ struct MapParams {
   // Two ops beside those of SPOOL_ELEMENTWISE_OPS, which are numbered from 0. The first gives its input, converted.
   static constexpr int kCopy = -1;
   static constexpr int kIota = -2;
-  // A thread works on this many neighbours.
-  static constexpr int kWidth = 4;
 
   int op;
   int64_t count;
@@ -19,21 +17,8 @@ struct MapParams {
   View inputs[3];
 };
 
-// `dtype` is that of the last input.
-Kernel<MapParams> MapKernel(DType dtype);
-
-// Copies several blocks of bytes. Block y of the grid works on entry y.
-struct MoveParams {
-  static constexpr int kMaxEntries = 64;
-
-  struct Entry {
-    const void* from;
-    void* to;
-    int64_t bytes;
-  } entries[kMaxEntries];
-};
-
-Kernel<MoveParams> MoveKernel();
+// A thread works on a pack. `dtype` is that of the last input, and a `small` map has views that 32-bit indices reach.
+Kernel<MapParams> MapKernel(DType dtype, bool small);
 
 // Element i comes from half i % 2 of the Philox block whose counter is (i / 2, the draw), as on the CPU.
 struct DrawParams {

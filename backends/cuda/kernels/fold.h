@@ -19,26 +19,38 @@ struct Lines {
   constexpr int64_t Runs(int64_t run) const { return (size + run - 1) / run; }
 };
 
-enum class FoldOp : unsigned char { kSum, kMax, kMin };
+// How a fold is shared out. Each line is cut into runs, and a team of threads folds one run. If the entries of a line
+// are neighbours, so are those threads, and each reads packs of entries. If not, a team has a pack of lines.
+struct Teams {
+  // The most that any fold keeps for a run.
+  static constexpr int kStateBytes = 24;
 
-// Folds each run of a line to one value, in f64 or i64. The results are [outer, runs, inner].
-struct FoldParams {
-  static constexpr int kMaxLanes = 32;
+  constexpr int64_t strips_in_row() const { return (lines.inner + kPack - 1) / kPack; }
+  // The lines, or their packs.
+  constexpr int64_t strips() const { return lines.count / lines.inner * strips_in_row(); }
 
-  FoldOp op;
   Lines lines;
   int64_t run;
   int64_t runs;
-  // How many neighbouring threads share a run: a power of two, up to a warp.
+  // The threads of a team, and how far apart their numbers are. Both are powers of two, as the size of the block is.
   int lanes;
+  int spacing;
+  // [lines.count, runs]: the states of the runs, for a second kernel to merge. Null if there is none.
+  void* states;
+};
+
+enum class FoldOp : unsigned char { kSum, kMax, kMin };
+
+// Folds each line to one value.
+struct FoldParams {
+  Teams teams;
+  FoldOp op;
   // A floating sum is divided by this.
-  double divisor;
+  int64_t divisor;
   View input;
-  // Where in the original line each entry of the input came from. Null at the first stage.
-  const int64_t* input_places;
   // Either may have no data. The first extreme wins, and NaN wins over any number.
   View output;
-  int64_t* output_places;
+  int64_t* places;
 };
 
 }  // namespace spool::internal::cuda

@@ -5,19 +5,18 @@
 
 namespace spool::internal::cuda {
 
-template <int kInputs, int kOutputs>
+// The inputs, and then the outputs, which are dense and aligned.
+template <int kViews>
 struct ChainParams {
   int64_t count;
-  View inputs[kInputs];
-  // Dense.
-  void* outputs[kOutputs];
+  View views[kViews];
 };
 
-// The inputs are in the order of the fold's positions, and its output is dense.
-template <int kInputs>
+// The inputs are in the order of the fold's positions.
+template <int kViews>
 struct FoldedChainParams {
   FoldParams fold;
-  View inputs[kInputs];
+  View views[kViews];
 };
 
 // These two have the names that SPOOL_DTYPES gives them. NVRTC finds CUDA's own headers only in an installed toolkit.
@@ -34,15 +33,15 @@ using int32_t = int;
 // Gives an element of type T as the value that is computed with, and makes one from any such value, as Cast does.
 template <class T>
 struct Element {
-  using Total = Integer;
   SPOOL_DEVICE static Integer Value(T x) { return Integer(x); }
   SPOOL_DEVICE static T From(Integer x) { return static_cast<T>(x.value); }
   SPOOL_DEVICE static T From(bool x) { return x; }
-  SPOOL_DEVICE static T From(double x) {
+  template <class V>
+  SPOOL_DEVICE static T From(V x) {
     if constexpr (T(2) == T(1)) return x != 0;
     constexpr int64_t kMax = sizeof(T) == 4 ? 0x7FFFFFFF : 0x7FFFFFFFFFFFFFFF;
-    if (x <= static_cast<double>(-kMax - 1)) return static_cast<T>(-kMax - 1);
-    if (x >= static_cast<double>(kMax)) return static_cast<T>(kMax);
+    if (x <= static_cast<V>(-kMax - 1)) return static_cast<T>(-kMax - 1);
+    if (x >= static_cast<V>(kMax)) return static_cast<T>(kMax);
     return static_cast<T>(x == x ? static_cast<int64_t>(x) : 0);
   }
   SPOOL_DEVICE static T Scalar(const View& view) { return static_cast<T>(view.whole); }
@@ -77,7 +76,6 @@ SPOOL_DEVICE float Widen(BFloat16 x) { return __uint_as_float(unsigned{x.bits} <
 
 template <class T, class Wide>
 struct FloatingElement {
-  using Total = double;
   SPOOL_DEVICE static Wide Value(T x) { return Widen(x); }
   template <class V>
   SPOOL_DEVICE static T From(V x) {
@@ -86,7 +84,7 @@ struct FloatingElement {
     return rounded;
   }
   SPOOL_DEVICE static T From(Integer x) { return From(x.value); }
-  SPOOL_DEVICE static T Scalar(const View& view) { return From(view.real); }
+  SPOOL_DEVICE static T Scalar(const View& view) { return sizeof(Wide) == 4 ? From(view.single) : From(view.real); }
 };
 template <>
 struct Element<Float16> : FloatingElement<Float16, float> {};
@@ -104,9 +102,39 @@ struct CastFunctor {
   }
 };
 
-template <class T>
-SPOOL_DEVICE T Read(const View& view, int64_t position) {
+template <class T, class Index>
+SPOOL_DEVICE T ReadOne(const View& view, Index position) {
   return view.data != nullptr ? static_cast<const T*>(view.data)[Offset(view, position)] : Element<T>::Scalar(view);
+}
+
+// One for each way in which an input may lie.
+template <class T, class Index>
+SPOOL_DEVICE Pack<T> ReadScalar(const View& view, Index, int) {
+  return Pack<T>::Of(Element<T>::Scalar(view));
+}
+template <class T, class Index>
+SPOOL_DEVICE Pack<T> ReadStrided(const View& view, Index first, int valid) {
+  return ReadPack<T>(view, first, valid);
+}
+template <class T, class Index>
+SPOOL_DEVICE Pack<T> ReadDense(const View& view, Index first, int valid) {
+  const T* data = static_cast<const T*>(view.data) + first;
+  if (valid == kPack) return *reinterpret_cast<const Pack<T>*>(data);
+  Pack<T> pack = Pack<T>::Of(data[0]);
+#pragma unroll 1
+  for (int i = 1; i < kPack; ++i) pack.Shift(data[Least(i, valid - 1)]);
+  return pack;
+}
+
+template <class T, class Index>
+SPOOL_DEVICE void WriteDense(const View& view, Index first, int valid, Pack<T> pack) {
+  T* data = static_cast<T*>(view.data) + first;
+  if (valid == kPack) {
+    *reinterpret_cast<Pack<T>*>(data) = pack;
+    return;
+  }
+#pragma unroll 1
+  for (int i = 0; i < valid; ++i) data[i] = pack.Shift(pack.at[0]);
 }
 
 template <class Result, class Functor, class... Operands>
@@ -114,19 +142,16 @@ SPOOL_DEVICE Result Link(Operands... operands) {
   return Element<Result>::From(Functor::Apply(Element<Operands>::Value(operands)...));
 }
 
-// The first pass of a fold over the elements of type T that compute(position) gives.
-template <class T, class Compute>
+// The first pass of a fold over the packs of T that compute(first, valid) gives.
+template <template <class> class Folding, class T, class Compute>
 SPOOL_DEVICE void FoldChain(const FoldParams& p, const Compute& compute) {
-  using Total = typename Element<T>::Total;
-  const auto store = [&](int64_t position, Total value) {
-    if (p.runs > 1) {
-      static_cast<Total*>(p.output.data)[position] = value;
-    } else {
-      static_cast<T*>(p.output.data)[position] = Element<T>::From(value);
-    }
+  using State = Folding<decltype(Element<T>::Value(T()))>;
+  const auto load = [&](int64_t first, int valid) {
+    return Lanewise([&](T x) { return Oriented(p.op, Element<T>::Value(x)); }, compute(first, valid));
   };
-  FoldRuns<Total>(
-      p, [&](int64_t position) { return Total(Element<T>::Value(compute(position))); }, store);
+  FoldRuns<State>(p.teams, load, [&](int64_t line, const State& state) {
+    static_cast<T*>(p.output.data)[Offset(p.output, line)] = Element<T>::From(state.Result(p));
+  });
 }
 
 }  // namespace spool::internal::cuda

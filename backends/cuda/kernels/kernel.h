@@ -12,9 +12,28 @@ struct Kernel {
   const void* entry;
 };
 
-inline constexpr int kWarp = 32;
-// The most threads in a block. Every block is made of whole warps.
-inline constexpr int kBlock = 256;
+// The kernels of a fold. In the second, a block merges the runs of a line.
+template <class Params>
+struct TwoPasses {
+  Kernel<Params> runs;
+  Kernel<Params> merge;
+};
+
+// For a kernel that works on many arrays. Each is cut into chunks, and a block takes one chunk at a time.
+template <class EntryType, int kMax>
+struct Batch {
+  using Entry = EntryType;
+  // So that the arguments of a kernel fit in 4 KB.
+  static constexpr int kMaxEntries = kMax;
+
+  int count;
+  // The chunks of the entries up to and including each.
+  int64_t ends[kMax];
+  Entry entries[kMax];
+};
+
+// Where a chunk is a pack for each thread. Even an empty array has one.
+constexpr int64_t ChunksOfPacks(int64_t count, int threads) { return (count - 1) / (int64_t{threads} * kPack) + 1; }
 
 // In device memory. All zeros until a kernel meets a value that it must refuse.
 struct Fault {

@@ -1,7 +1,7 @@
 // The shared functors, over the values of one CUDA thread: float, double and Integer. NVRTC reads this file too.
 #pragma once
 
-#include <spool/backends/cuda/kernels/threads.cuh>
+#include <spool/backends/cuda/kernels/packs.cuh>
 
 namespace spool::internal::cuda {
 
@@ -93,6 +93,7 @@ SPOOL_DEVICE V MathGaussian(V z) {
 #define SPOOL_FUNCTOR SPOOL_DEVICE static
 #include <spool/ops/elementwise/polygamma.h>
 
+// The series cancels too much for f32.
 template <class V>
 SPOOL_DEVICE V MathPolygamma(V order, V x) {
   return static_cast<V>(PolygammaSeries::At(order, x));

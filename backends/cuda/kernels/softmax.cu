@@ -1,5 +1,5 @@
 // These treat a dominant entry as the decompositions in ops/network/softmax.cc do.
-#include <spool/backends/cuda/kernels/device.cuh>
+#include <spool/backends/cuda/kernels/rows.cuh>
 #include <spool/backends/cuda/kernels/softmax.h>
 
 namespace spool::internal::cuda {
@@ -10,107 +10,129 @@ SPOOL_DEVICE T Chain(T a, T b) {
   return a == 0 || b == 0 ? 0 : a * b;
 }
 
-// One row of a view.
 template <class T>
-struct Row {
-  const View& view;
-  int64_t start;
-
-  SPOOL_DEVICE T operator()(int64_t i) const { return Load<T>(view, start + i); }
-  SPOOL_DEVICE void Set(int64_t i, T x) const { Store(view, start + i, x); }
-};
-
-// Log(Sum(Exp(x - maximum))). The greatest entries are counted apart, so that they do not round the others away.
-template <class T>
-SPOOL_DEVICE T LogSum(const Row<T>& x, int64_t width, T maximum) {
-  double peaks = 0;
-  const double rest = BlockSum(width, [&](int64_t i) {
-    const T shifted = x(i) - maximum;
-    peaks += shifted == 0 ? 1 : 0;
-    return shifted == 0 ? 0 : MathExp(shifted);
-  });
-  return static_cast<T>(MathLog1p(rest + (BlockFold<AddFunctor>(peaks) - 1)));
+SPOOL_DEVICE void SoftmaxGrad(const SoftmaxParams& p, const Row<T>& row) {
+  const T shift = row.Sum([](T g, T y) { return y > T(0.75) ? g : 0; }, p.cotangent, p.input);
+  const auto shifted = [&](T g, T y) { return y > T(0.75) ? 0 : g - shift; };
+  const T mean = row.Sum([&](T g, T y) { return Chain(shifted(g, y), y); }, p.cotangent, p.input);
+  row.Write(
+      p.output, [&](T g, T y) { return Chain(y, shifted(g, y) - mean); }, p.cotangent, p.input);
 }
 
 template <class T>
-SPOOL_DEVICE void SoftmaxGrad(const Row<T>& g, const Row<T>& y, int64_t width, const Row<T>& result) {
-  const auto shift = static_cast<T>(BlockSum(width, [&](int64_t i) { return y(i) > T(0.75) ? g(i) : 0; }));
-  const auto shifted = [&](int64_t i) { return y(i) > T(0.75) ? 0 : g(i) - shift; };
-  const auto mean = static_cast<T>(BlockSum(width, [&](int64_t i) { return Chain(shifted(i), y(i)); }));
-  SPOOL_FOR_EACH_IN_BLOCK(i, width) result.Set(i, Chain(y(i), shifted(i) - mean));
+SPOOL_DEVICE void LogSoftmaxGrad(const SoftmaxParams& p, const Row<T>& row) {
+  T others = 0;
+  const auto term = [&](T g, T y) {
+    others += y > T(-0.5) ? 0 : g;
+    return g;
+  };
+  const T all = row.Sum(term, p.cotangent, p.input);
+  others = BlockFold<AddFunctor>(others);
+  const auto slope = [&](T g, T y) {
+    const bool dominant = y > T(-0.5);
+    return (dominant ? Chain(g, -MathExpm1(y)) : g) - Chain(MathExp(y), dominant ? others : all);
+  };
+  row.Write(p.output, slope, p.cotangent, p.input);
 }
 
 template <class T>
-SPOOL_DEVICE void LogSoftmaxGrad(const Row<T>& g, const Row<T>& y, int64_t width, const Row<T>& result) {
-  const auto all = static_cast<T>(BlockSum(width, g));
-  const auto others = static_cast<T>(BlockSum(width, [&](int64_t i) { return y(i) > T(-0.5) ? 0 : g(i); }));
-  SPOOL_FOR_EACH_IN_BLOCK(i, width) {
-    const bool dominant = y(i) > T(-0.5);
-    const T own = dominant ? Chain(g(i), -MathExpm1(y(i))) : g(i);
-    result.Set(i, own - Chain(MathExp(y(i)), dominant ? others : all));
-  }
+SPOOL_DEVICE void SoftmaxOrItsLog(const SoftmaxParams& p, const Row<T>& row) {
+  const T maximum = row.Maximum([](T x) { return x; }, p.input);
+  // The greatest entries are counted apart, so that they do not round the others away.
+  T peaks = 0;
+  const auto term = [&](T x) {
+    peaks += x - maximum == 0 ? 1 : 0;
+    return x - maximum == 0 ? 0 : MathExp(x - maximum);
+  };
+  const T rest = row.Sum(term, p.input);
+  const T beyond_one = rest + (BlockFold<AddFunctor>(peaks) - 1);
+  const bool log = p.op == SoftmaxOp::kLogSoftmax;
+  const T by = log ? MathLog1p(beyond_one) : 1 / (1 + beyond_one);
+  row.Write(
+      p.output, [&](T x) { return log ? x - maximum - by : MathExp(x - maximum) * by; }, p.input);
 }
 
 template <class T>
-SPOOL_KERNEL Softmax(const SoftmaxParams __grid_constant__ p) {
-  SPOOL_FOR_EACH_BLOCK(row, p.rows) {
-    const Row<T> x{p.input, row * p.width};
-    const Row<T> result{p.output, row * p.width};
+SPOOL_WIDE_KERNEL Softmax(const SoftmaxParams __grid_constant__ p) {
+  SPOOL_FOR_EACH_BLOCK(index, p.rows) {
+    const Row<T> row(index, p.width);
     if (p.op == SoftmaxOp::kSoftmaxGrad) {
-      SoftmaxGrad<T>({p.cotangent, x.start}, x, p.width, result);
+      SoftmaxGrad(p, row);
     } else if (p.op == SoftmaxOp::kLogSoftmaxGrad) {
-      LogSoftmaxGrad<T>({p.cotangent, x.start}, x, p.width, result);
-    } else if (const auto maximum = static_cast<T>(BlockMaximum(p.width, x)); p.op == SoftmaxOp::kLogSoftmax) {
-      const T log_sum = LogSum(x, p.width, maximum);
-      SPOOL_FOR_EACH_IN_BLOCK(i, p.width) result.Set(i, x(i) - maximum - log_sum);
+      LogSoftmaxGrad(p, row);
     } else {
-      const auto term = [&](int64_t i) { return MathExp(x(i) - maximum); };
-      const auto scale = static_cast<T>(1 / BlockSum(p.width, term));
-      SPOOL_FOR_EACH_IN_BLOCK(i, p.width) result.Set(i, term(i) * scale);
+      SoftmaxOrItsLog(p, row);
     }
   }
 }
 
+// One pass finds the maximum and the sum together, and a second writes the gradient.
 template <class T>
-SPOOL_KERNEL ClassLoss(const ClassLossParams __grid_constant__ p) {
-  SPOOL_FOR_EACH_BLOCK(row, p.rows) {
-    const Row<T> x{p.logits, row * p.width};
-    const auto target = Load<int64_t>(p.classes, row);
+SPOOL_WIDE_KERNEL ClassLoss(const ClassLossParams __grid_constant__ p) {
+  SPOOL_FOR_EACH_BLOCK(index, p.rows) {
+    const Row<T> row(index, p.width);
+    const auto target = Load<int64_t>(p.classes, index);
     const bool counted = target != p.ignored && target >= 0 && target < p.width;
     if (!counted && target != p.ignored && threadIdx.x == 0) Raise(p.check, target);
-    const auto maximum = static_cast<T>(BlockMaximum(p.width, x));
-    if (!p.gradient) {
-      const T loss = counted ? maximum - x(target) + LogSum(x, p.width, maximum) : 0;
-      if (threadIdx.x == 0) Store(p.output, row, loss);
-      continue;
+    const int64_t position = row.start() + (counted ? target : 0);
+    const T logit = counted ? Load<T>(p.logits, position) : 0;
+
+    T top = -kInfinity<T>;
+    T sum = 0;
+    row.ForEachPack([&](int64_t first, int valid) {
+      const Pack<T> x = LoadPack<T>(p.logits, first, valid);
+      const T before = top;
+#pragma unroll
+      for (const T entry : x.at) top = MaximumFunctor::Apply(top, entry);
+      if (top == -kInfinity<T>) return;
+      sum *= MathExp(before - top);
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) sum += i < valid && first + i != position ? MathExp(x.at[i] - top) : 0;
+    });
+    const T maximum = BlockFold<MaximumFunctor>(top);
+    const T others = BlockFold<AddFunctor>(top == -kInfinity<T> ? 0 : sum * MathExp(top - maximum));
+    const T shifted = logit - maximum;
+    const T all = others + MathExp(shifted);
+    if (p.losses.data != nullptr && threadIdx.x == 0) {
+      Store(p.losses, index, !counted ? 0 : shifted == 0 ? MathLog1p(others) : MathLog(all) - shifted);
     }
-    const T g = counted ? Load<T>(p.cotangent, row) : 0;
-    const auto term = [&](int64_t i) { return MathExp(x(i) - maximum); };
-    const double others = BlockSum(p.width, [&](int64_t i) { return i == target ? 0 : term(i); });
-    const double scale = g == 0 ? 0 : g / (term(target) + others);
-    SPOOL_FOR_EACH_IN_BLOCK(i, p.width) {
-      const T share = i == target ? static_cast<T>(-others * scale) : term(i) * static_cast<T>(scale);
-      Store(p.output, x.start + i, g == 0 ? 0 : share);
-    }
+    if (p.gradient.data == nullptr) continue;
+
+    const T g = counted ? Load<T>(p.cotangent, index) : 0;
+    const T scale = g / all;
+    row.ForEachPack([&](int64_t first, int valid) {
+      Pack<T> x = LoadPack<T>(p.logits, first, valid);
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) {
+        x.at[i] = g == 0 ? 0 : (first + i == position ? -others : MathExp(x.at[i] - maximum)) * scale;
+      }
+      StorePack(p.gradient, first, valid, x);
+    });
   }
 }
 
 template <class T>
-SPOOL_KERNEL Weigh(const WeighParams __grid_constant__ p) {
+SPOOL_WIDE_KERNEL Weigh(const WeighParams __grid_constant__ p) {
   SPOOL_FOR_EACH_BLOCK(row, p.groups * p.rows) {
     T* scores = static_cast<T*>(p.scores) + row * p.keys;
     const int64_t query = row / p.rows * p.rows_in_group + p.first + row % p.rows;
     const int64_t seen = query % p.queries + p.reach + 1;
     const bool selects = static_cast<DType>(p.mask.dtype) == DType::kBool;
     // Each score belongs to one thread throughout.
-    const auto maximum = static_cast<T>(BlockMaximum(p.keys, [&](int64_t i) {
-      if (i >= seen) return scores[i] = -kInfinity<T>;
-      if (!p.masked) return scores[i];
-      const T mask = Load<T>(p.mask, query * p.keys + i);
-      return scores[i] = selects ? (mask != 0 ? scores[i] : -kInfinity<T>) : scores[i] + mask;
-    }));
-    const auto scale =
-        static_cast<T>(1 / BlockSum(p.keys, [&](int64_t i) { return scores[i] = MathExp(scores[i] - maximum); }));
+    T maximum = -kInfinity<T>;
+    SPOOL_FOR_EACH_IN_BLOCK(i, p.keys) {
+      if (i >= seen) {
+        scores[i] = -kInfinity<T>;
+      } else if (p.masked) {
+        const T mask = Load<T>(p.mask, query * p.keys + i);
+        scores[i] = selects ? (mask != 0 ? scores[i] : -kInfinity<T>) : scores[i] + mask;
+      }
+      maximum = MaximumFunctor::Apply(maximum, scores[i]);
+    }
+    maximum = BlockFold<MaximumFunctor>(maximum);
+    T sum = 0;
+    SPOOL_FOR_EACH_IN_BLOCK(i, p.keys) sum += scores[i] = MathExp(scores[i] - maximum);
+    const T scale = 1 / BlockFold<AddFunctor>(sum);
     SPOOL_FOR_EACH_IN_BLOCK(i, p.keys) scores[i] = i >= seen || maximum == -kInfinity<T> ? 0 : scores[i] * scale;
   }
 }

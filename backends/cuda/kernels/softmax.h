@@ -20,14 +20,15 @@ struct SoftmaxParams {
 Kernel<SoftmaxParams> SoftmaxKernel(DType dtype);
 
 struct ClassLossParams {
-  bool gradient;
   int64_t rows;
   int64_t width;
   int64_t ignored;
   View logits;
   View classes;
   View cotangent;
-  View output;
+  // Either may have no data.
+  View losses;
+  View gradient;
   Check check;
 };
 

@@ -1,4 +1,4 @@
-// Which thread this is, and where an element of a view lies. NVRTC reads this file too.
+// Which thread this is, and how threads hand values to each other. NVRTC reads this file too.
 #pragma once
 
 #include <spool/backends/cuda/kernels/view.h>
@@ -17,16 +17,36 @@
 
 namespace spool::internal::cuda {
 
-// In elements from view.data.
-SPOOL_DEVICE int64_t Offset(const View& view, int64_t position) {
-  int64_t offset = 0;
-#pragma unroll 1
-  for (int axis = 0; axis + 1 < view.axes; ++axis) {
-    const int64_t rest = position / view.sizes[axis];
-    offset += (position - rest * view.sizes[axis]) * view.strides[axis];
-    position = rest;
+#ifdef __CUDACC__
+SPOOL_DEVICE void* SharedMemory() {
+  extern __shared__ double shared[];
+  return shared;
+}
+#endif
+
+template <class T>
+SPOOL_DEVICE T Least(T a, T b) {
+  return b < a ? b : a;
+}
+
+// The value of the thread whose number differs in `bit`. The whole block must call it, with room for a T for each
+// thread in shared memory if the two are in different warps.
+template <class T>
+SPOOL_DEVICE T Exchanged(T x, int bit) {
+  if (bit >= kWarp) {
+    T* offered = static_cast<T*>(SharedMemory());
+    offered[threadIdx.x] = x;
+    __syncthreads();
+    x = offered[threadIdx.x ^ bit];
+    __syncthreads();
+    return x;
   }
-  return offset + position * view.strides[view.axes - 1];
+  unsigned long long words[(sizeof(T) + 7) / 8] = {};
+  memcpy(words, &x, sizeof(T));
+#pragma unroll
+  for (unsigned long long& word : words) word = __shfl_xor_sync(0xFFFFFFFF, word, bit);
+  memcpy(&x, words, sizeof(T));
+  return x;
 }
 
 }  // namespace spool::internal::cuda

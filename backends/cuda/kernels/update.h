@@ -6,6 +6,10 @@
 
 namespace spool::internal::cuda {
 
+// Shows that the GPU can run this build's kernels.
+struct NoParams {};
+Kernel<NoParams> EmptyKernel();
+
 // How many checks can be waiting for the host to look at them.
 inline constexpr int kMaxChecks = 256;
 
@@ -13,7 +17,9 @@ inline constexpr int kMaxChecks = 256;
 struct GuardParams {
   const Fault* faults;
   uint32_t chosen[kMaxChecks / 32];
+  // Either may be null. A recording's fault gets a negative site if they are not, which is no error of its own.
   bool* clear;
+  Fault* held_back;
 };
 
 Kernel<GuardParams> GuardKernel();
@@ -28,7 +34,7 @@ Kernel<RelayParams> RelayKernel();
 
 // Updates several dense parameters of one dtype in place, with two launches.
 struct AdamParams {
-  static constexpr int kMaxEntries = 44;
+  static constexpr int kFactorBytes = 72;
 
   AdamCoefficients shared;
   bool decoupled;
@@ -36,9 +42,8 @@ struct AdamParams {
   View proceed;
   // Null if nothing can have failed.
   const bool* clear;
-  int count;
-  // One for each entry.
-  AdamCoefficients* coefficients;
+  // kFactorBytes for each entry.
+  void* factors;
   struct Entry {
     int64_t count;
     void* parameter;
@@ -51,13 +56,13 @@ struct AdamParams {
     float* master;
     // Its element of `proceed`.
     int64_t condition;
-  } entries[kMaxEntries];
+  };
+  Batch<Entry, 42> batch;
 };
-static_assert(sizeof(AdamParams) <= 4096, "the arguments of a kernel must fit in 4 KB");
 
-// A thread writes the coefficients of each entry.
-Kernel<AdamParams> AdamCoefficientsKernel();
-// Block y of the grid works on entry y.
+// A thread writes the factors of each entry.
+Kernel<AdamParams> AdamFactorsKernel(DType dtype);
+// A chunk is a pack for each thread.
 Kernel<AdamParams> AdamKernel(DType dtype);
 
 }  // namespace spool::internal::cuda

@@ -46,10 +46,7 @@ SPOOL_DEVICE void PoolMaximum(const PoolParams& p, int64_t position) {
   const Window window(p.geometry.axes, position % p.geometry.windows);
   const int64_t plane = position / p.geometry.windows * p.geometry.pixels;
   int64_t place = window.first();
-  T best = Load<T>(p.input, plane + place);
-  if (window.size() == 0) {
-    best = Converted<T>(p.lowest);
-  }
+  T best = window.size() > 0 ? Load<T>(p.input, plane + place) : ScalarOf<T>(p.lowest);
   window.ForEach([&](int64_t pixel) {
     const T value = Load<T>(p.input, plane + pixel);
     if (!(best < value) && value == value) return;
@@ -57,33 +54,41 @@ SPOOL_DEVICE void PoolMaximum(const PoolParams& p, int64_t position) {
     place = pixel;
   });
   Store(p.output, position, best);
-  p.places[position] = place;
+  static_cast<int64_t*>(p.places.data)[Offset(p.places, position)] = place;
 }
 
-SPOOL_DEVICE double Divisor(const PoolParams& p, const Window& window) {
-  return static_cast<double>(p.count_padding ? window.padded_size() : window.size());
+SPOOL_DEVICE int64_t Divisor(const PoolParams& p, const Window& window) {
+  return p.count_padding ? window.padded_size() : window.size();
 }
 
 template <class T>
 SPOOL_KERNEL Pool(const PoolParams __grid_constant__ p) {
   const Geometry& geometry = p.geometry;
-  SPOOL_FOR_EACH_THREAD(position, p.count) {
+  const int64_t in_plane = p.op == PoolOp::kMax || p.op == PoolOp::kAverage ? geometry.windows : geometry.pixels;
+  SPOOL_FOR_EACH_THREAD(thread, p.count) {
+    const int64_t site = thread / p.interleaved;
+    const int64_t plane = site / in_plane * p.interleaved + thread % p.interleaved;
+    const int64_t at = site % in_plane;
     if (p.op == PoolOp::kMax) {
-      PoolMaximum<T>(p, position);
+      PoolMaximum<T>(p, plane * in_plane + at);
     } else if constexpr (std::is_floating_point_v<T>) {
-      double sum = 0;
+      T sum = 0;
       if (p.op == PoolOp::kAverage) {
-        const Window window(geometry.axes, position % geometry.windows);
-        const int64_t plane = position / geometry.windows * geometry.pixels;
-        window.ForEach([&](int64_t pixel) { sum += Load<T>(p.input, plane + pixel); });
-        sum /= Divisor(p, window);
+        const Window window(geometry.axes, at);
+        Total<T> total = Total<T>::Empty();
+        window.ForEach([&](int64_t pixel) { total.Add(Load<T>(p.input, plane * geometry.pixels + pixel), 0); });
+        sum = total.Over(Divisor(p, window));
       } else {
-        const int64_t plane = position / geometry.pixels * geometry.windows;
-        ForEachWindowOver(geometry, position % geometry.pixels, [&](int64_t window, int64_t) {
-          sum += Load<T>(p.input, plane + window) / Divisor(p, Window(geometry.axes, window));
+        ForEachWindowOver(geometry, at, [&](int64_t window, int64_t) {
+          const int64_t position = plane * geometry.windows + window;
+          if (p.op == PoolOp::kAverageGrad) {
+            sum += Load<T>(p.input, position) / static_cast<T>(Divisor(p, Window(geometry.axes, window)));
+          } else if (Load<int64_t>(p.places, position) == at) {
+            sum += Load<T>(p.input, position);
+          }
         });
       }
-      Store(p.output, position, sum);
+      Store(p.output, plane * in_plane + at, sum);
     }
   }
 }

@@ -14,19 +14,21 @@ struct Geometry {
   int64_t taps;
 };
 
-enum class PoolOp : uint8_t { kMax, kAverage, kAverageGrad };
+enum class PoolOp : uint8_t { kMax, kMaxGrad, kAverage, kAverageGrad };
 
 struct PoolParams {
   PoolOp op;
   Geometry geometry;
   bool count_padding;
   // The maximum of a window that has only padding.
-  double lowest;
+  View lowest;
   // The elements of the output.
   int64_t count;
+  // How many planes neighbouring threads go through before the next pixel: the channels, if those lie last.
+  int64_t interleaved;
   View input;
   View output;
-  int64_t* places;
+  View places;
 };
 
 Kernel<PoolParams> PoolKernel(DType dtype);

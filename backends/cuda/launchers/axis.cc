@@ -1,4 +1,5 @@
-// Reductions, running totals and sorting. How the work is split depends on the shape alone.
+// Running totals and sorting. How the work is split depends on the shape alone.
+#include <spool/backends/cuda/launchers/axis.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/backends/device/around_axis.h>
 
@@ -11,35 +12,25 @@ namespace {
 // How many entries one thread takes, where a line is shared.
 constexpr int64_t kEntriesOfAThread = 64;
 
-DType TotalOf(DType dtype) { return IsFloating(dtype) ? DType::kF64 : DType::kI64; }
+// Below this, a library's several launches cost more than they save.
+constexpr int64_t kLongLine = 1024;
 
-// Folds runs of each line, then runs of those, until one value is left. `values` may have no data.
-void FoldLines(Job& job, FoldOp op, Array x, Lines lines, double divisor, const View& values, int64_t* places,
-               const FoldPass& first_pass = nullptr) {
-  const int64_t* earlier = nullptr;
-  for (bool first = true;; first = false) {
-    // Threads that share a line read neighbours only if its entries are neighbours.
-    const auto lanes =
-        lines.inner > 1 ? 1 : static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(lines.size / 4, kWarp)));
-    const int64_t run = lanes * kEntriesOfAThread;
-    const int64_t runs = std::max<int64_t>(lines.Runs(run), 1);
-    FoldParams params{op, lines, run, runs, lanes, divisor, x, earlier, values, places};
-    if (runs > 1) {
-      x = job.Scratch({TotalOf(x.dtype), lines.count * runs});
-      params.divisor = 1;
-      params.output = x;
-      params.output_places = places != nullptr ? job.Scratch({DType::kI64, x.shape}).as<int64_t>() : nullptr;
-    }
-    const Job::Grid grid = Job::Threads(lines.count * runs * lanes);
-    if (first && first_pass) {
-      first_pass(grid, params);
-    } else {
-      job.Launch(FoldKernel(x.dtype), grid, params);
-    }
-    if (runs == 1) return;
-    earlier = params.output_places;
-    lines = lines.Resized(runs);
-  }
+DType TotalOf(DType dtype) { return IsFloating(dtype) ? Widened(dtype) : DType::kI64; }
+
+bool TryRadixSort(Job& job, const Array& keys, const Lines& lines, bool descending, int64_t bound, const Array& order) {
+  const auto width_of = [](int64_t count) { return static_cast<int>(std::bit_width<uint64_t>(count - 1)); };
+  const bool floating = IsFloating(keys.dtype);
+  const int bits = bound > 1 ? width_of(bound) : 8 * static_cast<int>(SizeOf(Widened(keys.dtype)));
+  const SortCall call{bits + width_of(lines.count)};
+  if (lines.size < kLongLine || call.bits > 64 || !job.gpu().libraries().Open(job, CudaLibrary::kCub).ok())
+    return false;
+  const TensorSpec spec{DType::kI64, order.size()};
+  const Array arrays[] = {job.Scratch(spec), job.Scratch(spec), job.Scratch(spec), order.Reshaped(spec.shape)};
+  job.Launch(
+      RadixKeysKernel(keys.dtype), Job::Threads(order.size()),
+      {lines, descending, keys, bits, bound > 1 || floating || keys.dtype == DType::kBool ? 0 : MinInteger(keys.dtype),
+       arrays[SortCall::kKeys].as<uint64_t>(), arrays[SortCall::kValues].as<int64_t>()});
+  return job.gpu().libraries().Run(job, call, arrays);
 }
 
 void ScanLines(Job& job, ScanParams params, DType dtype) {
@@ -65,24 +56,10 @@ Lines LinesAlong(const Shape& shape, int64_t axis) {
   return {around.outer * around.inner, around.size, around.inner};
 }
 
-Axes FoldOrder(int rank, const Axes& axes) {
-  Axes kept;
-  Axes folded;
-  for (int axis = 0; axis < rank; ++axis) (axes.Contains(axis) ? folded : kept).push_back(axis);
-  return axes.Contains(rank - 1) ? kept.Then(folded) : folded.Then(kept);
-}
-
-void Reduce(Job& job, const OpDef& op, const Array& x, const Axes& axes, const Array& output,
-            const FoldPass& first_pass) {
-  const FoldOp fold = &op == &ops::kMax ? FoldOp::kMax : (&op == &ops::kMin ? FoldOp::kMin : FoldOp::kSum);
-  const Lines lines{output.size(), x.shape.Permuted(axes).Product(), axes.Contains(x.rank() - 1) ? 1 : output.size()};
-  FoldLines(job, fold, x.Permuted(FoldOrder(x.rank(), axes)), lines,
-            &op == &ops::kMean ? static_cast<double>(lines.size) : 1, output, nullptr, first_pass);
-}
-
-Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descending) {
+Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descending, int64_t bound) {
   const TensorSpec spec{DType::kI64, {lines.count, lines.size}};
   Array order = job.Scratch(spec);
+  if (TryRadixSort(job, keys, lines, descending, bound, order)) return order;
   Array spare = lines.size > SortParams::kFirstRun ? job.Scratch(spec) : order;
   const auto pass = [&](const int64_t* from, int64_t run) {
     job.Launch(SortKernel(keys.dtype), Job::Threads(order.size()),
@@ -94,16 +71,6 @@ Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descendi
     pass(spare.as<int64_t>(), run);
   }
   return order;
-}
-
-void LaunchReduce(Job& job, const Call& call) {
-  Reduce(job, call.op().def(), call.input(0), call.attr(attr::kAxes), call.output());
-}
-
-void LaunchArgExtreme(Job& job, const Call& call) {
-  const Array x = call.input(0);
-  FoldLines(job, call.Is(ops::kArgMax) ? FoldOp::kMax : FoldOp::kMin, x, LinesAlong(x.shape, call.attr(attr::kAxis)), 1,
-            {}, call.output().as<int64_t>());
 }
 
 void LaunchArgSort(Job& job, const Call& call) {
@@ -121,16 +88,17 @@ void LaunchCumulative(Job& job, const Call& call) {
                     : call.Is(ops::kLogCumSumExp) ? ScanOp::kLogSumExp
                                                   : ScanOp::kRecurrence;
   const Array output = call.output();
-  ScanLines(job,
-            {op,
-             LinesAlong(output.shape, call.attr(attr::kAxis)),
-             0,
-             call.attr(attr::kReverse),
-             call.input(0),
-             call.input(call.op().num_inputs() - 1),
-             {},
-             output},
-            output.dtype);
+  const Lines lines = LinesAlong(output.shape, call.attr(attr::kAxis));
+  // CUB's scans of floats do not give the same bits on each run.
+  if (op == ScanOp::kSum && output.dtype == DType::kI64 && lines.count == 1 && lines.size >= kLongLine &&
+      !call.attr(attr::kReverse) &&
+      job.gpu().libraries().Run(
+          job, ScanCall{}, {job.Dense(call.input(0), DType::kI64).Reshaped(lines.size), output.Reshaped(lines.size)})) {
+    return;
+  }
+  ScanLines(
+      job, {op, lines, 0, call.attr(attr::kReverse), call.input(0), call.input(call.op().num_inputs() - 1), {}, output},
+      output.dtype);
 }
 
 }  // namespace spool::internal::cuda

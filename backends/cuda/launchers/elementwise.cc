@@ -18,6 +18,23 @@ void LaunchCast(Job& job, const Call& call) { job.Copy(call.input(0), call.outpu
 
 void LaunchIota(Job& job, const Call& call) { job.Map(MapParams::kIota, {}, call.output()); }
 
+void LaunchAllFinite(Job& job, const Call& call) {
+  PooledVector<FiniteParams::Entry> entries;
+  int64_t longest = 0;
+  for (int i = 0; i < call.op().num_inputs(); ++i) {
+    const Array x = job.Dense(call.input(i).Permuted(OrderOf(call.input(i))));
+    entries.push_back({x.data, x.size(), static_cast<unsigned char>(x.dtype)});
+    longest = std::max(longest, x.size());
+  }
+  job.Copy(Array(true, DType::kBool), call.output());
+  const int threads = Job::Packs(longest).threads;
+  FiniteParams params{call.output().as<bool>(), {}};
+  Job::InBatches(
+      params.batch, entries, threads,
+      [&](const FiniteParams::Entry& entry) { return ChunksOfPacks(entry.count, threads); },
+      [&](const Job::Grid& grid) { job.Launch(FiniteKernel(), grid, params); });
+}
+
 void LaunchUnslice(Job& job, const Call& call) {
   const int64_t axis = call.attr(attr::kAxis);
   const Array part = call.input(0);

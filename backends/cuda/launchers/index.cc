@@ -1,5 +1,6 @@
 // The ops that use integers which the host has not seen.
 #include <spool/backends/cuda/kernels/index.h>
+#include <spool/backends/cuda/launchers/axis.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/ops/array/refusals.h>
 
@@ -51,7 +52,7 @@ void LaunchScatter(Job& job, const Call& call) {
               .size = output.shape[axis],
               .index_lines = index_lines,
               .indices = indices.as<int64_t>(),
-              .order = SortedOrder(job, indices, index_lines, /*descending=*/false).as<int64_t>(),
+              .order = SortedOrder(job, indices, index_lines, /*descending=*/false, output.shape[axis]).as<int64_t>(),
               .updates = updates,
               .output = output});
 }

@@ -3,15 +3,12 @@
 
 #include <spool/abstract/operation.h>
 #include <spool/backends/cuda/job.h>
-#include <spool/backends/cuda/kernels/axis.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/op_list.h>
 
-#include <functional>
-
 namespace spool::internal::cuda {
 
-// The arguments of a launcher. They have passed the op's shape rule. The outputs are dense, and not all are empty.
+// The arguments of a launcher. They have passed the op's shape rule. Not all the outputs are empty.
 class Call {
  public:
   Call(const AbstractOperation& op, absl::Span<const Tensor> outputs) : op_(op), outputs_(outputs) {}
@@ -31,10 +28,14 @@ class Call {
   absl::Span<const Tensor> outputs_;
 };
 
-using Launcher = void (*)(Job& job, const Call& call);
+struct Launcher {
+  void (*launch)(Job& job, const Call& call);
+  // The strides of a result that is yet to be allocated. Without this, all are dense.
+  Dims (*lay_out)(Job& job, const AbstractOperation& op, const TensorSpec& result) = nullptr;
+};
 
 // Null for a view, an op on variables, a factorisation, and any op that is left to its decomposition.
-Launcher FindLauncher(const AbstractOperation& op);
+const Launcher* FindLauncher(const AbstractOperation& op);
 
 void LaunchElementwise(Job& job, const Call& call);
 void LaunchCast(Job& job, const Call& call);
@@ -52,6 +53,7 @@ void LaunchScatter(Job& job, const Call& call);
 void LaunchCheckDivisor(Job& job, const Call& call);
 void LaunchCheckRange(Job& job, const Call& call);
 void LaunchAssert(Job& job, const Call& call);
+void LaunchAllFinite(Job& job, const Call& call);
 void LaunchFlip(Job& job, const Call& call);
 void LaunchMatMul(Job& job, const Call& call);
 void LaunchLinear(Job& job, const Call& call);
@@ -61,27 +63,26 @@ void LaunchPool(Job& job, const Call& call);
 void LaunchSoftmax(Job& job, const Call& call);
 void LaunchClassLoss(Job& job, const Call& call);
 void LaunchNormalize(Job& job, const Call& call);
+void LaunchTrackMoments(Job& job, const Call& call);
 void LaunchAttention(Job& job, const Call& call);
 void LaunchAdam(Job& job, const Call& call);
 
+Dims LayOutConv(Job& job, const AbstractOperation& op, const TensorSpec& result);
+Dims LayOutAttention(Job& job, const AbstractOperation& op, const TensorSpec& result);
+
 // What several of them use.
 
-Lines LinesAlong(const Shape& shape, int64_t axis);
 // For an update: gives output `i` the elements of input `i`, unless the two are the same memory.
 void CopyUnlessInPlace(Job& job, const Call& call, int i);
 
-// Queues a kernel that stands in for a FoldKernel. Its positions count through the axes in their FoldOrder.
-using FoldPass = std::function<void(const Job::Grid& grid, const FoldParams& params)>;
-Axes FoldOrder(int rank, const Axes& axes);
+// Gives the losses, the gradient, or both, which may lie where the logits do.
+struct ClassLossArrays {
+  Array logits, classes, cotangent, losses, gradient;
+};
+void QueueClassLoss(Job& job, const Origin& origin, int64_t ignored, const ClassLossArrays& arrays);
+Dims StridesOfLogitsGradient(const Array& logits);
 
-// Runs a Sum, Mean, Max or Min. If there is a `first_pass`, that computes the elements, and `x` only describes them.
-void Reduce(Job& job, const OpDef& op, const Array& x, const Axes& axes, const Array& output,
-            const FoldPass& first_pass = nullptr);
-// For each line of `keys`, the entries in their stable order: i64[lines.count, lines.size].
-Array SortedOrder(Job& job, const Array& keys, const Lines& lines, bool descending);
-
-inline void Multiply(Job& job, const Array& a, const Array& b, const Array& c, bool accumulate = false) {
-  job.gpu().blas().Multiply(job, a, b, c, accumulate);
-}
+// Whether convolutions in `dtype` are best with their channels last.
+bool PrefersChannelsLast(Job& job, DType dtype);
 
 }  // namespace spool::internal::cuda

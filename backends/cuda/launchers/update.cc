@@ -8,15 +8,15 @@ namespace spool::internal::cuda {
 namespace {
 
 void LaunchEntries(Job& job, AdamParams params, DType dtype, absl::Span<const AdamParams::Entry> entries) {
-  for (; !entries.empty(); entries.remove_prefix(params.count)) {
-    const absl::Span<const AdamParams::Entry> part = entries.subspan(0, AdamParams::kMaxEntries);
-    params.count = static_cast<int>(part.size());
-    std::ranges::copy(part, params.entries);
-    job.Launch(AdamCoefficientsKernel(), Job::Threads(params.count), params);
-    // Each thread takes several, since the blocks that are spare for a small parameter still have to start.
-    const int64_t threads = std::ranges::max(part, {}, &AdamParams::Entry::count).count / 8 + 1;
-    job.Launch(AdamKernel(dtype), Job::Threads(threads, params.count), params);
-  }
+  if (entries.empty()) return;
+  const int threads = Job::Packs(std::ranges::max(entries, {}, &AdamParams::Entry::count).count).threads;
+  Job::InBatches(
+      params.batch, entries, threads,
+      [&](const AdamParams::Entry& entry) { return ChunksOfPacks(entry.count, threads); },
+      [&](const Job::Grid& grid) {
+        job.Launch(AdamFactorsKernel(dtype), Job::Threads(params.batch.count), params);
+        job.Launch(AdamKernel(dtype), grid, params);
+      });
 }
 
 }  // namespace
@@ -27,19 +27,23 @@ void LaunchAdam(Job& job, const Call& call) {
   for (int i = 0; i < call.num_outputs(); ++i) CopyUnlessInPlace(job, call, i);
 
   PooledVector<AdamParams::Entry> entries[kNumDTypes];
+  PooledVector<std::pair<Array, Array>> strided;
+  const auto dense = [&](const Array& array) {
+    return array.dense() ? array : strided.emplace_back(array, job.Scratch({array.dtype, array.shape})).second;
+  };
   for (int i = 0, masters = 0; i < in.count(); ++i) {
     const auto state = [&](In::State part) { return call.output(In::state(i, part)); };
     const Array parameter = state(In::kParameter);
     const bool has_master = IsHalf(parameter.dtype) && in.num_masters() > 0;
     float* const master = has_master ? call.output(in.master(masters++)).as<float>() : nullptr;
-    entries[static_cast<int>(parameter.dtype)].push_back({parameter.size(), parameter.data, state(In::kMean).data,
-                                                          state(In::kMeanSquare).data, state(In::kSteps).as<int64_t>(),
-                                                          job.Dense(call.input(in.gradient(i))).data,
-                                                          job.Dense(call.input(in.settings(i))).as<double>(), master,
-                                                          call.op().input(in.proceed()).rank() == 0 ? 0 : i});
+    entries[static_cast<int>(parameter.dtype)].push_back(
+        {parameter.size(), parameter.data, state(In::kMean).data, state(In::kMeanSquare).data,
+         state(In::kSteps).as<int64_t>(), dense(call.input(in.gradient(i))).data,
+         dense(call.input(in.settings(i))).as<double>(), master, call.op().input(in.proceed()).rank() == 0 ? 0 : i});
   }
+  job.CopyAll(strided);
   const Tensor clear = job.AllClear();
-  const Array coefficients = job.Scratch({DType::kU8, {AdamParams::kMaxEntries, sizeof(AdamCoefficients)}});
+  const Array factors = job.Scratch({DType::kU8, {decltype(AdamParams::batch)::kMaxEntries, AdamParams::kFactorBytes}});
   if (!job.ok()) return;
 
   const AdamParams params{.shared = {call.attr(attr::kBeta1), call.attr(attr::kBeta2), call.attr(attr::kEps)},
@@ -47,9 +51,8 @@ void LaunchAdam(Job& job, const Call& call) {
                           .learning_rate = call.input(in.learning_rate()),
                           .proceed = call.input(in.proceed()),
                           .clear = Array(clear).as<bool>(),
-                          .count = 0,
-                          .coefficients = coefficients.as<AdamCoefficients>(),
-                          .entries = {}};
+                          .factors = factors.data,
+                          .batch = {}};
   for (const DType dtype : kDTypes) LaunchEntries(job, params, dtype, entries[static_cast<int>(dtype)]);
 }
 

@@ -1,6 +1,7 @@
-// Pooling, and convolution as matrix products with the patches of a few examples at a time.
+// Pooling and convolution. Without cuDNN, that is matrix products with the patches of a few examples at a time.
 #include <spool/backends/cuda/kernels/windows.h>
 #include <spool/backends/cuda/launchers/launchers.h>
+#include <spool/backends/cuda/launchers/products.h>
 #include <spool/ops/network/windows.h>
 
 #include <algorithm>
@@ -102,34 +103,79 @@ class Convolution {
   Array by_filter_;
 };
 
+bool HasChannelsLast(const Array& x) { return x.rank() > 2 && !x.dense() && OrderOf(x).back() == 1; }
+
+// `arrays` are in the positions of a ConvCall.
+bool TryCudnn(Job& job, const Call& call, ConvCall::Position result, std::array<Array, 3> arrays) {
+  if (!job.gpu().libraries().Open(job, CudaLibrary::kCudnn).ok()) return false;
+  const int rank = arrays[0].rank();
+  const bool last = PrefersChannelsLast(job, arrays[0].dtype) || HasChannelsLast(arrays[result]);
+  const Axes order = last ? ChannelsLast(rank) : Axes::Iota(rank);
+  ConvCall conv{
+      result, arrays[0].dtype == DType::kF32 && job.gpu().blas().allows_tf32(), {1, 1, 1}, {0, 0, 0}, {1, 1, 1}};
+  std::ranges::copy(call.attr(attr::kStride), conv.stride.begin());
+  std::ranges::copy(call.attr(attr::kPadding), conv.padding.begin());
+  std::ranges::copy(call.attr(attr::kDilation), conv.dilation.begin());
+  for (Array& array : arrays) {
+    array = job.InOrder(array, order);
+    if (rank > 3) continue;
+    array.shape.push_back(1);
+    array.strides = StridesIn(array.shape, last ? ChannelsLast(4) : Axes::Iota(4));
+  }
+  return job.gpu().libraries().Run(job, conv, arrays);
+}
+
 }  // namespace
+
+bool PrefersChannelsLast(Job& job, DType dtype) {
+  const bool on_tensor_cores = IsHalf(dtype) || (dtype == DType::kF32 && job.gpu().blas().allows_tf32());
+  return on_tensor_cores && job.gpu().libraries().Open(job, CudaLibrary::kCudnn).ok();
+}
+
+Dims LayOutConv(Job& job, const AbstractOperation& op, const TensorSpec& result) {
+  const bool last = PrefersChannelsLast(job, result.dtype) || HasChannelsLast(Array(op.input(0)));
+  return last ? StridesIn(result.shape, ChannelsLast(result.shape.size())) : DenseStrides(result.shape);
+}
 
 void LaunchConv(Job& job, const Call& call) {
   const Array first = call.input(0);
   const Array second = call.input(1);
   const Array output = call.output();
   if (first.size() == 0 || second.size() == 0) return job.Zero(output);
-  if (call.Is(ops::kConv)) return Convolution(job, call, first, second, output).ComputeY();
-  if (call.Is(ops::kConvInputGrad)) return Convolution(job, call, output, second, first).ComputeX();
-  Convolution(job, call, first, output, second).ComputeWeight();
+  if (call.Is(ops::kConv)) {
+    if (!TryCudnn(job, call, ConvCall::kY, {first, second, output}))
+      Convolution(job, call, first, second, output).ComputeY();
+  } else if (call.Is(ops::kConvInputGrad)) {
+    if (!TryCudnn(job, call, ConvCall::kX, {output, second, first}))
+      Convolution(job, call, output, second, first).ComputeX();
+  } else if (!TryCudnn(job, call, ConvCall::kWeight, {first, output, second})) {
+    const Array dense = output.dense() ? output : job.Scratch({output.dtype, output.shape});
+    Convolution(job, call, first, dense, second).ComputeWeight();
+    if (!output.dense()) job.Copy(dense, output);
+  }
 }
 
 void LaunchPool(Job& job, const Call& call) {
-  const PoolOp op = call.Is(ops::kMaxPool)   ? PoolOp::kMax
-                    : call.Is(ops::kAvgPool) ? PoolOp::kAverage
-                                             : PoolOp::kAverageGrad;
+  const PoolOp op = call.Is(ops::kMaxPool)       ? PoolOp::kMax
+                    : call.Is(ops::kMaxPoolGrad) ? PoolOp::kMaxGrad
+                    : call.Is(ops::kAvgPool)     ? PoolOp::kAverage
+                                                 : PoolOp::kAverageGrad;
   const Array input = call.input(0);
   const Array output = call.output();
+  const Dims& kernel = call.attr(attr::kKernelSize);
+  const int channel_axis = output.rank() - kernel.size() - 1;
+  const bool pools = op == PoolOp::kMax || op == PoolOp::kAverage;
   job.Launch(
       PoolKernel(output.dtype), Job::Threads(output.size()),
       {.op = op,
-       .geometry = GeometryOf(call, (op == PoolOp::kAverageGrad ? output : input).shape, call.attr(attr::kKernelSize)),
+       .geometry = GeometryOf(call, (pools ? input : output).shape, kernel),
        .count_padding = call.attr(attr::kCountIncludePad),
-       .lowest = IsFloating(input.dtype) ? -INFINITY : static_cast<double>(MinInteger(input.dtype)),
+       .lowest = IsFloating(input.dtype) ? Array(-INFINITY, input.dtype) : Array(MinInteger(input.dtype), input.dtype),
        .count = output.size(),
+       .interleaved = OrderOf(output).back() == channel_axis ? output.shape[channel_axis] : 1,
        .input = input,
        .output = output,
-       .places = op == PoolOp::kMax ? call.output(1).as<int64_t>() : nullptr});
+       .places = op == PoolOp::kMax ? call.output(1) : (op == PoolOp::kMaxGrad ? call.input(1) : Array())});
 }
 
 }  // namespace spool::internal::cuda

@@ -1,5 +1,6 @@
 #include <spool/backends/cuda/job.h>
 #include <spool/backends/cuda/libraries/blas.h>
+#include <spool/backends/cuda/libraries/data_type.h>
 #include <spool/backends/cuda/libraries/shared_library.h>
 
 #include <algorithm>
@@ -10,15 +11,6 @@ namespace spool::internal::cuda {
 namespace {
 
 struct Cublas {
-  Cublas() {
-    SPOOL_FIND(library, create, cublasCreate);
-    SPOOL_FIND(library, set_stream, cublasSetStream);
-    SPOOL_FIND(library, set_workspace, cublasSetWorkspace);
-    SPOOL_FIND(library, set_math_mode, cublasSetMathMode);
-    SPOOL_FIND(library, gemm, cublasGemmStridedBatchedEx_64);
-    SPOOL_FIND(library, status_name, cublasGetStatusName);
-  }
-
   static const Cublas& Loaded() {
     static const auto* const loaded = new Cublas;
     return *loaded;
@@ -27,22 +19,17 @@ struct Cublas {
   absl::Status StatusOf(cublasStatus_t status) const {
     if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return {status == CUBLAS_STATUS_ALLOC_FAILED ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-            Text("cuBLAS failed: ", status_name(status))};
+            Text("cuBLAS failed: ", cublasGetStatusName(status))};
   }
 
   SharedLibrary library{Text("libcublas.so.", CUBLAS_VER_MAJOR)};
-  decltype(cublasCreate)* create;
-  decltype(cublasSetStream)* set_stream;
-  decltype(cublasSetWorkspace)* set_workspace;
-  decltype(cublasSetMathMode)* set_math_mode;
-  decltype(cublasGemmStridedBatchedEx_64)* gemm;
-  decltype(cublasGetStatusName)* status_name;
+  SPOOL_FUNCTION(cublasCreate);
+  SPOOL_FUNCTION(cublasSetStream);
+  SPOOL_FUNCTION(cublasSetWorkspace);
+  SPOOL_FUNCTION(cublasSetMathMode);
+  SPOOL_FUNCTION(cublasGemmStridedBatchedEx_64);
+  SPOOL_FUNCTION(cublasGetStatusName);
 };
-
-cudaDataType BlasType(DType dtype) {
-  if (IsHalf(dtype)) return dtype == DType::kF16 ? CUDA_R_16F : CUDA_R_16BF;
-  return dtype == DType::kF32 ? CUDA_R_32F : CUDA_R_64F;
-}
 
 // cuBLAS stores by columns, so to it a batch of row-major matrices is their transposes.
 struct BlasOperand {
@@ -75,13 +62,13 @@ absl::Status Blas::Start(Job& job) {
   constexpr size_t kWorkspaceBytes = 32 << 20;
   const Cublas& cublas = Cublas::Loaded();
   SPOOL_RETURN_IF_ERROR(cublas.library.status());
-  if (handle_ == nullptr) SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.create(&handle_)));
+  if (handle_ == nullptr) SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.cublasCreate(&handle_)));
   if (workspace_ == nullptr) SPOOL_RETURN_IF_ERROR(SPOOL_CUDA(cudaMalloc, &workspace_, kWorkspaceBytes));
   // Setting the stream resets the workspace.
-  SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.set_stream(handle_, job.gpu().stream())));
-  SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.set_workspace(handle_, workspace_, kWorkspaceBytes)));
+  SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.cublasSetStream(handle_, job.gpu().stream())));
+  SPOOL_RETURN_IF_ERROR(cublas.StatusOf(cublas.cublasSetWorkspace(handle_, workspace_, kWorkspaceBytes)));
   SPOOL_RETURN_IF_ERROR(
-      cublas.StatusOf(cublas.set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
+      cublas.StatusOf(cublas.cublasSetMathMode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
   started_ = true;
   return absl::OkStatus();
 }
@@ -101,11 +88,12 @@ void Blas::Multiply(Job& job, const Array& a, const Array& b, const Array& c, bo
   const auto run = [&]<class Scalar>(Scalar one, cublasComputeType_t compute) {
     const Scalar kept = accumulate ? 1 : 0;
     const Cublas& cublas = Cublas::Loaded();
-    job.Note(cublas.StatusOf(cublas.gemm(handle_, right.operation, left.operation, n, m, k, &one,               //
-                                         right.data, BlasType(b.dtype), right.leading, right.batch_stride,      //
-                                         left.data, BlasType(a.dtype), left.leading, left.batch_stride, &kept,  //
-                                         result.data, BlasType(c.dtype), result.leading, result.batch_stride,   //
-                                         c.size() / (m * n), compute, CUBLAS_GEMM_DEFAULT)));
+    job.Note(cublas.StatusOf(
+        cublas.cublasGemmStridedBatchedEx_64(handle_, right.operation, left.operation, n, m, k, &one,                 //
+                                             right.data, DataTypeOf(b.dtype), right.leading, right.batch_stride,      //
+                                             left.data, DataTypeOf(a.dtype), left.leading, left.batch_stride, &kept,  //
+                                             result.data, DataTypeOf(c.dtype), result.leading, result.batch_stride,   //
+                                             c.size() / (m * n), compute, CUBLAS_GEMM_DEFAULT)));
   };
   if (a.dtype == DType::kF64) return run(1.0, CUBLAS_COMPUTE_64F);
   run(1.0F, tf32_ && a.dtype == DType::kF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);

@@ -12,6 +12,7 @@ class Job;
 class Blas {
  public:
   void AllowTf32(bool allow) { tf32_ = allow; }
+  bool allows_tf32() const { return tf32_; }
 
   // Sets c [..., m, n] to a [..., m, k] times b [..., k, n], or adds that to it. They are floating, and have the same
   // leading axes. `c` has the dtype of the others or its widened one, and each of its rows is dense. An operand is

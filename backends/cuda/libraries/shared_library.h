@@ -7,22 +7,28 @@
 
 #include <string>
 
-// Sets `pointer` to the function. It expands the name first, as the library's own header would.
-#define SPOOL_FIND(library, pointer, function) (library).Find(pointer, SPOOL_QUOTED(function))
 #define SPOOL_QUOTED(name) #name
+// In a struct whose first member is a SharedLibrary `library`: a member that points to the function of that name.
+// The name is expanded first, as the library's own header would.
+#define SPOOL_FUNCTION(function) \
+  decltype(&::function) function = library.Find<decltype(::function)>(SPOOL_QUOTED(function))
 
 namespace spool::internal::cuda {
 
 class SharedLibrary {
  public:
-  explicit SharedLibrary(std::string file) : file_(std::move(file)) {}
+  // The library opens its `companion` by name alone, so where the loader would not find that, it is loaded first.
+  explicit SharedLibrary(std::string file, std::string companion = "")
+      : file_(std::move(file)), companion_(std::move(companion)) {}
 
   // Takes the program's own, if it links the library. Otherwise it looks on the loader's path, and then in the toolkit
   // that Spool was built with.
   template <class Function>
-  void Find(Function*& pointer, const char* name) {
-    pointer = reinterpret_cast<Function*>(Address(name));
+  Function* Find(const char* name) {
+    return reinterpret_cast<Function*>(Address(name));
   }
+  // Loads it even if the program links it. Null if that fails.
+  void* Handle();
   // Whether all were found.
   const absl::Status& status() const { return status_; }
 
@@ -30,6 +36,7 @@ class SharedLibrary {
   void* Address(const char* name);
 
   std::string file_;
+  std::string companion_;
   // Never closed.
   absl::StatusOr<DynamicLibrary> library_;
   absl::Status status_;

@@ -1,9 +1,8 @@
 #include <spool/abstract/error.h>
-#include <spool/backends/cuda/cuda_handle.h>
-#include <spool/backends/cuda/job.h>
-#include <spool/backends/cuda/launchers/launchers.h>
+#include <spool/backends/cuda/launchers/axis.h>
 #include <spool/backends/cuda/libraries/nvrtc.h>
 #include <spool/backends/cuda/program/fuser.h>
+#include <spool/backends/cuda/program/job_function.h>
 #include <spool/backends/cuda/program/source.h>
 
 #include <absl/strings/str_cat.h>
@@ -19,7 +18,23 @@ constexpr size_t kMaxParamBytes = 32'000;
 
 // Enough for a ChainParams or a FoldedChainParams, in kernels/fused.cuh.
 size_t ParamBytes(const KernelDescription& kernel) {
-  return sizeof(FoldParams) + kernel.num_inputs * sizeof(View) + kernel.outputs.size() * sizeof(void*);
+  return sizeof(FoldParams) + (kernel.num_inputs + kernel.outputs.size()) * sizeof(View);
+}
+
+// A loop this long fills a GPU even in packs. Run op by op, it would take much memory for its inner values.
+bool IsLong(const KernelDescription& kernel) { return kernel.shape.Product() >= 1 << 18; }
+
+// The packs of a wider one would not fit in a thread's registers.
+bool TakesPacks(const KernelDescription& kernel) {
+  return IsLong(kernel) && kernel.num_inputs + kernel.outputs.size() <= 16 && kernel.steps.size() <= 128;
+}
+
+// Packs start at the multiples of `pitch`, and at every kPack after those.
+Specialisation::Access AccessTo(const View& view, int64_t pitch) {
+  using enum Specialisation::Access;
+  if (view.data == nullptr) return kScalar;
+  const bool aligned = reinterpret_cast<uintptr_t>(view.data) % 16 == 0 && pitch % kPack == 0;
+  return view.axes == 1 && view.strides[0] == 1 && aligned ? kDense : kStrided;
 }
 
 }  // namespace
@@ -32,7 +47,6 @@ class Fuser::Function final : public AbstractFunction {
       : AbstractFunction(kKind, op_by_op->name(), op_by_op->num_inputs(), op_by_op->num_outputs()),
         fuser_(fuser),
         description_(description),
-        kernel_(fuser.cache_.emplace(SourceOf(description), nullptr).first),
         op_by_op_(std::move(op_by_op)) {}
 
  private:
@@ -42,66 +56,80 @@ class Fuser::Function final : public AbstractFunction {
   }
 
   void RunTaking(absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const override {
-    if (!Ready() || std::ranges::any_of(inputs, CarriesError)) return op_by_op_->CallTaking(inputs, outputs);
-    Job job(fuser_.gpu_);
-    for (const Tensor& input : inputs) {
-      if (const Tensor earlier = job.DependOn(input); earlier.defined())
-        return std::fill(outputs.begin(), outputs.end(), earlier);
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::optional<KernelDescription::Reduction>& reduction = description_.reduction;
-      const TensorSpec spec = reduction.has_value()
-                                  ? reduction->result
-                                  : TensorSpec{description_.dtypes[description_.outputs[i]], description_.shape};
-      const Tensor* spare = std::ranges::find_if(inputs, [&](const Tensor& input) { return IsSpare(input, spec); });
-      outputs[i] = spare != inputs.end() && !reduction.has_value() ? *spare : job.Allocate(spec);
-      if (job.ok()) cast<CudaHandle>(outputs[i].handle())->set_pending_checks(job.pending_checks());
-    }
-    if (job.ok()) Launch(job, inputs, outputs);
-    if (!job.ok()) std::ranges::fill(outputs, ErrorTensor(Prefixed("Compile", job.status())));
-  }
-
-  bool Ready() const {
     const Gpu::Lock lock(fuser_.gpu_);
-    if (kernel_->second != nullptr || fuser_.gpu_.capture() != nullptr) return kernel_->second != nullptr;
-    if (std::exchange(has_run_, true)) {
-      fuser_.CompileWaiting();
-    } else if (std::ranges::count(fuser_.waiting_, kernel_) == 0) {
-      fuser_.waiting_.push_back(kernel_);
-    }
-    return kernel_->second != nullptr;
+    bool compiled = true;
+    if (!IsLong(description_) && !std::exchange(has_run_, true)) compiled = Find({}, /*now=*/false) != nullptr;
+    if (compiled)
+      RunJob(
+          fuser_.gpu_, [&](Job& job) { compiled = Launch(job, inputs, outputs); }, inputs, outputs);
+    if (!compiled) op_by_op_->CallTaking(inputs, outputs);
   }
 
-  void Launch(Job& job, absl::Span<const Tensor> inputs, absl::Span<const Tensor> outputs) const {
-    const Shape& shape = description_.shape;
-    PooledVector<char> params(ParamBytes(description_));
-    char* next = params.data();
-    const auto add = [&](const auto& field) {
-      next = std::copy_n(reinterpret_cast<const char*>(&field), sizeof(field), next);
-    };
-    const auto add_inputs = [&](const Axes& order) {
-      for (const Tensor& input : inputs) add(View(Array(input).Broadcast(shape).Permuted(order)));
-    };
-
-    if (const std::optional<KernelDescription::Reduction>& reduction = description_.reduction) {
-      const auto first_pass = [&](const Job::Grid& grid, const FoldParams& fold) {
-        add(fold);
-        add_inputs(FoldOrder(shape.size(), reduction->axes));
-        job.LaunchEntry(kernel_->second, grid, params.data());
-      };
-      return Reduce(job, *reduction->op, Array(nullptr, {description_.dtypes.back(), shape}), reduction->axes,
-                    Array(outputs[0]), first_pass);
+  // Null unless it is compiled. If not `now`, that is left for later.
+  const void* Find(const Specialisation& specialisation, bool now) const {
+    const auto [variant, is_new] = variants_.try_emplace(specialisation);
+    if (is_new) {
+      const auto [kernel, is_first] = fuser_.cache_.emplace(SourceOf(description_, specialisation), nullptr);
+      variant->second = kernel;
+      if (is_first) fuser_.waiting_.push_back(kernel);
     }
-    add(shape.Product());
-    add_inputs(Axes::Iota(shape.size()));
-    for (const Tensor& output : outputs) add(Array(output).data);
-    job.LaunchEntry(kernel_->second, Job::Threads(shape.Product()), params.data());
+    if (variant->second->second == nullptr && now) fuser_.CompileWaiting();
+    return variant->second->second;
+  }
+
+  // False, with no outputs, if there is no kernel.
+  bool Launch(Job& job, absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs) const {
+    const Shape& shape = description_.shape;
+    const std::optional<KernelDescription::Reduction>& reduction = description_.reduction;
+    const PooledVector<Array> arrays(inputs.begin(), inputs.end());
+    const Axes order = OrderOf(arrays, shape);
+    std::optional<Fold> fold;
+    if (reduction.has_value()) fold.emplace(job, shape, order, reduction->axes);
+
+    PooledVector<View> views;
+    Specialisation specialisation{.small = IsSmall(Array(nullptr, {DType::kBool, shape})) &&
+                                           std::ranges::all_of(arrays, IsSmall)};
+    for (const Array& array : arrays) {
+      views.push_back(fold.has_value() ? fold->Terms(array) : array.Broadcast(shape).Permuted(order));
+      const Lines lines = fold.has_value() ? fold->teams().lines : Lines{1, 0, 1};
+      const int64_t pitch = lines.inner > 1 ? lines.inner : (lines.count > 1 ? lines.size : 0);
+      if (TakesPacks(description_)) specialisation.packed.push_back(AccessTo(views.back(), pitch));
+    }
+    const void* const entry = Find(specialisation, /*now=*/true);
+    if (entry == nullptr) return false;
+
+    PooledVector<char> params;
+    const auto launch = [&](const auto& head, const Job::Grid& grid) {
+      params.resize(sizeof(head) + views.size() * sizeof(View));
+      std::memcpy(params.data(), &head, sizeof(head));
+      std::memcpy(params.data() + sizeof(head), views.data(), views.size() * sizeof(View));
+      job.LaunchEntry(entry, grid, params.data());
+    };
+    if (fold.has_value()) {
+      outputs[0] = job.Allocate(reduction->result);
+      const FoldParams head = ParamsOfReduction(*fold, *reduction->op, Array(outputs[0]));
+      launch(head, fold->grid());
+      fold->Merge(FoldKernels(head.op, description_.dtypes.back()), head);
+      return true;
+    }
+    const Dims strides = StridesIn(shape, order);
+    for (size_t i = 0; i < outputs.size() && job.ok(); ++i) {
+      const TensorSpec spec{description_.dtypes[description_.outputs[i]], shape};
+      const Tensor* spare = std::ranges::find_if(inputs, [&](const Tensor& input) {
+        return Job::IsSpare(input, spec, strides) && AlignmentOf(Array(input)) >= 16;
+      });
+      outputs[i] = spare != inputs.end() ? *spare : job.Allocate(spec, strides);
+      if (job.ok()) views.push_back(Array(outputs[i]).Permuted(order));
+    }
+    launch(shape.Product(), TakesPacks(description_) ? Job::Packs(shape.Product()) : Job::Threads(shape.Product()));
+    return true;
   }
 
   Fuser& fuser_;
   KernelDescription description_;
-  Cache::iterator kernel_;
   FunctionPtr op_by_op_;
+  // Both under the GPU's lock.
+  mutable std::map<Specialisation, Cache::iterator> variants_;
   mutable bool has_run_ = false;
 };
 
@@ -118,7 +146,7 @@ void Fuser::CompileWaiting() {
   std::vector<std::string> names;
   for (const Cache::iterator kernel : kernels) {
     names.push_back(absl::StrCat("Chain", names.size()));
-    absl::StrAppend(&source, "extern \"C\" __global__ void ", names.back(), kernel->first);
+    absl::StrAppend(&source, "extern \"C\" __global__ void __launch_bounds__(kBlock, 1) ", names.back(), kernel->first);
   }
   const absl::StatusOr<std::vector<const void*>> entries = CompileKernels(gpu_.ordinal(), source, names);
   status_.Update(entries.status());

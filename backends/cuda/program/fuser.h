@@ -11,8 +11,9 @@
 
 namespace spool::internal::cuda {
 
-// A loop runs op by op the first time. The second time, it is compiled together with all the others that have run
-// once, so a step costs one compilation, and a function that is called only once costs none.
+// A short loop runs op by op the first time. The second time, it is compiled together with all the others that have
+// run once, so a small step costs one compilation, and a function that is called only once costs none. A long loop is
+// compiled at once, for the way that its inputs lie.
 class Fuser {
  public:
   explicit Fuser(Gpu& gpu) : gpu_(gpu) {}

@@ -7,7 +7,19 @@
 
 namespace spool::internal::cuda {
 
-// All of the kernel that follows its name. It does not depend on shapes or strides.
-std::string SourceOf(const KernelDescription& kernel);
+// What a kernel is specialised on, besides its description.
+struct Specialisation {
+  enum class Access : uint8_t { kScalar, kDense, kStrided };
+
+  // One for each input, if a thread takes a pack at a time. Otherwise it takes an element, wherever that lies.
+  std::vector<Access> packed = {};
+  // Whether 32-bit indices reach all the elements.
+  bool small = true;
+
+  auto operator<=>(const Specialisation&) const = default;
+};
+
+// All of the kernel that follows its name.
+std::string SourceOf(const KernelDescription& kernel, const Specialisation& specialisation);
 
 }  // namespace spool::internal::cuda

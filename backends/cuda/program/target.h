@@ -13,8 +13,8 @@ class GpuTarget final : public Target {
   const Fuser& fuser() const { return fuser_; }
 
   bool Supports(const AbstractOperation& op) const override;
-  // A bias and an activation do better in the loop that follows.
-  bool fuses_epilogues() const override { return false; }
+  bool has_own_fusions() const override { return true; }
+  void Fuse(Graph& graph) const override;
   std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const override;
 
  private:

@@ -5,17 +5,6 @@
 namespace spool {
 namespace {
 
-using List = std::vector<Tensor>;
-
-constexpr DType kFloatingDTypes[] = {DType::kF64, DType::kF32, DType::kF16, DType::kBF16};
-
-// A few roundings of the dtype.
-double Rounding(DType dtype) { return std::ldexp(IsHalf(dtype) ? 4 : 256, -internal::SignificantBits(dtype)); }
-
-Tensor Integers(const Shape& shape, int seed, int64_t below) {
-  return Cast(Floor(Sample(shape, seed, 0, static_cast<double>(below))), DType::kI64);
-}
-
 TEST(CudaKernelsTest, ElementwiseTakesTailsStridesBroadcastsAndUnalignedViews) {
   for (const DType dtype : kFloatingDTypes) {
     EXPECT_TRUE(AgreesWithCpu(

@@ -3,12 +3,29 @@
 
 #include <spool/devices/cuda.h>
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
 #include "tests/expect.h"
 
 namespace spool {
+
+using List = std::vector<Tensor>;
+
+inline constexpr DType kFloatingDTypes[] = {DType::kF64, DType::kF32, DType::kF16, DType::kBF16};
+
+// A few roundings of the dtype.
+inline double Rounding(DType dtype) { return std::ldexp(IsHalf(dtype) ? 4 : 256, -internal::SignificantBits(dtype)); }
+
+inline Tensor Integers(const Shape& shape, int seed, int64_t below) {
+  return Cast(Floor(Sample(shape, seed, 0, static_cast<double>(below))), DType::kI64);
+}
+
+// The same elements, with the channels innermost in memory.
+inline Tensor ChannelsLast(const Tensor& x) {
+  return MoveAxis(Reshape(Flatten(MoveAxis(x, 1, -1)), MoveAxis(x, 1, -1).shape()), -1, 1);
+}
 
 inline CudaContext& TheGpu() { return **CudaContext::Open(0); }
 

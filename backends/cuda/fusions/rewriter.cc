@@ -1,0 +1,143 @@
+#include <spool/backends/cuda/fusions/rewriter.h>
+#include <spool/ir/node_operation.h>
+#include <spool/ops/op_list.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace spool::internal::cuda {
+
+Rewriter::Rewriter(Gpu& gpu, Graph& graph) : gpu_(gpu), graph_(graph), values_(graph.values.size()) {
+  for (GraphNode& node : std::exchange(graph.nodes, {})) Add(std::move(node), static_cast<double>(entries_.size()));
+  for (const ValueId output : graph.outputs) values_[output].is_output = true;
+}
+
+void Rewriter::Finish() {
+  std::ranges::stable_sort(entries_, {}, &Entry::turn);
+  for (Entry& entry : entries_) {
+    if (!entry.replaced) graph_.nodes.push_back(std::move(entry));
+  }
+  Prune(graph_);
+}
+
+void Rewriter::Add(GraphNode node, double turn) {
+  Entry& entry = entries_.emplace_back(Entry{std::move(node), turn});
+  for (const ValueId input : entry.inputs) values_[input].users.push_back(&entry);
+  for (const ValueId output : entry.outputs) values_[output].maker = &entry;
+}
+
+ValueId Rewriter::AddValue(const TensorSpec& spec) {
+  values_.emplace_back();
+  return graph_.AddValue({spec});
+}
+
+std::vector<Rewriter::Node> Rewriter::All(const OpDef& op) const {
+  std::vector<Node> nodes;
+  for (const Entry& entry : entries_) {
+    if (entry.op == &op && !entry.replaced) nodes.push_back(&entry);
+  }
+  return nodes;
+}
+
+Rewriter::Node Rewriter::Maker(ValueId id) const { return id != kNoValue ? values_[id].maker : nullptr; }
+
+Rewriter::Node Rewriter::MadeBy(const OpDef& op, ValueId id) const {
+  return Maker(id) != nullptr && Maker(id)->op == &op ? Maker(id) : nullptr;
+}
+
+std::vector<Rewriter::Node> Rewriter::Users(ValueId id) const {
+  return id != kNoValue ? std::vector<Node>(values_[id].users.begin(), values_[id].users.end()) : std::vector<Node>();
+}
+
+bool Rewriter::IsUsedOnce(ValueId id) const {
+  return id != kNoValue && !values_[id].is_output && values_[id].users.size() == 1;
+}
+
+Rewriter::Node Rewriter::OnlyUser(const OpDef& op, ValueId id) const {
+  return IsUsedOnce(id) && values_[id].users[0]->op == &op ? values_[id].users[0] : nullptr;
+}
+
+ValueId Rewriter::BeforeReshapes(ValueId id) const {
+  while (const Node reshape = MadeBy(ops::kReshape, id)) id = reshape->inputs[0];
+  return id;
+}
+
+ValueId Rewriter::BeforeOwnReshapes(ValueId id) const {
+  while (IsUsedOnce(id) && MadeBy(ops::kReshape, id) != nullptr) id = Maker(id)->inputs[0];
+  return IsUsedOnce(id) ? id : kNoValue;
+}
+
+ValueId Rewriter::AfterOwnReshapes(ValueId id) const {
+  while (const Node reshape = OnlyUser(ops::kReshape, id)) id = reshape->outputs[0];
+  return IsUsedOnce(id) ? id : kNoValue;
+}
+
+ValueId Rewriter::HalfBehind(ValueId id) const {
+  const Node cast = MadeBy(ops::kCast, BeforeReshapes(id));
+  return cast != nullptr && spec(id).dtype == DType::kF32 && IsHalf(spec(cast->inputs[0]).dtype) ? cast->inputs[0]
+                                                                                                 : kNoValue;
+}
+
+bool Rewriter::IsZero(ValueId id) const {
+  const auto* number = dyn_cast<ImmediateHandle>(graph_.values[id].constant.handle());
+  return number != nullptr && number->number().ToDouble() == 0 && !std::signbit(number->number().ToDouble());
+}
+
+// Moves what the inputs need to just before `turn`.
+bool Rewriter::BringForward(const std::vector<ValueId>& inputs, absl::Span<const Node> old, double turn) {
+  constexpr size_t kFewNodes = 64;
+  std::vector<Entry*> needed;
+  for (std::vector<ValueId> wanted = inputs; !wanted.empty();) {
+    Entry* const maker = values_[wanted.back()].maker;
+    wanted.pop_back();
+    if (maker == nullptr || maker->turn < turn || std::ranges::count(needed, maker) > 0) continue;
+    if (maker->has_effects() || std::ranges::count(old, maker) > 0 || needed.size() == kFewNodes) return false;
+    needed.push_back(maker);
+    wanted.insert(wanted.end(), maker->inputs.begin(), maker->inputs.end());
+  }
+  double latest = turn - 1;
+  for (const Entry* entry : needed) {
+    for (const ValueId input : entry->inputs) {
+      if (Maker(input) != nullptr && TurnOf(Maker(input)) < turn) latest = std::max(latest, TurnOf(Maker(input)));
+    }
+  }
+  std::ranges::sort(needed, {}, &Entry::turn);
+  for (size_t i = 0; i < needed.size(); ++i)
+    needed[i]->turn = std::lerp(latest, turn, static_cast<double>(i + 1) / (kFewNodes + 1));
+  return true;
+}
+
+bool Rewriter::Replace(absl::Span<const Node> old, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
+                       Queue queue) {
+  const auto [first, last] = std::ranges::minmax(old, {}, TurnOf);
+  const auto is_ready = [&](ValueId id) {
+    return Maker(id) == nullptr || (TurnOf(Maker(id)) < TurnOf(last) && std::ranges::count(old, Maker(id)) == 0);
+  };
+  const auto can_wait = [&](ValueId id) {
+    return std::ranges::all_of(
+        values_[id].users, [&](Node user) { return TurnOf(user) > TurnOf(last) || std::ranges::count(old, user) > 0; });
+  };
+  const bool late = std::ranges::all_of(inputs, is_ready) && std::ranges::all_of(outputs, can_wait);
+  if (!late && !BringForward(inputs, old, TurnOf(first))) return false;
+  for (const Node node : old) {
+    Entry* const entry = values_[node->outputs[0]].maker;
+    entry->replaced = true;
+    for (const ValueId input : entry->inputs) std::erase(values_[input].users, entry);
+  }
+  AddJob(first, TurnOf(late ? last : first), std::move(inputs), std::move(outputs), std::move(queue));
+  return true;
+}
+
+void Rewriter::InsertBefore(Node next, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue) {
+  AddJob(next, std::nextafter(TurnOf(next), -1), std::move(inputs), std::move(outputs), std::move(queue));
+}
+
+void Rewriter::AddJob(Node like, double turn, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue) {
+  FunctionPtr function =
+      JobFunction(gpu_, static_cast<int>(inputs.size()), static_cast<int>(outputs.size()), std::move(queue));
+  Origin origin = like->origin;
+  if (origin.function == nullptr) origin.function = like->op->name;
+  Add({&ops::kCall, std::move(inputs), std::move(outputs), {{&attr::kFunction, std::move(function)}}, origin}, turn);
+}
+
+}  // namespace spool::internal::cuda
