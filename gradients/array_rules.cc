@@ -154,7 +154,7 @@ constexpr RuleEntry kArrayRules[] = {
     {kStopGradient, kConstant}, {kArgMax, kConstant}, {kArgMin, kConstant}, {kArgSort, kConstant},
     {kIota, kConstant}, {kCheckDivisor, kConstant}, {kCheckRange, kConstant}, {kAssert, kConstant},
     {kAllFinite, kConstant}, {kTrackMoments, kConstant}, {kAdamUpdate, kConstant},
-    {kNextKey, kConstant}, {kRandomUniform, kConstant}, {kRandomInteger, kConstant},
+    {kNextKey, kConstant}, {kRandomUniform, kConstant}, {kRandomNormal, kConstant}, {kRandomInteger, kConstant},
 };
 // clang-format on
 

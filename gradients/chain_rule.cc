@@ -1,5 +1,8 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
 #include <spool/gradients/chain_rule.h>
+#include <spool/gradients/registry.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
@@ -29,8 +32,24 @@ bool IsComputed(const OpDef& def, Formula formula) {
          &def != &ops::kWhere;
 }
 
+// The op that is all of the built-in slope of an activation, or null.
+const OpDef* SlopeOp(const OpDef& def) {
+  switch (def.id) {
+    case ops::kTanhId: return &ops::kTanhSlope;
+    case ops::kSigmoidId: return &ops::kSigmoidSlope;
+    case ops::kGeluId: return &ops::kGeluSlope;
+    case ops::kGeluTanhId: return &ops::kGeluTanhSlope;
+    default: return nullptr;
+  }
+}
+
 // A slope, or a step towards it, can leave the range of f16 although its product with the direction does not.
 Tensor AlongWidenedSlope(Formula formula, const Step& step, Operand&& direction) {
+  const OpDef* slope = SlopeOp(step.def());
+  if (slope != nullptr && formula.compute == GradientRegistry::Default().Find(step.def())->formula(0).compute &&
+      direction.tensor().spec() == step.x().spec()) {
+    return OpCall(ops::kTimesSlope, direction.tensor(), step.x()).Set(attr::kActivation, slope->name).Run();
+  }
   Step::Record record = step.record();
   PooledVector<StepValue> values(record.inputs.begin(), record.inputs.end());
   values.insert(values.end(), record.outputs.begin(), record.outputs.end());

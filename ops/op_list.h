@@ -25,8 +25,8 @@
   X(MaxPool) X(MaxPoolGrad) X(AvgPool) X(AvgPoolGrad)                                         \
   X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)     \
   X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)             \
-  X(NextKey) X(RandomUniform) X(RandomInteger)                                                \
-  X(TrackMoments) X(AdamUpdate)
+  X(NextKey) X(RandomUniform) X(RandomNormal) X(RandomInteger)                                \
+  X(TimesSlope) X(TrackMoments) X(AdamUpdate)
 // clang-format on
 
 #define SPOOL_PRIMITIVES(X) SPOOL_ELEMENTWISE_OPS(X) SPOOL_OTHER_OPS(X)

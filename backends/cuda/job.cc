@@ -121,16 +121,16 @@ void Job::LaunchEntry(const void* entry, const Grid& grid, const void* params) {
                   grid.shared_bytes, gpu_.stream()));
 }
 
-void Job::Map(int op, absl::Span<const Array> inputs, const Array& output) {
+void Job::Map(int op, absl::Span<const Array> inputs, const Array& output, bool chained) {
   const Axes order = OrderOf(output);
-  MapParams params{op, output.size(), output.Permuted(order), static_cast<int>(inputs.size()), {}};
+  MapParams params{op, output.size(), output.Permuted(order), static_cast<int>(inputs.size()), {}, chained};
   for (size_t i = 0; i < inputs.size(); ++i) params.inputs[i] = inputs[i].Broadcast(output.shape).Permuted(order);
   const bool small = IsSmall(output) && std::ranges::all_of(inputs, IsSmall);
   Launch(MapKernel(inputs.empty() ? output.dtype : inputs.back().dtype, small), Packs(params.count), params);
 }
 
-void Job::Map(const OpDef& op, absl::Span<const Array> inputs, const Array& output) {
-  Map(op.id - kNumCoreOps, inputs, output);
+void Job::Map(const OpDef& op, absl::Span<const Array> inputs, const Array& output, bool chained) {
+  Map(op.id - kNumCoreOps, inputs, output, chained);
 }
 
 Array Job::Dense(const Array& array, DType dtype) {

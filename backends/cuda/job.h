@@ -80,8 +80,8 @@ class Job {
   void LaunchEntry(const void* entry, const Grid& grid, const void* params);
 
   // Runs an op of MapParams. The inputs broadcast to the output.
-  void Map(int op, absl::Span<const Array> inputs, const Array& output);
-  void Map(const OpDef& op, absl::Span<const Array> inputs, const Array& output);
+  void Map(int op, absl::Span<const Array> inputs, const Array& output, bool chained = false);
+  void Map(const OpDef& op, absl::Span<const Array> inputs, const Array& output, bool chained = false);
   // Converts and broadcasts.
   void Copy(const Array& from, const Array& to);
   // The same for many, in few launches where their shapes are equal and neither has gaps.

@@ -1,10 +1,13 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/abstract/op_call.h>
 #include <spool/ops/activation.h>
+#include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/shape_rules.h>
 
 #include <cmath>
 
@@ -14,6 +17,32 @@ using internal::Elementwise;
 using internal::PublicCall;
 using internal::RoundLike;
 using internal::Widen;
+
+namespace {
+
+absl::Status TimesSlopeShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  const OpDef* slope = ops::Find(op.attr(attr::kActivation));
+  if (slope == nullptr || !internal::IsActivation(*slope)) return internal::Invalid("the slope is not a unary op");
+  if (op.input(0).spec() != op.input(1).spec()) return internal::Invalid(op.input(0), " does not fit ", op.input(1));
+  outputs[0] = op.input(0).spec();
+  return internal::CheckFloating(op.input(0));
+}
+
+void DecomposeTimesSlope(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  Tensor slope = OpCall(*ops::Find(op.attr(attr::kActivation)), Widen(op.input(1))).Run();
+  outputs[0] = Cast(ChainProduct(op.input(0), std::move(slope)), op.input(0).dtype());
+}
+
+}  // namespace
+
+// (direction, x) -> the direction times the unary op that `activation` names at x, rounded only once.
+constinit const OpDef ops::kTimesSlope{.name = "TimesSlope",
+                                       .id = kTimesSlopeId,
+                                       .op_class = OpClass::kFused,
+                                       .inputs = 2,
+                                       .attrs = {&attr::kActivation},
+                                       .shape_rule = TimesSlopeShape,
+                                       .decomposition = DecomposeTimesSlope};
 
 Tensor Relu(Operand x) { return Elementwise(ops::kRelu, x); }
 

@@ -55,11 +55,20 @@ absl::Status IntegerShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return CheckKey(op.input(0));
 }
 
-// Gives the key for one draw, and counts that draw in the generator.
-Tensor NextKey(Generator& generator) {
+// Box and Muller's method. 1 - u is never 0.
+void DecomposeNormal(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const auto uniform = [&](const Tensor& key) { return OpCall(ops::kRandomUniform, key).SetAll(op.attrs()).Run(); };
+  Tensor radius = Sqrt(-2 * Log1p(-uniform(op.input(0))));
+  outputs[0] = std::move(radius) * Cos(2 * std::numbers::pi * uniform(OpCall(ops::kNextKey, op.input(0)).Run()));
+}
+
+// Gives the key for the first of some draws, and counts them in the generator.
+Tensor NextKey(Generator& generator, int draws = 1) {
   internal::Transaction transaction({&generator.state(), 1});
   const Tensor key = internal::ReadNow(generator.state());
-  if (Tensor counted = transaction.Commit({OpCall(ops::kNextKey, key).Run()}); CarriesError(counted)) return counted;
+  Tensor next = key;
+  for (int i = 0; i < draws; ++i) next = OpCall(ops::kNextKey, next).Run();
+  if (Tensor counted = transaction.Commit({next}); CarriesError(counted)) return counted;
   // A draw runs where its key is.
   return internal::PlacedDevice() ? ToDevice(key, internal::PlacedDevice()) : key;
 }
@@ -95,6 +104,14 @@ constinit const OpDef ops::kRandomUniform{.name = "RandomUniform",
                                           .op_class = OpClass::kRandom,
                                           .attrs = {&attr::kShape, &attr::kDType},
                                           .shape_rule = UniformShape};
+
+// (key) -> standard normal values, from the uniform draws of that key and the next.
+constinit const OpDef ops::kRandomNormal{.name = "RandomNormal",
+                                         .id = kRandomNormalId,
+                                         .op_class = OpClass::kRandom,
+                                         .attrs = {&attr::kShape, &attr::kDType},
+                                         .shape_rule = UniformShape,
+                                         .decomposition = DecomposeNormal};
 
 // (key, optional bounds in place of `high`) -> values in [low, high).
 constinit const OpDef ops::kRandomInteger{.name = "RandomInteger",
@@ -132,12 +149,12 @@ Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOption
   if (!std::isfinite(options.mean) || !std::isfinite(options.stddev)) {
     return call.Refuse("the mean and stddev must be finite, but they are ", options.mean, " and ", options.stddev);
   }
-  // Box and Muller's method. 1 - u is never 0.
-  const DType wide = Widened(options.dtype);
-  Tensor radius = Sqrt(-2 * Log1p(-UnitUniform(shape, wide, generator)));
-  if (CarriesError(radius)) return radius;
-  Tensor unit = std::move(radius) * Cos(2 * std::numbers::pi * UnitUniform(shape, wide, generator));
-  return Cast(std::move(unit) * options.stddev + options.mean, options.dtype);
+  Tensor x = OpCall(ops::kRandomNormal, NextKey(generator, /*draws=*/2))
+                 .Set(attr::kShape, shape)
+                 .Set(attr::kDType, Widened(options.dtype))
+                 .Run();
+  if (options.stddev != 1 || options.mean != 0) x = std::move(x) * options.stddev + options.mean;
+  return Cast(x, options.dtype);
 }
 
 Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options) {

@@ -113,9 +113,12 @@ absl::StatusOr<Adapter> OpenDouble(cudaStream_t stream) {
   return Adapter([=](const LibraryCall& call, Arrays planned) -> absl::StatusOr<Plan> {
     const std::optional<Work> work = std::visit([&](const auto& terms) { return Consider(terms, planned); }, call);
     if (!work.has_value() || emulator::settings().libraries_refuse) return absl::UnimplementedError("refused");
-    // What cuBLASLt may ask for at most, and what a repeatable gradient of attention is assumed to.
-    const int64_t workspace =
-        emulator::settings().executes ? 256 : (work->name == "attention" ? 8 * planned[0].size() : 32 << 20);
+    // The most that cuBLASLt is allowed is assumed for all, but a repeatable gradient of attention keeps that of its
+    // scores.
+    int64_t workspace = emulator::settings().executes ? 256 : 32 << 20;
+    if (std::holds_alternative<AttentionCall>(call) && planned[AttentionCall::kCotangent]) {
+      workspace += planned[AttentionCall::kLogSums].size() * planned[AttentionCall::kKey].shape[2] * 2;
+    }
     return Plan{workspace, [=](Arrays arrays, void*) { return Queue(stream, call, *work, arrays); }};
   });
 }

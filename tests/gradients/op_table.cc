@@ -72,6 +72,7 @@ Tensor Seeded(const Tensor&) {
   return kDraw(rng);
 }
 Tensor Uniform(Generator& rng) { return RandomUniform(3, rng); }
+Tensor Normal(Generator& rng) { return RandomNormal(3, rng); }
 Tensor Integer(Generator& rng) { return RandomInteger(3, 1, 9, rng); }
 
 FunctionPtr Hypotenuse() {
@@ -143,6 +144,7 @@ std::vector<OpEntry> MakeTable() {
       {&kNormalize,       {Real({2, 3}), Real(3)},                   [](X x) { return RmsNorm(x[0], x[1]); }},
       {&kNormalize,       {Real({2, 4, 2}), Real(4), Real(4, 1)},    [](X x) { return GroupNorm(x[0], 2, x[1], x[2]); }},
       {&kNormalize,       {Real({3, 2, 2}), Real(2), Real(2, 1)},    [](X x) { return BatchNorm(x[0], x[1], x[2]); }},
+      {&kTimesSlope,      {Real({2, 3}), Real({2, 3}, 1)}, [](X x) { return OpCall(kTimesSlope, x[0], x[1]).Set(attr::kActivation, "GeluSlope").Run(); }},
       {&kTrackMoments,    {Real(5)}, [](X x) { return x[0] * Cast(Joined<3>(std::move(OpCall(kTrackMoments, Real({3, 2}), Real(2), Real(2, 1), Zeros({}, DType::kI64))
                                                                                  .Set(attr::kMomentum, 0.1).Set(attr::kEqualShares, false))), x[0].dtype()); }},
       {&kNormalizeGrad,   {Real({2, 4}), Real({2, 4}, 1)}, [](X x) { return Vjp([](const Tensor& v) { return LayerNorm(v); }, x[1]).pullback(x[0]); }},
@@ -209,6 +211,7 @@ std::vector<OpEntry> MakeTable() {
       Constant(kLogicalOr,       [](const Tensor& x) { return x < -1 || x > 1; }),
       Constant(kNextKey,         Seeded<Uniform>),
       Constant(kRandomUniform,   Seeded<Uniform>),
+      Constant(kRandomNormal,    Seeded<Normal>),
       Constant(kRandomInteger,   Seeded<Integer>),
       Constant(kReadVariable,    [](const Tensor&) { return Variable(Real(3)).Read(); }),
       Constant(kAssignVariables, [](const Tensor&) { return Variable(Real(3)).Read(); }),

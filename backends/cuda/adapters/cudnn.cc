@@ -48,14 +48,19 @@ class CudnnGraph {
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
-  // Takes the heuristic's first engine that is repeatable, and as precise as the definition.
+  // Takes the heuristic's first engine that is repeatable, and as precise as the definition. Attention asks for that
+  // in its options.
   fe::error_t Build(const LibraryCall& call, absl::Span<const Array> arrays) {
     using Note = fe::NumericalNote_t;
-    std::vector<Note> unwanted{Note::NONDETERMINISTIC, Note::REDUCED_PRECISION_REDUCTION, Note::FFT, Note::WINOGRAD};
+    std::vector<Note> unwanted;
+    // Before cuDNN 9.25, a repeatable gradient of attention keeps that of all its scores.
+    int64_t most_workspace = int64_t{4} << 30;
     const DType dtype = arrays[0].dtype;
     const fe::DataType_t wide = FrontendTypeOf(Widened(dtype));
     graph_.set_io_data_type(FrontendTypeOf(dtype)).set_intermediate_data_type(wide).set_compute_data_type(wide);
     if (const auto* conv = std::get_if<ConvCall>(&call)) {
+      unwanted = {Note::NONDETERMINISTIC, Note::REDUCED_PRECISION_REDUCTION, Note::FFT, Note::WINOGRAD};
+      most_workspace = 256 << 20;
       if (conv->tf32 == 0) unwanted.push_back(Note::DOWN_CONVERT_INPUTS);
       if (conv->tf32 == 0 && dtype == DType::kF32) unwanted.push_back(Note::TENSOR_CORE);
       AddConv(*conv, arrays);
@@ -66,7 +71,7 @@ class CudnnGraph {
     if (status.is_good()) status = graph_.build_operation_graph(handle_);
     if (status.is_good()) status = graph_.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK});
     if (status.is_good())
-      status = graph_.deselect_numeric_notes(unwanted).deselect_workspace_greater_than(kMaxWorkspace).check_support();
+      status = graph_.deselect_numeric_notes(unwanted).deselect_workspace_greater_than(most_workspace).check_support();
     if (status.is_good()) status = graph_.build_plans();
     return status.is_good() ? graph_.get_workspace_size(workspace_bytes_) : status;
   }
@@ -77,8 +82,6 @@ class CudnnGraph {
   }
 
  private:
-  static constexpr int64_t kMaxWorkspace = int64_t{1} << 30;
-
   Value Describe(Value value, absl::Span<const Array> arrays, int position) {
     const Array& array = arrays[position];
     addresses_[position + 1] = nullptr;

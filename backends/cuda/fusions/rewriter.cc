@@ -109,7 +109,8 @@ bool Rewriter::BringForward(const std::vector<ValueId>& inputs, absl::Span<const
 
 bool Rewriter::Replace(absl::Span<const Node> old, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
                        Queue queue) {
-  const auto [first, last] = std::ranges::minmax(old, {}, TurnOf);
+  const Node first = std::ranges::min(old, {}, TurnOf);
+  const Node last = std::ranges::max(old, {}, TurnOf);
   const auto is_ready = [&](ValueId id) {
     return Maker(id) == nullptr || (TurnOf(Maker(id)) < TurnOf(last) && std::ranges::count(old, Maker(id)) == 0);
   };

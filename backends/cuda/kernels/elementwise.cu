@@ -3,6 +3,8 @@
 #include <spool/ops/elementwise/elementwise_list.h>
 #include <spool/ops/random/philox.h>
 
+#include <numbers>
+
 namespace spool::internal::cuda {
 namespace {
 
@@ -63,7 +65,11 @@ SPOOL_KERNEL Map(const MapParams __grid_constant__ p) {
     const Pack<T> a = p.num_inputs > 0 ? LoadPack<T>(p.inputs[0], first, valid) : Pack<T>::Of(T(0));
     const Pack<T> b = p.num_inputs > 1 ? LoadPack<T>(p.inputs[1], first, valid) : a;
     const Pack<T> c = p.num_inputs > 2 ? LoadPack<T>(p.inputs[2], first, valid) : a;
-    StorePack(p.output, first, valid, ApplyToPacks(p.op, first, a, b, c));
+    Pack<T> result = ApplyToPacks(p.op, first, a, b, c);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (p.chained) result = Lanewise([](T x, T y) { return ChainProductFunctor::Apply(x, y); }, b, result);
+    }
+    StorePack(p.output, first, valid, result);
   });
 }
 
@@ -82,6 +88,23 @@ SPOOL_KERNEL Draw(const DrawParams __grid_constant__ p) {
   }
 }
 
+// As the op's decomposition does it.
+template <class T>
+SPOOL_KERNEL DrawNormal(const DrawParams __grid_constant__ p) {
+  const auto normal = [&](uint64_t of_radius, uint64_t of_angle) {
+    const auto unit = [&](uint64_t random) { return ldexp(static_cast<T>(random >> (64 - p.bits)), -p.bits); };
+    return MathSqrt(-2 * MathLog1p(-unit(of_radius))) * MathCos(T(2 * std::numbers::pi) * unit(of_angle));
+  };
+  const uint64_t seed = Load<Integer>(p.key, 0).bits();
+  const uint64_t draw = Load<Integer>(p.key, 1).bits();
+  SPOOL_FOR_EACH_THREAD(pair, (p.count + 1) / 2) {
+    const PhiloxBlock radii = Philox(seed, {static_cast<uint64_t>(pair), draw});
+    const PhiloxBlock angles = Philox(seed, {static_cast<uint64_t>(pair), draw + 1});
+    Store(p.output, 2 * pair, normal(radii.low, angles.low));
+    if (2 * pair + 1 < p.count) Store(p.output, 2 * pair + 1, normal(radii.high, angles.high));
+  }
+}
+
 }  // namespace
 
 Kernel<MapParams> MapKernel(DType dtype, bool small) {
@@ -90,5 +113,6 @@ Kernel<MapParams> MapKernel(DType dtype, bool small) {
   return small ? Entry(Map<float, int>) : Entry(Map<float, int64_t>);
 }
 Kernel<DrawParams> DrawKernel() { return Entry(Draw); }
+Kernel<DrawParams> DrawNormalKernel(DType dtype) { return SPOOL_FLOATING_ENTRY(DrawNormal, dtype); }
 
 }  // namespace spool::internal::cuda

@@ -15,6 +15,8 @@ struct MapParams {
   View output;
   int num_inputs;
   View inputs[3];
+  // If so, the op is unary, and the result is the ChainProduct of its own and the second input.
+  bool chained;
 };
 
 // A thread works on a pack. `dtype` is that of the last input, and a `small` map has views that 32-bit indices reach.
@@ -32,5 +34,6 @@ struct DrawParams {
 };
 
 Kernel<DrawParams> DrawKernel();
+Kernel<DrawParams> DrawNormalKernel(DType dtype);
 
 }  // namespace spool::internal::cuda

@@ -14,6 +14,10 @@ void LaunchElementwise(Job& job, const Call& call) {
   job.Map(call.op().def(), inputs, call.output());
 }
 
+void LaunchTimesSlope(Job& job, const Call& call) {
+  job.Map(*ops::Find(call.attr(attr::kActivation)), {call.input(1), call.input(0)}, call.output(), /*chained=*/true);
+}
+
 void LaunchCast(Job& job, const Call& call) { job.Copy(call.input(0), call.output()); }
 
 void LaunchIota(Job& job, const Call& call) { job.Map(MapParams::kIota, {}, call.output()); }
@@ -74,11 +78,12 @@ void LaunchConcat(Job& job, const Call& call) {
 
 void LaunchDraw(Job& job, const Call& call) {
   const Array output = call.output();
-  job.Launch(DrawKernel(), Job::Threads((output.size() + 1) / 2),
+  job.Launch(call.Is(ops::kRandomNormal) ? DrawNormalKernel(output.dtype) : DrawKernel(),
+             Job::Threads((output.size() + 1) / 2),
              {.count = output.size(),
               .key = call.input(0),
               .output = output,
-              .bits = call.Is(ops::kRandomUniform) ? SignificantBits(output.dtype) : 0,
+              .bits = call.Is(ops::kRandomInteger) ? 0 : SignificantBits(output.dtype),
               .low = call.attr(attr::kLow),
               .high = call.op().num_inputs() > 1 ? call.input(1) : Array(call.attr(attr::kHigh), DType::kI64)});
 }

@@ -33,6 +33,7 @@ constexpr auto kLaunchers = [] {
 #define SPOOL_ID(Name, ...) k##Name##Id,
   table.Add({SPOOL_ELEMENTWISE_OPS(SPOOL_ID)}, {LaunchElementwise, LikeInputs});
 #undef SPOOL_ID
+  table.Add({kTimesSlopeId}, {LaunchTimesSlope, LikeInputs});
   table.Add({kCastId}, {LaunchCast, LikeInputs});
   table.Add({kIotaId}, {LaunchIota});
   table.Add({kCheckDivisorId}, {LaunchCheckDivisor});
@@ -59,7 +60,7 @@ constexpr auto kLaunchers = [] {
   table.Add({kClassLossId, kClassLossGradId}, {LaunchClassLoss, LayOutClassLoss});
   table.Add({kNormalizeId, kNormalizeGradId}, {LaunchNormalize, LayOutNorm});
   table.Add({kAttentionId, kAttentionGradId}, {LaunchAttention, LayOutAttention}, HasNoKeyLength);
-  table.Add({kRandomUniformId, kRandomIntegerId}, {LaunchDraw});
+  table.Add({kRandomUniformId, kRandomNormalId, kRandomIntegerId}, {LaunchDraw});
   table.Add({kAdamUpdateId}, {LaunchAdam});
   return table;
 }();

@@ -38,6 +38,7 @@ struct Launcher {
 const Launcher* FindLauncher(const AbstractOperation& op);
 
 void LaunchElementwise(Job& job, const Call& call);
+void LaunchTimesSlope(Job& job, const Call& call);
 void LaunchCast(Job& job, const Call& call);
 void LaunchIota(Job& job, const Call& call);
 void LaunchUnslice(Job& job, const Call& call);

@@ -45,11 +45,7 @@ void Multiply(Job& job, Product product) {
   }
   Multiply(job, a, b, sum, bias || addend);
   if (gelu == Gelu::kApply) job.Map(ops::kGeluTanh, {sum}, c);
-  if (gelu == Gelu::kSlope) {
-    const Array slope = job.Scratch({DType::kF32, c.shape});
-    job.Map(ops::kGeluTanhSlope, {before_gelu}, slope);
-    job.Map(ops::kChainProduct, {c, slope}, c);
-  }
+  if (gelu == Gelu::kSlope) job.Map(ops::kGeluTanhSlope, {before_gelu, c}, c, /*chained=*/true);
   if (row_sums) Reduce(job, ops::kSum, a, 1, row_sums);
 }
 

@@ -4,6 +4,7 @@
 #include <spool/ir/kernel_description.h>
 
 #include <string>
+#include <tuple>
 
 namespace spool::internal::cuda {
 
@@ -16,7 +17,9 @@ struct Specialisation {
   // Whether 32-bit indices reach all the elements.
   bool small = true;
 
-  auto operator<=>(const Specialisation&) const = default;
+  bool operator<(const Specialisation& other) const {
+    return std::tie(packed, small) < std::tie(other.packed, other.small);
+  }
 };
 
 // All of the kernel that follows its name.

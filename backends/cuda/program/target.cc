@@ -6,7 +6,8 @@
 namespace spool::internal::cuda {
 
 bool GpuTarget::Supports(const AbstractOperation& op) const {
-  return FindLauncher(op) != nullptr || IsFactorisation(op.def());
+  // The parts of a slope can join the loops around them.
+  return (FindLauncher(op) != nullptr && &op.def() != &ops::kTimesSlope) || IsFactorisation(op.def());
 }
 
 void GpuTarget::Fuse(Graph& graph) const {

@@ -95,6 +95,33 @@ TEST(CudaKernelsTest, DrawsWhatTheCpuDraws) {
       0));
 }
 
+TEST(CudaKernelsTest, DrawsTheNormalsOfTheCpuButForRounding) {
+  for (const DType dtype : kFloatingDTypes) {
+    EXPECT_TRUE(AgreesWithCpu(
+        [&] {
+          Generator rng(7);
+          return List{RandomNormal({3, 333}, rng, {.dtype = dtype}),
+                      RandomNormal(5, rng, {.mean = 2, .stddev = 3, .dtype = dtype})};
+        },
+        Rounding(dtype)))
+        << dtype;
+  }
+}
+
+TEST(CudaKernelsTest, ActivationsOfHalvesHaveTheGradientsOfTheCpu) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    const auto f = [](const List& v) {
+      return Concat({Tanh(v[0]), Sigmoid(v[1]), Gelu(v[2]), Gelu(v[3], {.approximate = true})});
+    };
+    EXPECT_TRUE(AgreesWithCpu(
+        [&] {
+          return WithGradients(f, List(4, Transpose(Sample({5, 19}, 1, -4, 4, dtype))));
+        },
+        Rounding(dtype)))
+        << dtype;
+  }
+}
+
 TEST(CudaKernelsTest, MultipliesViewsAndBroadcastBatches) {
   for (const DType dtype : kFloatingDTypes) {
     EXPECT_TRUE(AgreesWithCpu(

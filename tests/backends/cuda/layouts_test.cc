@@ -75,7 +75,7 @@ TEST(CudaLayoutsTest, NormsAndTheirGradientsTakeEitherOrder) {
 TEST(CudaLayoutsTest, NormsOfF32KeepTheirPrecisionFarFromOne) {
   for (const auto& [offset, spread] : {std::pair(1e6, 1.0), {0.0, 1e30}, {2e38, 1e38}, {0.0, 1e-30}}) {
     EXPECT_TRUE(AgreesWithCpu(
-        [&] {
+        [offset = offset, spread = spread] {
           const Tensor x = Cast(offset + spread * Sample({70, 3, 9}, 1), DType::kF32);
           return List{BatchNorm(x, {}, {}, {.eps = 0}), LayerNorm(x, {}, {}, {.eps = 0}), RmsNorm(x, {}, {.eps = 0})};
         },
