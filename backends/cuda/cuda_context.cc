@@ -111,6 +111,7 @@ void CudaContext::ReleaseCachedMemory() {
   DeviceContext::ReleaseCachedMemory();
   const cuda::Gpu::Lock lock(*gpu_);
   gpu_->FreeRetired();
+  gpu_->FreeLandings();
 }
 
 void CudaContext::SetMemoryLimit(int64_t bytes) {

@@ -19,6 +19,7 @@ class Gpu::Memory final : public MemorySource {
     gpu_.FreeRetired();
     void* block = nullptr;
     const absl::Status status = SPOOL_CUDA(cudaMalloc, &block, std::max<int64_t>(bytes, 1));
+    if (absl::IsResourceExhausted(status) && gpu_.FreeLandings()) return Obtain(bytes);
     gpu_.memory_failure_ = absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
     return status.ok() ? block : nullptr;
   }

@@ -70,6 +70,8 @@ class Gpu {
 
   // Gives the driver the blocks that the allocator has let go of.
   void FreeRetired();
+  // The same for the buffers of uploads. Gives whether there were any.
+  bool FreeLandings() { return capture_ == nullptr && uploader_.Release(stream_); }
   // Why the driver last gave no block, unless that was for lack of memory.
   absl::Status TakeMemoryFailure() { return std::exchange(memory_failure_, {}); }
 

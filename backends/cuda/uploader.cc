@@ -39,6 +39,15 @@ absl::Status Uploader::UploadPart(cudaStream_t main, void* to, const void* from,
   return SPOOL_CUDA(cudaEventRecord, landing.emptied, main);
 }
 
+bool Uploader::Release(cudaStream_t main) {
+  if (std::ranges::none_of(landings_, &Landing::bytes)) return false;
+  SPOOL_CUDA(cudaStreamSynchronize, main).IgnoreError();
+  for (Landing& landing : landings_) {
+    if (std::exchange(landing.bytes, 0) > 0) SPOOL_CUDA(cudaFree, std::exchange(landing.data, nullptr)).IgnoreError();
+  }
+  return true;
+}
+
 absl::Status Uploader::Upload(cudaStream_t main, void* to, const void* from, int64_t bytes) {
   SPOOL_RETURN_IF_ERROR(Start());
   for (int64_t done = 0; done < bytes; done += kMostBytes) {

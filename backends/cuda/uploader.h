@@ -12,6 +12,8 @@ class Uploader {
   static constexpr int64_t kLeastBytes = 1 << 20;
 
   absl::Status Upload(cudaStream_t main, void* to, const void* from, int64_t bytes);
+  // Frees the buffers, and gives whether there were any. It waits for `main` if there were.
+  bool Release(cudaStream_t main);
 
  private:
   static constexpr int64_t kMostBytes = 128 << 20;

@@ -3,8 +3,7 @@
 
 #include <spool/abstract/attribute.h>
 #include <spool/base/message.h>
-
-#include <zlib.h>
+#include <spool/io/file_systems/file.h>
 
 #include <bit>
 #include <cstdint>
@@ -54,8 +53,6 @@ static_assert(std::size(kFileDTypes) == kNumDTypes);
 static_assert(
     std::is_same_v<AttrValue, std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr, ResourcePtr>>);
 
-inline uint32_t Checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
+inline uint32_t Checksum(std::string_view bytes) { return Crc32(0, bytes); }
 
 }  // namespace spool::internal::graph_file

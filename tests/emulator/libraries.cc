@@ -60,7 +60,7 @@ std::optional<Work> Consider(const ConvCall& call, Arrays arrays) {
 std::optional<Work> Consider(const AttentionCall& call, Arrays arrays) {
   using enum AttentionCall::Position;
   const bool backward = static_cast<bool>(arrays[kCotangent]);
-  for (int i = 0; i < kCount; ++i) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
     const Array& x = arrays[i];
     Require(!x || x.rank() == 4, "attention without four axes");
     if (!x || i == kLogSums) continue;

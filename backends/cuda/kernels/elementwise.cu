@@ -60,7 +60,8 @@ SPOOL_DEVICE Pack<T> ApplyToPacks(int op, int64_t first, Pack<T> a, Pack<T> b, P
 }
 
 template <class T, class Index>
-SPOOL_KERNEL Map(const MapParams __grid_constant__ p) {
+SPOOL_KERNEL_IN(T)
+Map(const MapParams __grid_constant__ p) {
   ForEachPack<Index>(p.count, [&](Index first, int valid) {
     const Pack<T> a = p.num_inputs > 0 ? LoadPack<T>(p.inputs[0], first, valid) : Pack<T>::Of(T(0));
     const Pack<T> b = p.num_inputs > 1 ? LoadPack<T>(p.inputs[1], first, valid) : a;

@@ -1,4 +1,3 @@
-#include <spool/backends/cuda/kernels/normalize.h>
 #include <spool/backends/cuda/launchers/axis.h>
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/backends/cuda/launchers/norms.h>
@@ -78,24 +77,28 @@ Array Norm::Measured(const Array& statistics) const {
   return table;
 }
 
+View Norm::InOrder(const Array& array) const { return array ? array.Permuted(OrderOf(x_)) : array; }
+
+NormalizeParams Norm::Params(const Array& weight, const Array& addend, const Array& output,
+                             const Array& statistics) const {
+  NormalizeParams params{};
+  params.groups = groups_;
+  params.size = x_.size() / groups_;
+  params.centre = centre_;
+  params.floor = floor_;
+  params.input = InOrder(x_);
+  params.weight = InOrder(Spread(weight, channel_axes_));
+  params.addend = InOrder(Grouped(addend));
+  params.output = InOrder(Grouped(output));
+  params.statistics = {InOrder(Spread(statistics, group_axes_)), statistics.shape[1]};
+  return params;
+}
+
 void Norm::Apply(const Forward& forward) const {
   if (x_.size() == 0) return;
-  const Array statistics = Measured(forward.statistics);
-  const Axes order = OrderOf(x_);
-  const auto view = [&](const Array& array) -> View { return array ? array.Permuted(order) : array; };
-  const NormalizeParams params{.groups = groups_,
-                               .size = x_.size() / groups_,
-                               .centre = centre_,
-                               .floor = floor_,
-                               .input = view(x_),
-                               .weight = view(Spread(forward.weight, channel_axes_)),
-                               .bias = view(Spread(forward.bias, channel_axes_)),
-                               .addend = view(Grouped(forward.addend)),
-                               .relu = forward.relu,
-                               .output = view(Grouped(forward.output)),
-                               .copy = {},
-                               .statistics = {view(Spread(statistics, group_axes_)), statistics.shape[1]},
-                               .slopes = {}};
+  NormalizeParams params = Params(forward.weight, forward.addend, forward.output, Measured(forward.statistics));
+  params.bias = InOrder(Spread(forward.bias, channel_axes_));
+  params.relu = forward.relu;
   if (across_) return job_.Launch(NormalizeElementsKernel(x_.dtype, false), Job::Packs(x_.size()), params);
   job_.Launch(NormalizeGroupsKernel(x_.dtype, false), Job::Blocks(groups_, params.size), params);
 }
@@ -109,24 +112,13 @@ void Norm::Differentiate(const Backward& backward) const {
   const int64_t pitch = statistics.shape[1];
   const Array slopes = across_ ? job_.Scratch({statistics.dtype, {GroupTable::kSlopes, pitch}}) : Array();
   const Array g = Grouped(backward.cotangent);
-  const Axes order = OrderOf(x_);
-  const auto view = [&](const Array& array) -> View { return array ? array.Permuted(order) : array; };
-  const NormalizeParams params{.groups = groups_,
-                               .size = x_.size() / groups_,
-                               .centre = centre_,
-                               .floor = floor_,
-                               .input = view(x_),
-                               .weight = view(Spread(backward.weight, channel_axes_)),
-                               .bias = view(backward.mask ? backward.masked : g),
-                               .addend = view(Grouped(backward.addend)),
-                               .relu = false,
-                               .output = view(Grouped(backward.of_input)),
-                               .copy = view(Grouped(backward.copy)),
-                               .statistics = {view(Spread(statistics, group_axes_)), pitch},
-                               .slopes = {across_ ? view(Spread(slopes, group_axes_)) : View(), pitch}};
+  NormalizeParams params = Params(backward.weight, backward.addend, backward.of_input, statistics);
+  params.bias = InOrder(backward.mask ? backward.masked : g);
+  params.copy = InOrder(Grouped(backward.copy));
+  if (across_) params.slopes = {InOrder(Spread(slopes, group_axes_)), pitch};
   if (!across_) job_.Launch(NormalizeGroupsKernel(x_.dtype, true), Job::Blocks(groups_, params.size), params);
 
-  const Fold fold(job_, x_.shape, order, AllBut(x_.rank(), channel_axes_), /*always_merges=*/true);
+  const Fold fold(job_, x_.shape, OrderOf(x_), AllBut(x_.rank(), channel_axes_), /*always_merges=*/true);
   fold.Launch(AffineGradKernels(x_.dtype), {.teams = fold.teams(),
                                             .input = fold.Terms(x_),
                                             .cotangent = fold.Terms(g),

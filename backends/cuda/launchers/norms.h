@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/backends/cuda/job.h>
+#include <spool/backends/cuda/kernels/normalize.h>
 
 namespace spool::internal::cuda {
 
@@ -43,6 +44,8 @@ class Norm {
  private:
   Array Grouped(const Array& array) const;
   Array Spread(Array values, const Axes& axes) const;
+  View InOrder(const Array& array) const;
+  NormalizeParams Params(const Array& weight, const Array& addend, const Array& output, const Array& statistics) const;
   Array Measured(const Array& statistics) const;
 
   Job& job_;

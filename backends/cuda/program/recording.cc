@@ -104,12 +104,14 @@ void Recording::Replay(Job& job, absl::Span<const Tensor> inputs, absl::Span<Ten
     if (job.ok()) out.push_back({result.data, Array(outputs[i]).data, result.bytes()});
   }
   job.MoveAll(in);
+  if (std::exchange(cut_short_, true)) job.Note(SPOOL_CUDA(cudaMemsetAsync, fault(), 0, sizeof(Fault), gpu_.stream()));
   const bool holds_back = static_cast<bool>(job.pending_checks());
   if (holds_back) job.Guard(nullptr, fault());
   if (job.ok()) job.Note(SPOOL_CUDA(cudaGraphLaunch, graph_, gpu_.stream()));
   if (holds_back || !sites_->empty()) {
     job.Launch(RelayKernel(), Job::Threads(1), {fault(), sites_->empty() ? Check{} : job.NewCheck(sites_)});
   }
+  cut_short_ = !job.ok();
   job.MoveAll(out);
 }
 

@@ -44,6 +44,8 @@ class Recording {
   std::vector<Tensor> staged_;
   std::vector<Array> results_;
   cudaGraphExec_t graph_ = nullptr;
+  // Whether the last run may have left its fault set.
+  mutable bool cut_short_ = false;
 };
 
 }  // namespace spool::internal::cuda
