@@ -37,6 +37,7 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+needs_cudnn=true
 # Installs what the build needs, and configures build/.
 configure() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libdlpack-dev libeigen3-dev libhwy-dev zlib1g-dev \
@@ -47,8 +48,10 @@ configure() {
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")
   if command -v nvcc >/dev/null && [[ ${cmake_options[*]} != *CUDA=OFF* ]]; then
     local frontend
-    frontend=$("$root/scripts/fetch-cudnn-frontend") || return 1
-    options+=(-DSPOOL_CUDNN_FRONTEND_DIR="$frontend")
+    if $needs_cudnn; then
+      frontend=$("$root/scripts/fetch-cudnn-frontend") || return 1
+      options+=(-DSPOOL_CUDNN_FRONTEND_DIR="$frontend")
+    fi
     # With no GPU to run them, the kernels need compiling only once.
     if [[ ! -f $build/CMakeCache.txt ]] && ! nvidia-smi -L &>/dev/null; then options+=(-DSPOOL_CUDA_ARCHITECTURES=90); fi
   fi
