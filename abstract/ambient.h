@@ -37,6 +37,7 @@ enum class PlacementPolicy : uint8_t {
 namespace internal {
 
 class CaptureLog;
+class Deferral;
 class FlagLog;
 struct Reroute;
 class StatisticsLog;
@@ -75,6 +76,8 @@ struct Ambient {
   // The innermost Transaction, whose variables' values updates may write over.
   Transaction* transaction = nullptr;
   CastHints cast_hints = {};
+  // Where a device lists the maps that it puts off, if it may.
+  Deferral* deferral = nullptr;
 };
 
 extern constinit thread_local Ambient ambient;

@@ -34,3 +34,7 @@ spool_warnings(spool_soak)
 add_executable(spool_sweeps sweeps/main.cc)
 target_link_libraries(spool_sweeps PRIVATE spool::spool absl::str_format ${CMAKE_DL_LIBS})
 spool_warnings(spool_sweeps)
+
+add_executable(spool_ops ops/main.cc)
+target_link_libraries(spool_ops PRIVATE spool::spool)
+spool_warnings(spool_ops)

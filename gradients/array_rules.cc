@@ -1,4 +1,5 @@
 // The rules for the ops that rearrange, reduce, index and make arrays.
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/op_call.h>
 #include <spool/gradients/rule_tables.h>
 #include <spool/ops/attributes.h>
@@ -61,8 +62,10 @@ Tensor MeanRule(const Step& s) {
 }
 
 Tensor ExtremeRule(const Step& s) {
-  const Tensor chosen = s.x() == Unreduced(s, s.y()) || IsNan(s.x());
-  return Where(chosen, Unreduced(s, s.g()) / Sum(chosen, s.attr(attr::kAxes), {.keep_dims = true}), 0);
+  return Fused([&] {
+    const Tensor chosen = s.x() == Unreduced(s, s.y()) || IsNan(s.x());
+    return Where(chosen, Unreduced(s, s.g()) / Sum(chosen, s.attr(attr::kAxes), {.keep_dims = true}), 0);
+  });
 }
 
 Tensor GatherRule(const Step& s) {

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/gradients/chain_rule.h>
@@ -70,10 +71,13 @@ Tensor FromFormula(const GradientRule* rule, const Step& step, int input, Operan
   const Formula formula = rule != nullptr ? rule->formula(input) : Formula();
   if (formula.compute == nullptr) return MissingRule(step.def(), input);
   if (step.def().op_class == OpClass::kElementwise) {
-    if (IsHalf(step.dtype(input)) && IsComputed(step.def(), formula)) [[unlikely]] {
-      return AlongWidenedSlope(formula, step, std::move(direction));
-    }
-    return TimesSlope(std::move(direction), formula.compute(step));
+    const auto along_slope = [&] {
+      if (IsHalf(step.dtype(input)) && IsComputed(step.def(), formula)) [[unlikely]] {
+        return AlongWidenedSlope(formula, step, std::move(direction));
+      }
+      return TimesSlope(std::move(direction), formula.compute(step));
+    };
+    return direction.tensor().size() >= Deferral::kMinElements ? Fused(along_slope) : along_slope();
   }
   Operand result = formula.compute(step);
   if (!result.number()) return result.arg().Take();

@@ -32,6 +32,12 @@ Tensor Cosine(const Tensor& a, const Tensor& b) {
 // At x = 0 the value is 0 whatever y is, and there is no slope in x to match unless y is positive.
 Tensor XlogyByX(const Tensor& x, const Tensor& y) { return Where(x == 0 && y <= 0, 0, Log(y)); }
 
+// Whether a Clip's upper bound gives its result.
+Tensor IsAboveMax(const Step& s) {
+  const Tensor raised = Maximum(s.a(), s.b());
+  return !(raised <= s.input(2) || IsNan(raised));
+}
+
 Tensor ErfSlope(const Tensor& x) { return 2 * std::numbers::inv_sqrtpi * Exp(-Square(x)); }
 
 Tensor TanhThirdDerivative(const Tensor& x) {
@@ -85,6 +91,7 @@ constexpr RuleEntry kElementwiseRules[] = {
     {kLgamma,       Reads::kInput,   [](const Step& s) { return Digamma(s.x()); }},
     {kErf,          Reads::kInput,   [](const Step& s) { return ErfSlope(s.x()); }},
     {kErfc,         Reads::kInput,   [](const Step& s) { return -ErfSlope(s.x()); }},
+    {kInverseErfc,  Reads::kOutput,  [](const Step& s) { return -Reciprocal(ErfSlope(s.y())); }},
     {kTanh,         Reads::kInput,   [](const Step& s) { return Run(kTanhSlope, s.x()); }},
     {kSigmoid,      Reads::kInput,   [](const Step& s) { return Run(kSigmoidSlope, s.x()); }},
     {kSoftplus,     Reads::kInput,   [](const Step& s) { return Sigmoid(s.x()); }},
@@ -128,6 +135,13 @@ constexpr RuleEntry kElementwiseRules[] = {
                     {Reads::kInputs, [](const Step& s) { return Share(s.b(), s.a()); }}},
     {kMinimum,      {Reads::kInputs, [](const Step& s) { return Share(s.b(), s.a()); }},
                     {Reads::kInputs, [](const Step& s) { return Share(s.a(), s.b()); }}},
+    {kHuber,        {Reads::kInputs, [](const Step& s) { return Clip(s.a(), -s.b(), s.b()); }},
+                    {Reads::kInputs, [](const Step& s) { return Relu(Abs(s.a()) - s.b()); }}},
+    {kLeakyRelu,    {Reads::kInputs, [](const Step& s) { return Where(s.a() <= 0, s.b(), 1); }},
+                    {Reads::kA, [](const Step& s) { return Where(s.a() <= 0, s.a(), 0); }}},
+    {kClip,         {Reads::kInputs, [](const Step& s) { return (s.a() >= s.b() && s.a() <= s.input(2)) || IsNan(s.a()); }},
+                    {Reads::kInputs, [](const Step& s) { return !(s.a() >= s.b() || IsNan(s.a()) || IsAboveMax(s)); }},
+                    {Reads::kInputs, [](const Step& s) { return IsAboveMax(s); }}},
     {kWhere,        {},
                     {Reads::kA, [](const Step& s) { return s.input(0); }},
                     {Reads::kA, [](const Step& s) { return !s.input(0); }}},

@@ -7,7 +7,9 @@
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
+#include <spool/ops/logic.h>
 #include <spool/ops/slice.h>
+#include <spool/ops/softmax.h>
 
 #include <algorithm>
 
@@ -69,6 +71,25 @@ void AttentionRule(const Step& s, absl::Span<Tensor> cotangents) {
     cotangents[3] = AttentionScoresGrad(inputs, s.g(), s.attrs());
 }
 
+// The hidden state that each time of a recurrent layer met: `first`, and then all of the step's but the last.
+Tensor StatesBefore(const Step& s, const Tensor& first) {
+  const Tensor start = Unsqueeze(first, 0);
+  return s.attr(attr::kReverse) ? Concat({Slice(s.y(), 0, 1, INT64_MAX), start})
+                                : Concat({start, Slice(s.y(), 0, 0, -1)});
+}
+
+void GruRule(const Step& s, absl::Span<Tensor> cotangents) {
+  const Tensor before = StatesBefore(s, s.input(3));
+  OpCall back(kGruGrad, s.input(0), s.input(1), s.output(1), before, s.g(0));
+  if (const Tensor& of_sums = s.record().cotangents[1]; of_sums.defined()) back.Add(of_sums);
+  Tensor results[3];
+  back.SetAll(s.attrs()).Run(results);
+  cotangents[0] = results[0];
+  cotangents[3] = results[2];
+  if (!s.needs(1) && !s.needs(2)) return;
+  OpCall(kLinearGrad, Flatten(results[1], 0, 1), Flatten(before, 0, 1)).Run(cotangents.subspan(1, 2));
+}
+
 void LstmRule(const Step& s, absl::Span<Tensor> cotangents) {
   const auto given = s.record().cotangents;
   OpCall back(kLstmGrad, s.output(2), s.input(1), s.input(3), s.output(1));
@@ -80,11 +101,7 @@ void LstmRule(const Step& s, absl::Span<Tensor> cotangents) {
   cotangents[2] = results[1];
   cotangents[3] = results[2];
   if (!s.needs(1)) return;
-  // The weight met the first hidden state, and then all but the last.
-  const Tensor first = Unsqueeze(s.input(2), 0);
-  const Tensor met =
-      s.attr(attr::kReverse) ? Concat({Slice(s.y(), 0, 1, INT64_MAX), first}) : Concat({first, Slice(s.y(), 0, 0, -1)});
-  cotangents[1] = MatMul(Transpose(Flatten(results[0], 0, 1)), Flatten(met, 0, 1));
+  cotangents[1] = MatMul(Transpose(Flatten(results[0], 0, 1)), Flatten(StatesBefore(s, s.input(2)), 0, 1));
 }
 
 // clang-format off
@@ -107,10 +124,12 @@ constexpr RuleEntry kNetworkRules[] = {
     // The gradient of a fused op is another, which has no rule: higher orders go through its decomposition.
     {kSoftmax,        Reads::kOutput,  [](const Step& s) { return OpCall(kSoftmaxGrad, s.g(), s.y()).Run(); }},
     {kLogSoftmax,     Reads::kOutput,  [](const Step& s) { return OpCall(kLogSoftmaxGrad, s.g(), s.y()).Run(); }},
+    {kLogSumExp,      Reads::kInput | Reads::kOutput, [](const Step& s) { return ChainProduct(Unsqueeze(Where(IsInf(s.y()), 0, s.g()), -1), Softmax(s.x(), -1)); }},
     {kClassLoss,      Reads::kInputs,  [](const Step& s) { return OpCall(kClassLossGrad, s.a(), s.b(), s.g()).SetAll(s.attrs()).Run(); }},
     {kNormalize,      GradientRule::Jointly(Reads::kA | Reads::kB, NormalizeRule)},
     {kAttention,      GradientRule::Jointly(Reads::kInputs, AttentionRule)},
     {kLstm,           GradientRule::Jointly(Reads::kInputs | Reads::kOutput, LstmRule)},
+    {kGru,            GradientRule::Jointly(Reads::kInputs | Reads::kOutput, GruRule)},
 };
 // clang-format on
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace spool::internal {
 namespace {
@@ -45,7 +46,8 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
   };
   Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = device.target()});
   PassOptions passes = options;
-  if (device.target()->has_own_fusions()) passes.fuse_epilogues = passes.fuse_elementwise = false;
+  passes.fuse_epilogues &= device.target()->takes_epilogues();
+  passes.fuse_elementwise = false;
   if (!call.failed()) call.Check(RunPasses(lowered, device.DefaultDevice(), passes));
   if (call.failed()) return nullptr;
 
@@ -60,62 +62,70 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
 }
 
 Executable::Executable(const AbstractContext& device, Graph optimized, const PassOptions& options)
-    : device_(device.DefaultDevice()), graph_(std::move(optimized)) {
+    : device_(device.DefaultDevice()),
+      target_(device.target()),
+      graph_(std::move(optimized)),
+      fuses_elementwise_(options.fuse_elementwise) {
   if (std::ranges::any_of(graph_.nodes, &GraphNode::writes_variables)) update_ = FindLastUpdate(graph_);
   Graph pure{.values = graph_.values, .nodes = {}, .inputs = {}, .outputs = {}};
-  std::vector<ValueId> sources = graph_.inputs;
   std::vector<std::pair<ValueId, Variable>> assigned;
-  const std::vector<int> uses = CountUses(graph_);
+  // By value: its place among the results of the update, and whether it is one of those or a variable's.
+  std::vector<int> updated(graph_.values.size(), -1);
+  std::vector<bool> bypasses(graph_.values.size());
   for (const GraphNode& node : graph_.nodes) {
-    const auto variable = [&](size_t input) { return Variable::FromCell(graph_.values[node.inputs[input]].constant); };
-    if (node.op == &ops::kReadVariable) {
-      if (uses[node.outputs[0]] == 0) continue;
-      read_.push_back(variable(0));
-      sources.push_back(node.outputs[0]);
-    } else if (node.writes_variables()) {
-      for (size_t i = 0; i < node.inputs.size(); i += 2) assigned.emplace_back(node.inputs[i + 1], variable(i));
+    for (size_t i = 0; i < node.inputs.size() && node.writes_variables(); i += 2) {
+      assigned.emplace_back(node.inputs[i + 1], Variable::FromCell(graph_.values[node.inputs[i]].constant));
       writer_ = node.origin;
-    } else if (&node != update_) {
+    }
+    if (!node.op->uses_variables() && &node != update_) {
       pure.nodes.push_back(node);
+      continue;
     }
+    for (const ValueId output : node.outputs) bypasses[output] = true;
   }
-
-  // The slots of the values that go to the update, or come from it, without passing through the program.
-  std::vector<int> direct(graph_.values.size(), -1);
-  for (size_t i = graph_.inputs.size(); i < sources.size(); ++i) direct[sources[i]] = static_cast<int>(i);
-  first_result_ = static_cast<int>(sources.size());
-  for (size_t i = 0; update_ != nullptr && i < update_->outputs.size(); ++i)
-    direct[update_->outputs[i]] = first_result_++;
-
-  std::vector<int> results(graph_.values.size(), -1);
-  const auto result_of_program = [&](ValueId id) {
-    if (results[id] < 0) {
-      results[id] = first_result_ + static_cast<int>(pure.outputs.size());
-      pure.outputs.push_back(id);
-    }
-    return Use{results[id]};
-  };
-  const auto written_value = [&](ValueId id) {
-    const Tensor& constant = graph_.values[id].constant;
-    return constant.defined() || direct[id] >= 0 ? Use{direct[id], constant} : result_of_program(id);
-  };
-  for (const ValueId id : graph_.outputs) outputs_.push_back(result_of_program(id));
-  if (update_ != nullptr) std::ranges::transform(update_->inputs, std::back_inserter(update_inputs_), written_value);
+  for (int i = 0; update_ != nullptr && i < std::ssize(update_->outputs); ++i) updated[update_->outputs[i]] = i;
   // The update finds its variables soonest if they are in its own order. Of two writes to one variable, the later wins.
   if (std::ranges::count_if(graph_.nodes, &GraphNode::writes_variables) == 1) {
-    std::ranges::stable_sort(assigned, {}, [&](const auto& write) { return direct[write.first]; });
+    std::ranges::stable_sort(assigned, {}, [&](const auto& write) { return updated[write.first]; });
   }
+  std::vector<ValueId> passed_on = update_ != nullptr ? update_->inputs : std::vector<ValueId>();
   for (const auto& [value, variable] : assigned) {
-    assigned_.push_back(written_value(value));
+    passed_on.push_back(value);
     written_.push_back(variable);
   }
-  num_slots_ = first_result_ + static_cast<int>(pure.outputs.size());
 
-  const std::vector<int> pure_uses = CountUses(pure);
-  for (int slot = 0; slot < std::ssize(sources); ++slot) {
-    if (pure_uses[sources[slot]] == 0) continue;
+  std::vector<int> results(graph_.values.size(), -1);
+  const auto add_result = [&](ValueId id) {
+    if (results[id] >= 0) return;
+    results[id] = static_cast<int>(pure.outputs.size());
+    pure.outputs.push_back(id);
+  };
+  std::ranges::for_each(graph_.outputs, add_result);
+  for (const ValueId id : passed_on) {
+    if (!bypasses[id] && !graph_.values[id].constant.defined()) add_result(id);
+  }
+
+  const std::vector<ValueId> sources = FuseAndFindSources(pure, passed_on, options);
+  const auto num_sources = static_cast<int>(sources.size());
+  first_result_ = num_sources + static_cast<int>(update_ != nullptr ? update_->outputs.size() : 0);
+  num_slots_ = first_result_ + static_cast<int>(pure.outputs.size());
+  std::vector<int> source_slots(pure.values.size(), -1);
+  const std::vector<int> uses = CountUses(pure);
+  for (int slot = 0; slot < num_sources; ++slot) {
+    source_slots[sources[slot]] = slot;
+    if (uses[sources[slot]] == 0) continue;
     pure.inputs.push_back(sources[slot]);
     arguments_.push_back({slot});
+  }
+  for (const ValueId id : graph_.outputs) outputs_.push_back({first_result_ + results[id]});
+  for (size_t i = 0; i < passed_on.size(); ++i) {
+    const ValueId id = passed_on[i];
+    Use use{-1, graph_.values[id].constant};
+    if (!use.constant.defined())
+      use.slot = updated[id] >= 0 ? num_sources + updated[id]
+                 : bypasses[id]   ? source_slots[id]
+                                  : first_result_ + results[id];
+    (i + assigned.size() < passed_on.size() ? update_inputs_ : assigned_).push_back(std::move(use));
   }
 
   std::vector<Use*> last_uses(num_slots_);
@@ -128,12 +138,45 @@ Executable::Executable(const AbstractContext& device, Graph optimized, const Pas
     if (use != nullptr) use->last = true;
   }
   FindWrittenSlots();
+  program_ = target_->Lower(std::move(pure), options.plan_memory);
+}
 
-  if (device.target()->has_own_fusions()) {
-    if (options.fuse_epilogues && options.prune) device.target()->Fuse(pure);
-    if (options.fuse_elementwise) FuseElementwise(pure);
+std::vector<ValueId> Executable::FuseAndFindSources(Graph& pure, const std::vector<ValueId>& passed_on,
+                                                    const PassOptions& options) {
+  std::unordered_set<const AbstractTensorHandle*> written;
+  for (const Variable& variable : written_) written.insert(variable.cell().handle());
+  const auto variable_of = [&](const GraphNode& read) {
+    return Variable::FromCell(graph_.values[read.inputs[0]].constant);
+  };
+  std::vector<ValueId> steady;
+  std::vector<Variable> steady_variables;
+  for (const GraphNode& node : graph_.nodes) {
+    if (node.op != &ops::kReadVariable || written.contains(variable_of(node).cell().handle())) continue;
+    steady.push_back(node.outputs[0]);
+    steady_variables.push_back(variable_of(node));
   }
-  program_ = device.target()->Lower(std::move(pure), options.plan_memory);
+  if (options.fuse_epilogues && options.prune) {
+    std::vector<ValueId> kept = target_->Fuse(pure, steady);
+    if (!kept.empty()) prelude_.emplace(*target_, pure, std::move(kept), steady, steady_variables);
+  }
+  if (options.fuse_elementwise) FuseElementwise(pure);
+
+  std::vector<int> uses = CountUses(pure);
+  for (const ValueId id : passed_on) ++uses[id];
+  std::vector<ValueId> sources = graph_.inputs;
+  for (const GraphNode& node : graph_.nodes) {
+    if (node.op != &ops::kReadVariable || uses[node.outputs[0]] == 0) continue;
+    read_.push_back(variable_of(node));
+    sources.push_back(node.outputs[0]);
+  }
+  if (prelude_.has_value()) sources.insert(sources.end(), prelude_->kept().begin(), prelude_->kept().end());
+  return sources;
+}
+
+Graph Executable::Describe() const {
+  Graph graph = graph_;
+  if (fuses_elementwise_) FuseElementwise(graph);
+  return graph;
 }
 
 void Executable::FindWrittenSlots() {
@@ -171,7 +214,9 @@ Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl:
     if (CarriesError(*next)) return *next;
     ++next;
   }
-  if (!written_slots_.empty()) {
+  if (prelude_.has_value()) {
+    if (Tensor failure = prelude_->Get(device, {&*next, prelude_->kept().size()}); failure.defined()) return failure;
+  } else if (!written_slots_.empty()) {
     if (std::optional<Tensor> failure = RunInPlace(*transaction, slots, outputs)) return *std::move(failure);
   }
   {

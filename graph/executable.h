@@ -4,6 +4,7 @@
 
 #include <spool/abstract/execution/public_call.h>
 #include <spool/graph/passes.h>
+#include <spool/graph/prelude.h>
 #include <spool/ir/target.h>
 
 #include <memory>
@@ -22,15 +23,18 @@ class Executable {
 
   Executable(const AbstractContext& device, Graph optimized, const PassOptions& options);
 
-  Device device() const { return device_; }
-  const Graph& graph() const { return graph_; }
+  bool IsFor(const AbstractContext& device) const {
+    return device.DefaultDevice() == device_ && device.target() == target_;
+  }
+  // What it runs, but for the fusions of its target.
+  Graph Describe() const;
 
   // As Program::Run. If it fails, no variable has changed.
   Tensor Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const;
 
  private:
-  // A run keeps its tensors in slots: the inputs, the values of the variables, and the results of the update and of the
-  // program. This is one use of a slot, or else of a constant.
+  // A run keeps its tensors in slots: the inputs, the values of the variables and of the prelude, and the results of
+  // the update and of the program. This is one use of a slot, or else of a constant.
   struct Use {
     int slot;
     Tensor constant = {};
@@ -48,9 +52,16 @@ class Executable {
   Tensor Update(absl::Span<Tensor> inputs, TensorList& slots) const;
   Tensor Commit(Transaction& transaction, absl::Span<const Tensor> values) const;
   void FindWrittenSlots();
+  // Lets the target fuse `pure`, and finds the variables and the values of a prelude that it and the writes need.
+  // Gives the ids of those, after the graph's inputs.
+  std::vector<ValueId> FuseAndFindSources(Graph& pure, const std::vector<ValueId>& passed_on,
+                                          const PassOptions& options);
 
   Device device_;
+  const Target* target_;
   Graph graph_;
+  bool fuses_elementwise_;
+  std::optional<Prelude> prelude_;
   std::unique_ptr<Program> program_;
   std::vector<Variable> read_;
   std::vector<Variable> written_;

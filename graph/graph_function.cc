@@ -37,14 +37,13 @@ AbstractContext* GraphFunction::OnlyDevice(absl::Span<const Tensor> inputs) cons
 }
 
 const internal::Executable* GraphFunction::CompiledFor(AbstractContext& device, Tensor& failure) const {
-  const Device name = device.DefaultDevice();
-  if (const internal::Executable* first = first_; first != nullptr && first->device() == name) return first;
+  if (const internal::Executable* first = first_; first != nullptr && first->IsFor(device)) return first;
   const std::lock_guard lock(mutex_);
   for (const std::unique_ptr<internal::Executable>& executable : executables_) {
-    if (executable->device() == name) return executable.get();
+    if (executable->IsFor(device)) return executable.get();
   }
   const ContextScope there(device);
-  const DeviceScope placed(name);
+  const DeviceScope placed(device.DefaultDevice());
   internal::PublicCall call("Compile");
   std::unique_ptr<internal::Executable> built = internal::Executable::Build(call, device, graph(), passes_);
   failure = call.error();
@@ -55,11 +54,11 @@ const internal::Executable* GraphFunction::CompiledFor(AbstractContext& device, 
 }
 
 absl::StatusOr<Graph> GraphFunction::CompiledGraph() const {
-  if (const internal::Executable* first = first_) return first->graph();
+  if (const internal::Executable* first = first_) return first->Describe();
   AbstractContext* device = OnlyDevice({});
   if (device == nullptr) return graph();
   Tensor failure;
-  if (const internal::Executable* executable = CompiledFor(*device, failure)) return executable->graph();
+  if (const internal::Executable* executable = CompiledFor(*device, failure)) return executable->Describe();
   return failure.status();
 }
 

@@ -53,8 +53,8 @@ absl::Status RunPasses(Graph& graph, Device device, const PassOptions& options);
 void FoldConstants(Graph& graph);
 void CancelCasts(Graph& graph);
 void MergeEqualNodes(Graph& graph);
-// Gives whether it changed anything.
-bool FusePooling(Graph& graph);
+// It prunes too.
+void FusePooling(Graph& graph);
 void FuseEpilogues(Graph& graph);
 void FuseElementwise(Graph& graph);
 

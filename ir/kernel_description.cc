@@ -23,8 +23,8 @@ bool IsMap(const Graph& graph, const GraphNode& node) {
          (IsBuiltInElementwise(*node.op) && !IsHalf(graph.values[node.inputs.back()].spec.dtype));
 }
 
-bool IsReduction(const GraphNode& node) {
-  return node.op == &ops::kSum || node.op == &ops::kMean || node.op == &ops::kMax || node.op == &ops::kMin;
+bool IsReduction(const OpDef& op) {
+  return &op == &ops::kSum || &op == &ops::kMean || &op == &ops::kMax || &op == &ops::kMin;
 }
 
 std::optional<KernelDescription> Describe(const GraphNode& node) {

@@ -1,10 +1,10 @@
 // KernelDescription: a fused loop, in the one form from which every back end makes its code.
 #pragma once
 
+#include <spool/base/pool.h>
 #include <spool/ir/graph.h>
 
 #include <optional>
-#include <vector>
 
 namespace spool {
 
@@ -21,7 +21,7 @@ struct KernelDescription {
   struct Step {
     // Cast, or a built-in elementwise op. Only a Cast has f16 or bf16 on either side.
     const OpDef* op;
-    std::vector<int> operands;
+    PooledVector<int> operands;
   };
   struct Reduction {
     // Sum, Mean, Max or Min.
@@ -33,17 +33,18 @@ struct KernelDescription {
   Shape shape;
   int num_inputs = 0;
   // One for each value.
-  std::vector<DType> dtypes = {};
-  std::vector<Step> steps = {};
+  PooledVector<DType> dtypes = {};
+  PooledVector<Step> steps = {};
   // The values that are stored, in the order of their steps. The last is that of the last step.
-  std::vector<int> outputs = {};
+  PooledVector<int> outputs = {};
   // If there is a reduction, there is one output, which is reduced instead of being stored.
   std::optional<Reduction> reduction = {};
 };
 
 // Whether `node` can be a step, and whether it can be the reduction.
 bool IsMap(const Graph& graph, const GraphNode& node);
-bool IsReduction(const GraphNode& node);
+bool IsReduction(const OpDef& op);
+inline bool IsReduction(const GraphNode& node) { return IsReduction(*node.op); }
 
 // Nothing unless `node` is a FusedLoop that the fusion pass could have made.
 std::optional<KernelDescription> Describe(const GraphNode& node);

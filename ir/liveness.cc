@@ -1,4 +1,5 @@
 #include <spool/abstract/strided_handle.h>
+#include <spool/abstract/tensors/memory_order.h>
 #include <spool/ir/interpreted_function.h>
 #include <spool/ir/kernel_description.h>
 #include <spool/ir/liveness.h>
@@ -21,19 +22,19 @@ Aliasing AliasingOf(const GraphNode& node) {
 }  // namespace
 
 Liveness::Liveness(const Graph& graph, const LivenessOptions& options) : eager_(graph.nodes.size()) {
-  FindLayouts(graph, options.input_strides);
+  FindLayouts(graph, options.strides);
   for (int time = 0; time < std::ssize(graph.nodes); ++time) FindReuse(graph, time, options);
   CountBytes(graph);
 }
 
-void Liveness::FindLayouts(const Graph& graph, absl::Span<const Dims> input_strides) {
+void Liveness::FindLayouts(const Graph& graph, absl::Span<const Dims> strides) {
   values_.reserve(graph.values.size());
   for (const GraphValue& value : graph.values) {
     const auto* array = dyn_cast<StridedHandle>(value.constant.handle());
     values_.push_back({{static_cast<ValueId>(values_.size()), 0,
                         array != nullptr ? array->strides() : DenseStrides(value.spec.shape)}});
   }
-  for (size_t i = 0; i < input_strides.size(); ++i) values_[graph.inputs[i]].layout.strides = input_strides[i];
+  for (size_t i = 0; i < strides.size(); ++i) values_[i].layout.strides = strides[i];
 
   for (int time = 0; time < std::ssize(graph.nodes); ++time) {
     const GraphNode& node = graph.nodes[time];
@@ -65,13 +66,13 @@ void Liveness::FindReuse(const Graph& graph, int time, const LivenessOptions& op
   bool eager = options.runs_eagerly && options.runs_eagerly(node);
 
   for (const ValueId input : node.inputs) ++values_[owner(input)].readers;
-  // Whether `input` is all of its owner's memory, in order, and nothing needs that afterwards.
+  // Whether `input` is all of its owner's memory, in the order of `output`, and nothing needs that afterwards.
   const auto is_spare = [&](ValueId input, ValueId output, int64_t readers) {
     const TensorSpec& spec = graph.values[input].spec;
     const GraphValue& whole = graph.values[owner(input)];
     return last_use(input) == time && values_[owner(input)].readers == readers && !whole.constant.defined() &&
            spec == graph.values[output].spec && spec.shape.Product() == whole.spec.shape.Product() &&
-           AreDense(spec.shape, layout(input).strides);
+           LieAlike(spec.shape, layout(input).strides, layout(output).strides);
   };
   if (aliasing == Aliasing::kUpdate) {
     for (size_t i = 0; i < std::min(node.inputs.size(), node.outputs.size()); ++i) {

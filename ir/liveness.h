@@ -10,8 +10,8 @@
 namespace spool::internal {
 
 struct LivenessOptions {
-  // One for each input of the graph. If there are none, the inputs are dense.
-  absl::Span<const Dims> input_strides = {};
+  // One for each value, of which those of views are not read. If there are none, all but constants and views are dense.
+  absl::Span<const Dims> strides = {};
   // Whether a node runs as it would eagerly. Its results are dense, but they may share the memory of its inputs.
   std::function<bool(const GraphNode&)> runs_eagerly = nullptr;
   bool in_place = true;
@@ -64,7 +64,7 @@ class Liveness {
     int readers = 0;
   };
 
-  void FindLayouts(const Graph& graph, absl::Span<const Dims> input_strides);
+  void FindLayouts(const Graph& graph, absl::Span<const Dims> strides);
   void FindReuse(const Graph& graph, int time, const LivenessOptions& options);
   void CountBytes(const Graph& graph);
 

@@ -39,10 +39,11 @@ class Target {
   // Whether a program should run `op` whole. If not, its decomposition takes its place before the passes run.
   virtual bool Supports(const AbstractOperation& op) const = 0;
 
-  // Whether Fuse takes the place of the pass that folds biases and activations into products. It gets a graph without
-  // variables, before the maps are fused, and may put in nodes that only this target can run.
-  virtual bool has_own_fusions() const { return false; }
-  virtual void Fuse(Graph&) const {}
+  // Whether its products take the bias and the activation that FuseEpilogues gives them.
+  virtual bool takes_epilogues() const { return true; }
+  // Gets a graph without variables, before the maps are fused, and may put in nodes that only this target can run. The
+  // `steady` inputs are seldom changed. Gives values that follow from those alone, and are to be kept between runs.
+  virtual std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const = 0;
 
   // `graph` uses no variables. Without `share_memory`, values need not share memory.
   virtual std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const = 0;

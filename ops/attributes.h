@@ -42,6 +42,11 @@ inline constexpr Attr<std::string> kMessage("message");
 // Whether every rank meets that error if one does.
 inline constexpr Attr<bool> kUnanimous("unanimous", false);
 
+// The widths of padding on each axis, and its PadMode.
+inline constexpr Attr<Dims> kBefore("before");
+inline constexpr Attr<Dims> kAfter("after");
+inline constexpr Attr<int64_t> kMode("mode");
+
 // One entry for each spatial axis.
 inline constexpr Attr<Dims> kKernelSize("kernel_size");
 inline constexpr Attr<Dims> kStride("stride");

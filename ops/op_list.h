@@ -14,9 +14,9 @@
   X(Cholesky) X(Eigh) X(Qr) X(Svd) X(Solve) X(SolveTriangular) X(Det) X(LogAbsDet) X(Cofactors)
 #define SPOOL_OTHER_OPS(X)                                                                    \
   X(Cast) X(ToDevice) X(StopGradient) X(StraightThrough) X(Iota)                              \
-  X(CheckDivisor) X(CheckRange) X(Assert) X(AllFinite) X(Flip)                                \
+  X(CheckDivisor) X(CheckRange) X(Assert) X(AllFinite) X(Flip) X(Pad)                         \
   X(Reshape) X(Permute) X(BroadcastTo) X(Slice) X(Unslice) X(UpdateSlice) X(Split) X(Concat)  \
-  X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort)                                 \
+  X(Sum) X(Mean) X(Max) X(Min) X(ArgMax) X(ArgMin) X(ArgSort) X(Prod)                         \
   X(CumSum) X(CumProd) X(LogCumSumExp) X(Recurrence)                                          \
   X(Gather) X(Scatter) X(ScatterAdd)                                                          \
   X(MatMul) X(Linear) X(LinearGrad) X(Conv) X(ConvInputGrad) X(ConvWeightGrad)                \
@@ -24,8 +24,9 @@
   SPOOL_FACTORISATIONS(X)                                                                     \
   X(MaxPool) X(MaxPoolGrad) X(AvgPool) X(AvgPoolGrad)                                         \
   X(Softmax) X(SoftmaxGrad) X(LogSoftmax) X(LogSoftmaxGrad) X(ClassLoss) X(ClassLossGrad)     \
+  X(LogSumExp)                                                                                \
   X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)             \
-  X(NextKey) X(RandomUniform) X(RandomNormal) X(RandomInteger)                                \
+  X(Gru) X(GruGrad) X(NextKey) X(RandomUniform) X(RandomNormal) X(RandomInteger)              \
   X(TimesSlope) X(TrackMoments) X(AdamUpdate)
 // clang-format on
 
@@ -61,7 +62,7 @@ inline bool IsFactorisation(const OpDef& def) {
 #undef SPOOL_IS_THIS
 }
 
-// Whether a built-in elementwise op is arithmetic: it has one or two inputs, and they and the result share a dtype.
+// Whether a built-in elementwise op is arithmetic: its inputs and its result share a dtype.
 inline bool KeepsDType(const OpDef& def) {
 #define SPOOL_KEEPS_DTYPE(Name, arity, domain, form) Form::form == Form::kArithmetic,
   static constexpr bool kKeeps[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_KEEPS_DTYPE)};

@@ -19,7 +19,9 @@ Transaction::~Transaction() {
     if (undo->Execute({&restored, 1}).ok()) restored.status().IgnoreError();
   }
   for (size_t i = 0; i < loans_.size(); ++i) {
-    if (loans_[i].claimed) CellAt(i)->mutex_.unlock();
+    if (!loans_[i].claimed) continue;
+    CellAt(i)->NoteChange();
+    CellAt(i)->mutex_.unlock();
   }
 }
 
@@ -50,6 +52,7 @@ bool Transaction::Claim(absl::FunctionRef<bool(const AbstractTensorHandle&)> is_
     if (loan.journalled_bytes > cell->size() * SizeOf(cell->dtype())) return false;
     if (!loan.claimed) cell->mutex_.lock();
     loan.claimed = true;
+    cell->NoteChange();
     // A reader may have come just before the lock was taken.
     return is_only_sharer(*cell->value_.handle());
   }

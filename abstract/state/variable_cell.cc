@@ -24,6 +24,7 @@ Tensor VariableCell::Load() const {
 void VariableCell::Store(Tensor value) const {
   const std::lock_guard lock(mutex_);
   std::swap(value_, value);
+  NoteChange();
 }
 
 absl::Status VariableCell::CopyToHost(void* destination) const {

@@ -28,6 +28,9 @@ class VariableCell final : public AbstractTensorHandle {
 
   const Flag& frozen() const { return frozen_; }
 
+  // It changes whenever the value may have.
+  uint64_t version() const { return version_.load(std::memory_order_acquire); }
+
   Tensor Load() const;
   // Needs a WriteLock.
   void Store(Tensor value) const;
@@ -37,6 +40,9 @@ class VariableCell final : public AbstractTensorHandle {
  private:
   friend class Transaction;
   friend class WriteLock;
+
+  // Needs `mutex_`.
+  void NoteChange() const { version_.store(version() + 1, std::memory_order_release); }
 
   uint64_t serial_;
   std::weak_ptr<const Tensor> holders_;
@@ -48,6 +54,7 @@ class VariableCell final : public AbstractTensorHandle {
   // Guards `value_`, and its elements while they are written over.
   mutable std::recursive_mutex mutex_;
   mutable Tensor value_;
+  mutable std::atomic<uint64_t> version_ = 0;
 };
 
 // Keeps other threads from writing some variables. A thread that holds a variable's lock may take it again.

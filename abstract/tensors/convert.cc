@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 
 #include <bit>
+#include <cmath>
 #include <limits>
 
 namespace spool::internal {
@@ -23,12 +24,11 @@ To Convert(From value) {
   } else if constexpr (std::is_floating_point_v<From> && IsInteger(DTypeOf<To>()) && sizeof(To) == 1) {
     return static_cast<To>(Convert<int64_t>(value));
   } else if constexpr (std::is_floating_point_v<From> && IsInteger(DTypeOf<To>())) {
-    // C++ leaves these three cases undefined.
+    // C++ leaves NaN, and values out of range, undefined.
     using Limits = std::numeric_limits<To>;
-    if (value != value) return 0;
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    if (value >= static_cast<From>(Limits::max())) return Limits::max();
-    return static_cast<To>(value);
+    if (std::abs(value) < static_cast<From>(Limits::max())) [[likely]]
+      return static_cast<To>(value);
+    return value != value ? 0 : value < 0 ? Limits::min() : Limits::max();
   } else {
     return static_cast<To>(value);
   }

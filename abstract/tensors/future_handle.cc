@@ -12,18 +12,27 @@ void FutureHandle::Fulfil(Tensor value) const {
   fulfilled_.notify_all();
 }
 
+FutureHandle::Recipe FutureHandle::recipe() const {
+  if (fulfilled_ != 0) return {};
+  const std::lock_guard lock(recipe_mutex_);
+  return recipe_;
+}
+
+FutureHandle::Recipe FutureHandle::TakeRecipe() const {
+  const std::lock_guard lock(recipe_mutex_);
+  return std::exchange(recipe_, {});
+}
+
 Tensor FutureHandle::Source() const {
-  if (caster_ == nullptr) return {};
-  const std::lock_guard lock(casting_);
-  return source_;
+  Recipe waiting = recipe();
+  return waiting.op == nullptr ? std::move(waiting.inputs[0]) : Tensor();
 }
 
 const Tensor& FutureHandle::Await() const {
-  if (const Tensor source = Source(); source.defined()) {
-    // Threads that meet here each cast it, since one that waited might hold its device's lock.
-    Tensor value = caster_(source, dtype());
-    const std::lock_guard lock(casting_);
-    if (std::exchange(source_, {}).defined()) Fulfil(std::move(value));
+  if (const Recipe waiting = recipe(); waiting.run != nullptr) {
+    // Threads that meet here each compute it, since one that waited might hold its device's lock.
+    Tensor value = waiting.run(*this, waiting);
+    if (TakeRecipe().run != nullptr) Fulfil(std::move(value));
   }
   while (fulfilled_ == 0) fulfilled_.wait(0);
   return value_;

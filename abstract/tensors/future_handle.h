@@ -1,8 +1,10 @@
 // The handle of a tensor that another thread has yet to compute, or that is computed when it is first needed.
 #pragma once
 
-#include <spool/abstract/tensor.h>
+#include <spool/abstract/ambient.h>
+#include <spool/abstract/op_def.h>
 
+#include <array>
 #include <atomic>
 #include <mutex>
 
@@ -14,21 +16,30 @@ class FutureHandle final : public AbstractTensorHandle {
   static constexpr Kind kKind{"FutureHandle"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
-  using Caster = Tensor (*)(const Tensor& source, DType dtype);
+  // How to compute a value that waits until it is needed.
+  struct Recipe {
+    Tensor (*run)(const FutureHandle& future, const Recipe& recipe) = nullptr;
+    std::array<Tensor, 3> inputs = {};
+    // The map that a Deferral has put off, and its device. Both are null for a cast that CastHints let wait.
+    const OpDef* op = nullptr;
+    AbstractContext* context = nullptr;
+  };
 
   FutureHandle(const TensorSpec& spec, Device device) : AbstractTensorHandle(kKind, spec, device) {}
-  // For the cast of `source` to `dtype`, which `caster` runs.
-  FutureHandle(Tensor source, DType dtype, Caster caster)
-      : AbstractTensorHandle(kKind, {dtype, source.shape()}, source.device()),
-        caster_(caster),
-        source_(std::move(source)) {}
+  FutureHandle(const TensorSpec& spec, Device device, Recipe recipe)
+      : AbstractTensorHandle(kKind, spec, device), recipe_(std::move(recipe)) {}
 
-  // What it is a cast of. Undefined if it is none, or if that has run.
+  // Empty if it has none, or if that has run.
+  Recipe recipe() const;
+  // Whoever takes the recipe must Fulfil the handle, unless nothing else refers to that.
+  Recipe TakeRecipe() const;
+  // What it is a waiting cast of. Undefined if it is none, or if that has run.
   Tensor Source() const;
 
   // Once, with the value or an error.
   void Fulfil(Tensor value) const;
 
+  bool fulfilled() const { return fulfilled_ != 0; }
   const Tensor& Await() const;
   // Moves the value out. Only for the holder of the last reference.
   Tensor TakeValue() const {
@@ -43,9 +54,8 @@ class FutureHandle final : public AbstractTensorHandle {
  private:
   mutable std::atomic<int> fulfilled_ = 0;
   mutable Tensor value_;
-  Caster caster_ = nullptr;
-  mutable std::mutex casting_;
-  mutable Tensor source_;
+  mutable std::mutex recipe_mutex_;
+  mutable Recipe recipe_;
 };
 
 // What `tensor` stands for, without finished transforms' wrappers, once other threads have computed it.

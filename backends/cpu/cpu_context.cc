@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_operation.h>
 #include <spool/backends/cpu/host_memory.h>
@@ -13,14 +14,17 @@ CpuContext::CpuContext(const CpuOptions& options)
       cpu_(std::make_unique<internal::CpuDevice>(device(), allocator(), options.threads, options.pool,
                                                  options.widest)) {}
 
-CpuContext::~CpuContext() = default;
+CpuContext::~CpuContext() {
+  // Maps that were put off may still need this device.
+  if (internal::ambient.deferral != nullptr) internal::ambient.deferral->Finish();
+}
 
 int CpuContext::threads() const { return cpu_->threads(); }
 std::string_view CpuContext::instruction_set() const { return cpu_->simd().instruction_set; }
 
 OperationPtr CpuContext::CreateOperation() { return OperationPtr(new internal::CpuOperation(this, *cpu_)); }
 
-const internal::Target* CpuContext::target() const { return &internal::CpuTarget(); }
+const internal::Target* CpuContext::target() const { return &internal::CpuTarget(cpu_->simd()); }
 
 absl::StatusOr<Tensor> CpuContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
   return FillFromHost(spec, [elements](absl::Span<char> all) {

@@ -25,7 +25,7 @@ class CpuDevice {
   const SimdKernels& simd() const { return simd_; }
   int threads() const { return threads_; }
 
-  // These three give an undefined tensor if memory runs out.
+  // These give an undefined tensor if memory runs out.
   // A dense tensor whose elements are not yet written.
   Tensor Allocate(const TensorSpec& spec) const {
     const int64_t bytes = spec.shape.Product() * SizeOf(spec.dtype);
@@ -33,12 +33,13 @@ class CpuDevice {
     Buffer buffer = allocator_.Allocate(bytes);
     return buffer.data() != nullptr ? MakeTensor<CpuHandle>(spec, name_, std::move(buffer)) : Tensor();
   }
+  // The same with its axes in another order, which these strides give.
+  Tensor Allocate(const TensorSpec& spec, const Dims& strides) const;
   // A dense copy of `source`, converted to `dtype`.
   Tensor Copy(const StridedHandle& source, DType dtype) const;
-  // `tensor` itself if it is dense.
-  Tensor Dense(const Tensor& tensor) const;
 
-  // Writes the elements of `source`, converted, to the dense `destination`, which has as many.
+  // Writes the elements of `source`, converted, to `destination`, which has no gaps. If its shape is another, it is
+  // dense, and has as many.
   void CopyInto(const StridedHandle& source, const StridedHandle& destination) const;
 
   // Into how many tasks to split `count` items, each of which takes about as long as adding `cost` pairs of floats.

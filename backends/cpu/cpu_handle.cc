@@ -4,7 +4,7 @@
 namespace spool::internal {
 
 absl::Status CpuHandle::CopyToHost(void* destination) const {
-  StridedReader(*this).Copy(0, size(), destination);
+  CopyInRowMajorOrder(*this, destination);
   return absl::OkStatus();
 }
 

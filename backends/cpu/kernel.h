@@ -11,6 +11,7 @@
 namespace spool {
 namespace internal {
 class CpuDevice;
+struct KernelLayout;
 }  // namespace internal
 
 // The arguments of a kernel. They have passed the op's shape rule, and the outputs are allocated, dense and unwritten.
@@ -30,6 +31,8 @@ class CpuKernelCall {
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
+  Arrays inputs() const { return inputs_; }
+  Arrays outputs() const { return outputs_; }
   const StridedHandle& input(int i) const { return *inputs_[i]; }
   const StridedHandle& output(int i = 0) const { return *outputs_[i]; }
   // The elements. T must match the dtype.
@@ -63,6 +66,8 @@ struct CpuKernel {
   bool takes_strides = false;
   // If false, f16 and bf16 arguments appear as f32.
   bool takes_halves = false;
+  // For built-in kernels whose arguments are not all row-major.
+  const internal::KernelLayout* layout = nullptr;
 };
 
 }  // namespace spool

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <spool/abstract/context.h>
-#include <spool/backends/cpu/kernel.h>
-#include <spool/backends/device/around_axis.h>
+#include <spool/backends/cpu/layout.h>
 
 #include <cstdlib>
 
@@ -26,6 +25,7 @@ absl::Status AllFiniteKernel(const CpuKernelCall& call);
 absl::Status FlipKernel(const CpuKernelCall& call);
 absl::Status UpdateSliceKernel(const CpuKernelCall& call);
 absl::Status UnsliceKernel(const CpuKernelCall& call);
+absl::Status PadKernel(const CpuKernelCall& call);
 absl::Status ConcatKernel(const CpuKernelCall& call);
 absl::Status ReduceKernel(const CpuKernelCall& call);
 absl::Status ArgExtremeKernel(const CpuKernelCall& call);
@@ -41,19 +41,39 @@ absl::Status ConvKernel(const CpuKernelCall& call);
 absl::Status ConvInputGradKernel(const CpuKernelCall& call);
 absl::Status ConvWeightGradKernel(const CpuKernelCall& call);
 absl::Status MaxPoolKernel(const CpuKernelCall& call);
+absl::Status MaxPoolGradKernel(const CpuKernelCall& call);
 absl::Status AvgPoolKernel(const CpuKernelCall& call);
 absl::Status SoftmaxKernel(const CpuKernelCall& call);
-absl::Status SoftmaxGradKernel(const CpuKernelCall& call);
 absl::Status ClassLossKernel(const CpuKernelCall& call);
 absl::Status NormalizeKernel(const CpuKernelCall& call);
 absl::Status AttentionKernel(const CpuKernelCall& call);
 absl::Status LstmKernel(const CpuKernelCall& call);
+absl::Status GruKernel(const CpuKernelCall& call);
 absl::Status RandomUniformKernel(const CpuKernelCall& call);
 absl::Status RandomIntegerKernel(const CpuKernelCall& call);
 absl::Status AdamKernel(const CpuKernelCall& call);
 
+// Their layouts, each defined beside its kernel.
+extern const KernelLayout kLikeLargestInput;
+extern const KernelLayout kPadLayout;
+extern const KernelLayout kLinesLayout;
+extern const KernelLayout kNormalizeLayout;
+extern const KernelLayout kNormalizeGradLayout;
+extern const KernelLayout kPoolingLayout;
+extern const KernelLayout kConvLayout;
+extern const KernelLayout kConvWeightGradLayout;
+
 // For an update: gives output `i` the elements of input `i`, unless the two are the same memory.
 void CopyUnlessInPlace(const CpuKernelCall& call, int i);
+
+// What the ops that only programs have take in place of an input.
+inline Tensor AbsentInput() { return Immediate(false, DType::kBool); }
+
+// Null if input `i` is left out or absent.
+template <class T>
+const T* OptionalInput(const CpuKernelCall& call, int i) {
+  return i < call.num_inputs() && call.input(i).dtype() != DType::kBool ? call.in<T>(i) : nullptr;
+}
 
 // WithElementType for a kernel that takes only the dtypes for which `kTakes` holds. Its shape rule, and the widening of
 // halves, have kept the others from it.
@@ -79,6 +99,17 @@ decltype(auto) WithFloatType(DType dtype, Visit visit) {
 template <class Visit>
 decltype(auto) WithArithmeticType(DType dtype, Visit visit) {
   return WithTypeAmong<IsArithmetic>(dtype, visit);
+}
+
+// Calls `visit` with an unsigned integer of the size of `dtype`, for a kernel that only moves elements.
+template <class Visit>
+decltype(auto) WithBitsOf(DType dtype, Visit visit) {
+  switch (SizeOf(dtype)) {
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
 }
 
 }  // namespace spool::internal

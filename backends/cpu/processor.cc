@@ -20,7 +20,8 @@ ProcessorFeatures ProcessorFeatures::OfThisMachine() {
           .bmi = SPOOL_HAS("bmi") && SPOOL_HAS("bmi2"),
           .f16c = (ecx & bit_F16C) != 0,
           .avx512 = SPOOL_HAS("avx512f") && SPOOL_HAS("avx512vl") && SPOOL_HAS("avx512dq") && SPOOL_HAS("avx512bw") &&
-                    SPOOL_HAS("avx512cd")};
+                    SPOOL_HAS("avx512cd"),
+          .avx512_bf16 = SPOOL_HAS("avx512bf16")};
 #undef SPOOL_HAS
 #else
   return {};

@@ -21,6 +21,7 @@ struct ProcessorFeatures {
   bool f16c = false;
   // F, VL, DQ, BW and CD.
   bool avx512 = false;
+  bool avx512_bf16 = false;
 };
 
 }  // namespace spool::internal

@@ -1,48 +1,20 @@
+#include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/strided_reader.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace spool::internal {
-namespace {
 
-template <int64_t kBytes>
-void CopyRun(const char* source, int64_t source_step, char* destination, int64_t destination_step, int64_t count) {
-  if (source_step == 0 && destination_step == kBytes) {
-    char element[kBytes];
-    std::memcpy(element, source, kBytes);
-    if (std::count(element, element + kBytes, 0) == kBytes) return void(std::memset(destination, 0, count * kBytes));
-    for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, element, kBytes);
-  } else {
-    for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(destination + i * destination_step, source + i * source_step, kBytes);
-    }
-  }
+StridedArray::StridedArray(const StridedHandle& array)
+    : StridedArray(array.data(), array.dtype(), array.shape(), array.strides()) {}
+
+StridedArray::StridedArray(const StridedHandle& array, const Shape& shape, const Axes& order)
+    : StridedArray(array.data(), array.dtype(), shape.Permuted(order), BroadcastStrides(array, shape).Permuted(order)) {
 }
 
-}  // namespace
-
-void CopyElements(int64_t element_bytes, const void* source, int64_t source_step, void* destination,
-                  int64_t destination_step, int64_t count) {
-  if (count == 0) return;
-  const auto* from = static_cast<const char*>(source);
-  auto* to = static_cast<char*>(destination);
-  if (source_step == element_bytes && destination_step == element_bytes) {
-    std::memcpy(to, from, count * element_bytes);
-    return;
-  }
-  switch (element_bytes) {
-    case 1: return CopyRun<1>(from, source_step, to, destination_step, count);
-    case 2: return CopyRun<2>(from, source_step, to, destination_step, count);
-    case 4: return CopyRun<4>(from, source_step, to, destination_step, count);
-    default: return CopyRun<8>(from, source_step, to, destination_step, count);
-  }
-}
-
-StridedReader::StridedReader(const StridedHandle& array)
-    : StridedReader(array.data(), array.dtype(), array.shape(), array.strides()) {}
-
-StridedReader::StridedReader(const void* data, DType dtype, const Shape& shape, const Dims& strides)
+StridedArray::StridedArray(const void* data, DType dtype, const Shape& shape, const Dims& strides)
     : data_(static_cast<const char*>(data)), element_bytes_(SizeOf(dtype)) {
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
     if (shape[axis] == 1) continue;
@@ -56,11 +28,11 @@ StridedReader::StridedReader(const void* data, DType dtype, const Shape& shape, 
   }
   if (sizes_.empty()) {
     sizes_.push_back(1);
-    steps_.push_back(0);
+    steps_.push_back(element_bytes_);
   }
 }
 
-const char* StridedReader::Address(int64_t position) const {
+const char* StridedArray::Address(int64_t position) const {
   const char* address = data_;
   const int outermost = sizes_.size() - 1;
   for (int axis = 0; axis < outermost; ++axis) {
@@ -70,38 +42,80 @@ const char* StridedReader::Address(int64_t position) const {
   return address + position * steps_[outermost];
 }
 
-const void* StridedReader::Read(int64_t position, int64_t count, void* buffer) {
-  if (sizes_.size() > 1 && position % sizes_[0] + count > sizes_[0]) {
-    buffered_ = nullptr;
-    Copy(position, count, buffer);
-    return buffer;
-  }
-  const char* source = Address(position);
-  if (steps_[0] == element_bytes_ || count == 1) return source;
-  if (source != buffered_ || count > buffered_count_) {
-    CopyElements(element_bytes_, source, steps_[0], buffer, element_bytes_, count);
-    buffered_ = source;
-    buffered_count_ = count;
-  }
-  return buffer;
-}
-
-void StridedReader::Copy(int64_t position, int64_t count, void* destination) const {
+void StridedArray::Copy(const SimdKernels& simd, int64_t position, int64_t count, void* destination) const {
   auto* out = static_cast<char*>(destination);
-  if (count == 0) return;
   if (sizes_.size() == 1) return CopyElements(element_bytes_, Address(position), steps_[0], out, element_bytes_, count);
   while (count > 0) {
-    // Divides once for each matrix, and steps through its rows.
-    int64_t column = position % sizes_[0];
-    const char* row = Address(position - column);
-    for (int64_t i = position / sizes_[0] % sizes_[1]; i < sizes_[1] && count > 0; ++i, row += steps_[1], column = 0) {
-      const int64_t run = std::min(count, sizes_[0] - column);
-      CopyElements(element_bytes_, row + column * steps_[0], steps_[0], out, element_bytes_, run);
-      out += run * element_bytes_;
-      position += run;
-      count -= run;
-    }
+    const int64_t column = position % sizes_[0];
+    const int64_t columns = std::min(count, sizes_[0] - column);
+    const int64_t rows =
+        columns < sizes_[0] ? 1 : std::min(count / columns, sizes_[1] - position / columns % sizes_[1]);
+    CopyMatrix(simd, element_bytes_, rows, columns, {Address(position), steps_[1], steps_[0]},
+               {out, columns * element_bytes_, element_bytes_});
+    out += rows * columns * element_bytes_;
+    position += rows * columns;
+    count -= rows * columns;
   }
+}
+
+void CopyInRowMajorOrder(const StridedHandle& array, void* destination) {
+  if (array.size() == 0) return;
+  if (array.dense()) return void(std::memcpy(destination, array.data(), array.size() * SizeOf(array.dtype())));
+  static const SimdKernels kPortable = BestSimdKernels(InstructionSet::kSse4);
+  StridedArray(array).Copy(kPortable, 0, array.size(), destination);
+}
+
+StridedReader::StridedReader(const SimdKernels& simd, const StridedArray& array) : StridedArray(array), simd_(simd) {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kMaxBandBytes = 4 << 20;
+  const int64_t size = sizes_.Product();
+  if (size == 0) return;
+  if (steps_.back() == 0 && size / sizes_.back() <= kTile / 2) {
+    period_ = size / sizes_.back();
+  } else if (sizes_.size() > 1 && sizes_[0] >= kLongRow && steps_[1] == element_bytes_ &&
+             std::abs(steps_[0]) > element_bytes_) {
+    const int64_t rows = std::min({sizes_[1], kLineBytes / element_bytes_, kMaxBandBytes / element_bytes_ / sizes_[0]});
+    if (rows > 1) band_ = rows * sizes_[0];
+  }
+  capacity_ = std::min(size, std::max(kTile + period_, band_));
+}
+
+StridedReader::StridedReader(StridedReader&& other) noexcept
+    : StridedArray(other), simd_(other.simd_), period_(other.period_), band_(other.band_), capacity_(other.capacity_) {}
+
+StridedReader::~StridedReader() {
+  if (cache_ != nullptr) PoolAllocator<char>().deallocate(cache_, capacity_ * element_bytes_);
+}
+
+const void* StridedReader::Gather(int64_t position, int64_t count) {
+  if (cache_ == nullptr) cache_ = PoolAllocator<char>().allocate(capacity_ * element_bytes_);
+  Copy(simd_, position, count, cache_);
+  cached_begin_ = position;
+  cached_end_ = position + count;
+  return cache_;
+}
+
+const void* StridedReader::Read(int64_t position, int64_t count) {
+  if (period_ > 0) {
+    const int64_t start = period_ > 1 ? position % period_ : 0;
+    if (start + count > cached_end_) Gather(0, std::min(capacity_, count + period_ - 1));
+    return cache_ + start * element_bytes_;
+  }
+  const bool follows = std::exchange(last_end_, position + count) == position;
+  if (position >= cached_begin_ && position + count <= cached_end_)
+    return cache_ + (position - cached_begin_) * element_bytes_;
+  const int64_t column = sizes_.size() > 1 ? position % sizes_[0] : position;
+  if (column + count > sizes_[0]) return Gather(position, count);
+  if (steps_[0] == element_bytes_) return Address(position);
+  if (steps_[0] == 0) {
+    // Any part of the row is the same.
+    if (cached_begin_ < position - column || cached_end_ > position - column + sizes_[0] ||
+        cached_end_ - cached_begin_ < count) {
+      Gather(position, count);
+    }
+    return cache_;
+  }
+  return Gather(position, band_ > 0 && follows && column == 0 ? std::min(band_, sizes_.Product() - position) : count);
 }
 
 }  // namespace spool::internal

@@ -1,19 +1,15 @@
-// The order in which the axes of an array lie in memory. An order lists the axes from the outermost in.
+// How a GPU's arrays lie in memory.
 #pragma once
 
+#include <spool/abstract/tensors/memory_order.h>
 #include <spool/backends/cuda/array.h>
 
 namespace spool::internal::cuda {
 
-// Row-major for an array that is broadcast.
-Axes OrderOf(const Array& array);
+inline Axes OrderOf(const Array& array) { return internal::OrderOf(array.shape, array.strides); }
 // That of the first of the arrays that has `shape` without being broadcast, or else row-major.
 Axes OrderOf(absl::Span<const Array> arrays, const Shape& shape);
-// For [batch, channel, ...].
-Axes ChannelsLast(int rank);
 
-// With no gaps.
-Dims StridesIn(const Shape& shape, const Axes& order);
 inline bool LiesIn(const Array& array, const Axes& order) { return array.Permuted(order).dense(); }
 
 // Row-major, but long rows of f16 or bf16 start 16 bytes apart, as tensor cores and packs need.

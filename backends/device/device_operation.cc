@@ -1,4 +1,5 @@
 #include <spool/abstract/error.h>
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/state/transaction.h>
 #include <spool/abstract/tensors/future_handle.h>
 #include <spool/abstract/tensors/handle_map.h>
@@ -14,9 +15,11 @@
 namespace spool::internal {
 namespace {
 
-Tensor CastWhereItLies(const Tensor& x, DType dtype) {
-  const ContextScope there(*DefaultContext().FindDevice(x.device()));
-  return CastWithHints(x, dtype, {});
+Tensor CastWhereItLies(const FutureHandle& future, const FutureHandle::Recipe& recipe) {
+  AbstractContext* const current = CurrentContext().FindDevice(future.device());
+  const ContextScope there(current != nullptr ? *current : *DefaultContext().FindDevice(future.device()));
+  const Deferral::Suspension now;
+  return CastWithHints(recipe.inputs[0], future.dtype(), {});
 }
 
 }  // namespace
@@ -36,9 +39,14 @@ absl::Status DeviceOperation::ExecuteCast(Tensor& output) {
     output = std::move(known);
     return absl::OkStatus();
   }
-  if (hints.may_wait && IsHalf(x.dtype()) && dtype == DType::kF32 && isa<StoredHandle>(x.handle()) &&
-      DefaultContext().FindDevice(x.device()) == &context()) {
-    output = MakeTensor<FutureHandle>(x, dtype, CastWhereItLies);
+  // This context may be gone by the time that the cast is needed.
+  const auto can_wait = [&] {
+    const AbstractContext* const lasting = DefaultContext().FindDevice(x.device());
+    return lasting == &context() || (lasting != nullptr && x.device() == context().DefaultDevice() && UsesHostMemory());
+  };
+  if (hints.may_wait && IsHalf(x.dtype()) && dtype == DType::kF32 && isa<StoredHandle>(x.handle()) && can_wait()) {
+    output =
+        MakeTensor<FutureHandle>(TensorSpec{dtype, x.shape()}, x.device(), FutureHandle::Recipe{CastWhereItLies, {x}});
     return absl::OkStatus();
   }
   const Tensor key = hints.earlier != nullptr ? x : Tensor();

@@ -18,10 +18,14 @@ class DeviceOperation : public AbstractOperation {
 
   // The result of a view op on `source`. Undefined if the elements must be copied.
   Tensor TryView(const Tensor& source, const TensorSpec& spec) const;
+  // All that follows the shape rule. The error does not name the op.
+  absl::Status RunChecked(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results);
 
  private:
   // Finds the kernel for RunKernel. False if there is none.
   virtual bool ChooseKernel() = 0;
+  // If so, any context for its device can work on its tensors.
+  virtual bool UsesHostMemory() const { return false; }
 
   // The op has passed its shape rule before these three run, and its inputs are on the device. Their errors do not name
   // it.
@@ -38,7 +42,6 @@ class DeviceOperation : public AbstractOperation {
   absl::Status ExecuteCast(Tensor& output);
   absl::Status ExecuteNow(absl::Span<Tensor> outputs);
   absl::Status CheckInputsAreHere() const;
-  absl::Status RunChecked(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results);
   absl::Status Transfer(absl::Span<Tensor> outputs) const;
   Tensor ReuseUpdatedInputs(absl::Span<const TensorSpec> specs, absl::Span<Tensor> results);
   Tensor Journal(Transaction& transaction) const;

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/op_call.h>
 #include <spool/nn/layers/initialise.h>
 #include <spool/nn/norms.h>
@@ -103,8 +104,10 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   if (!training.Get()) {
     Tensor scale = Rsqrt(per_channel(running_var) + eps);
     if (weight.defined()) scale *= per_channel(weight);
-    Tensor y = (Cast(x, wide) - per_channel(running_mean)) * scale;
-    return Cast(bias.defined() ? std::move(y) + per_channel(bias) : y, x.dtype());
+    return internal::Fused([&] {
+      Tensor y = (Cast(x, wide) - per_channel(running_mean)) * scale;
+      return Cast(bias.defined() ? std::move(y) + per_channel(bias) : y, x.dtype());
+    });
   }
 
   Tensor y = spool::BatchNorm(x, ReadIfDefined(weight), ReadIfDefined(bias), {eps});

@@ -1,7 +1,6 @@
 #include <spool/abstract/op_call.h>
 #include <spool/nn/layers/initialise.h>
 #include <spool/nn/recurrent.h>
-#include <spool/ops/activation.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -114,23 +113,15 @@ RecurrentResult<Tensor> Gru::operator()(const Tensor& x, const Tensor& initial) 
   Tensor hidden = initial;
   Tensor output =
       Run(x, {&hidden, 1}, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
-        // One product serves all the times.
-        internal::TensorList steps(sequence.dim(0));
-        Unstack(cell.from_input(sequence), 0, absl::MakeSpan(steps));
         const Tensor weight = cell.from_hidden.weight;
         const Tensor bias = internal::ReadIfDefined(cell.from_hidden.bias);
-        const int64_t width = state[0].dim(1);
-        for (size_t t = 0; t < steps.size(); ++t) {
-          Tensor& step = steps[reverse ? steps.size() - 1 - t : t];
-          // Reset, update and candidate.
-          Tensor a[3];
-          Tensor b[3];
-          Split(step, {width, width, width}, 1, a);
-          Split(spool::Linear(state[0], weight, bias), {width, width, width}, 1, b);
-          const Tensor candidate = Tanh(a[2] + Sigmoid(a[0] + b[0]) * b[2]);
-          step = state[0] = candidate + Sigmoid(a[1] + b[1]) * (state[0] - candidate);
-        }
-        return Stack(steps);
+        Tensor results[2];
+        OpCall(ops::kGru, cell.from_input(sequence), weight,
+               bias.defined() ? bias : Zeros(weight.dim(0), weight.dtype()), state[0])
+            .Set(attr::kReverse, reverse)
+            .Run(results);
+        state[0] = Select(results[0], 0, reverse ? 0 : -1);
+        return results[0];
       });
   return {std::move(output), std::move(hidden)};
 }

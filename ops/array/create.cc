@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
@@ -5,9 +6,10 @@
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/layout.h>
-#include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/rearrange.h>
+#include <spool/ops/slice.h>
 
 #include <algorithm>
 #include <cmath>
@@ -104,27 +106,36 @@ Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype
   const int64_t count =
       whole ? WholeSteps(start, stop, step) : FractionalSteps(start.ToDouble(), stop.ToDouble(), step.ToDouble());
   const DType exact = whole ? DType::kI64 : DType::kF64;
-  const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
-  const double last = start.ToDouble() + static_cast<double>(count - 1) * step.ToDouble();
-  return CastRange(call, values, start.ToDouble(), last, dtype.value_or(whole ? DType::kI64 : DType::kF32));
+  return internal::Fused([&] {
+    const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
+    const double last = start.ToDouble() + static_cast<double>(count - 1) * step.ToDouble();
+    return CastRange(call, values, start.ToDouble(), last, dtype.value_or(whole ? DType::kI64 : DType::kF32));
+  });
 }
 
 Tensor Linspace(double start, double stop, int64_t count, DType dtype) {
   PublicCall call("Linspace");
-  const Tensor steps = Arange(count, DType::kF64);
   const double last = std::max(static_cast<double>(count) - 1, 1.0);
   // Dividing last keeps a whole number whole. A power of two keeps the product before that finite.
   const double unit = std::isfinite((stop - start) * last) ? 1 : 0x1p64;
-  const auto distance = [&](const Tensor& taken) { return taken * (stop / unit - start / unit) / last * unit; };
-  // Each half is measured from its own end, so that both ends are exact.
-  const Tensor values = Where(steps < last / 2, start + distance(steps), stop - distance(last - steps));
-  return CastRange(call, values, start, count > 1 ? stop : start, dtype);
+  // Each half is measured from its own end, so that both ends are exact. The middle belongs to the second.
+  Tensor halves[2];
+  halves[0] = internal::Fused([&] {
+    Tensor distance = Arange(count > 0 ? (count + 1) / 2 : count, DType::kF64) * (stop / unit - start / unit) / last;
+    if (unit != 1) distance *= unit;
+    if (count > 1) halves[1] = CastRange(call, stop - distance, start, stop, dtype);
+    return CastRange(call, start + distance, start, start, dtype);
+  });
+  return count > 1 ? Concat({Slice(halves[0], 0, 0, count / 2), Flip(halves[1], 0)}) : halves[0];
 }
 
 Tensor Eye(int64_t size, DType dtype) {
-  const PublicCall call("Eye");
-  const Tensor positions = Arange(size);
-  return Cast(Unsqueeze(positions, 1) == positions, dtype);
+  PublicCall call("Eye");
+  if (size <= 1) return Reshape(Ones(size, dtype), {size, size});
+  if (const absl::Status status = CheckShape({size, size}); !status.ok()) return call.Fail(status);
+  OpCall diagonal(ops::kUnslice, Ones(size, dtype));
+  diagonal.Set(attr::kAxis, 0).Set(attr::kStart, 0).Set(attr::kStep, size + 1).Set(attr::kLength, size * size);
+  return Reshape(diagonal.Run(), {size, size});
 }
 
 }  // namespace spool

@@ -1,9 +1,9 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/create.h>
-#include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -19,44 +19,6 @@ namespace {
 
 using internal::PublicCall;
 
-bool CanPad(int64_t size, PadWidth width, PadMode mode) {
-  constexpr int64_t kMost = int64_t{1} << 56;
-  const auto [least, most] = std::minmax(width.before, width.after);
-  if (least < -kMost || most > kMost) return false;
-  const int64_t kept = size + std::min<int64_t>(width.before, 0) + std::min<int64_t>(width.after, 0);
-  switch (mode) {
-    case PadMode::kConstant: return kept >= 0;
-    case PadMode::kCircular: return kept >= 0 && most <= kept;
-    case PadMode::kReflect: return size + least + most >= 0 && (most < size || most == 0);
-    case PadMode::kReplicate: return size + least + most >= 0 && (size > 0 || most == 0);
-  }
-  return false;
-}
-
-Tensor PadAxis(const Tensor& x, int64_t axis, PadWidth width, const PadOptions& options) {
-  const int64_t size = x.dim(axis);
-  if (options.mode == PadMode::kReflect || options.mode == PadMode::kReplicate) {
-    const int64_t last = size - 1;
-    const int64_t first = -width.before;
-    const int64_t end = size + width.after;
-    const auto margin = [&](int64_t start, int64_t stop) {
-      const Tensor position = Arange(start, stop);
-      return Take(x, options.mode == PadMode::kReflect ? last - Abs(last - Abs(position)) : Clip(position, 0, last),
-                  axis);
-    };
-    const Tensor inside = Slice(x, axis, std::clamp<int64_t>(first, 0, size), std::clamp<int64_t>(end, 0, size));
-    return Concat({margin(first, std::min<int64_t>(end, 0)), inside, margin(std::max(first, size), end)}, axis);
-  }
-  const int64_t before = std::max<int64_t>(width.before, 0);
-  const int64_t after = std::max<int64_t>(width.after, 0);
-  const Tensor kept = Slice(x, axis, before - width.before, size + width.after - after);
-  const auto margin = [&](int64_t start, int64_t count) {
-    if (options.mode == PadMode::kCircular) return Slice(kept, axis, start, start + count);
-    return Full(x.shape().With(axis, count), options.value, x.dtype());
-  };
-  return Concat({margin(kept.dim(axis) - before, before), kept, margin(0, after)}, axis);
-}
-
 // Gives an offset that means the same, and that sums with sizes cannot overflow.
 int64_t CheckMatrices(PublicCall& call, const Tensor& x, int64_t offset) {
   if (x.rank() < 2) call.Refuse("needs a matrix, or a batch of them, but got ", x);
@@ -68,9 +30,10 @@ Tensor Triangle(const char* function, const Tensor& x, int64_t offset, bool uppe
   const int64_t diagonal = CheckMatrices(call, x, offset);
   if (call.failed()) return call.error();
   if (x.size() == 0) return x;
-  const Tensor columns = Arange(x.dim(-1));
-  const Tensor on_diagonal = Unsqueeze(Arange(x.dim(-2)) + diagonal, 1);
-  return Where(upper ? columns >= on_diagonal : columns <= on_diagonal, x, false);
+  const DType dtype = x.dim(-2) + x.dim(-1) < INT32_MAX ? DType::kI32 : DType::kI64;
+  const Tensor columns = Arange(x.dim(-1), dtype);
+  const Tensor on_diagonal = Unsqueeze(Arange(x.dim(-2), dtype) + diagonal, 1);
+  return internal::Fused([&] { return Where(upper ? columns >= on_diagonal : columns <= on_diagonal, x, false); });
 }
 
 absl::Status FlipShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
@@ -87,24 +50,6 @@ constinit const OpDef ops::kFlip{.name = "Flip",
                                  .attrs = {&attr::kAxes},
                                  .shape_rule = FlipShape,
                                  .batching = internal::OneMoreAxis};
-
-Tensor Pad(const Tensor& x, absl::Span<const PadWidth> widths, const PadOptions& options) {
-  PublicCall call("Pad", x);
-  const int64_t first = x.rank() - static_cast<int64_t>(widths.size());
-  if (first < 0) call.Refuse("got widths for ", widths.size(), " axes, but ", x, " has ", x.rank());
-  if (options.mode != PadMode::kConstant && options.value.ToDouble() != 0)
-    call.Refuse("only constant padding takes a value");
-  if (call.failed()) return call.error();
-  Tensor padded = x;
-  for (int64_t axis = first; axis < x.rank() && !CarriesError(padded); ++axis) {
-    const PadWidth width = widths[axis - first];
-    if (!CanPad(x.dim(axis), width, options.mode)) {
-      return call.Refuse("axis ", axis, " of ", x, " is too short for the widths ", width.before, " and ", width.after);
-    }
-    if (width.before != 0 || width.after != 0) padded = PadAxis(padded, axis, width, options);
-  }
-  return padded;
-}
 
 Tensor Flip(const Tensor& x, const Axes& axes) {
   PublicCall call("Flip", x);

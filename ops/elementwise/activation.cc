@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/activation.h>
@@ -29,8 +30,10 @@ absl::Status TimesSlopeShape(const AbstractOperation& op, absl::Span<TensorSpec>
 }
 
 void DecomposeTimesSlope(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  Tensor slope = OpCall(*ops::Find(op.attr(attr::kActivation)), Widen(op.input(1))).Run();
-  outputs[0] = Cast(ChainProduct(op.input(0), std::move(slope)), op.input(0).dtype());
+  outputs[0] = internal::Fused([&] {
+    Tensor slope = OpCall(*ops::Find(op.attr(attr::kActivation)), Widen(op.input(1))).Run();
+    return Cast(ChainProduct(op.input(0), std::move(slope)), op.input(0).dtype());
+  });
 }
 
 }  // namespace
@@ -47,28 +50,33 @@ constinit const OpDef ops::kTimesSlope{.name = "TimesSlope",
 Tensor Relu(Operand x) { return Elementwise(ops::kRelu, x); }
 
 Tensor LeakyRelu(const Tensor& x, const LeakyReluOptions& options) {
-  const PublicCall call("LeakyRelu");
-  return Where(x <= 0, ChainProduct(x, options.slope), x);
+  Operand input(x);
+  Operand slope(options.slope);
+  return Elementwise(ops::kLeakyRelu, input, slope);
 }
 
 Tensor Elu(const Tensor& x, const EluOptions& options) {
   const PublicCall call("Elu");
-  const Tensor wide = Widen(x);
-  // At 0 the slope is that of the left side and the curvature that of the right, as in PyTorch.
-  return RoundLike(Where(wide > 0, wide, options.alpha * Where(wide == 0, wide, Expm1(wide))), x);
+  return internal::Fused([&] {
+    const Tensor wide = Widen(x);
+    // At 0 the slope is that of the left side and the curvature that of the right, as in PyTorch.
+    return RoundLike(Where(wide > 0, wide, options.alpha * Where(wide == 0, wide, Expm1(wide))), x);
+  });
 }
 
 Tensor Sigmoid(Operand x) { return Elementwise(ops::kSigmoid, x); }
 
 Tensor LogSigmoid(const Tensor& x) {
   const PublicCall call("LogSigmoid");
-  return -Softplus(x * -1.0);
+  return internal::Fused([&] { return -Softplus(x * -1.0); });
 }
 
 Tensor Silu(const Tensor& x) {
   const PublicCall call("Silu");
-  const Tensor wide = Widen(x);
-  return RoundLike(ChainProduct(wide, Sigmoid(wide)), x);
+  return internal::Fused([&] {
+    const Tensor wide = Widen(x);
+    return RoundLike(ChainProduct(wide, Sigmoid(wide)), x);
+  });
 }
 
 Tensor Softplus(const Tensor& x, const SoftplusOptions& options) {
@@ -76,9 +84,11 @@ Tensor Softplus(const Tensor& x, const SoftplusOptions& options) {
   const double beta = options.beta;
   if (beta == 0 || !std::isfinite(beta)) return call.Refuse("beta must be finite and not 0, but it is ", beta);
   if (Operand plain(x); beta == 1) return Elementwise(ops::kSoftplus, plain);
-  const Tensor wide = Widen(x);
-  const Tensor scaled = wide * beta;
-  return RoundLike(Where(scaled == INFINITY, wide, Softplus(scaled) / beta), x);
+  return internal::Fused([&] {
+    const Tensor wide = Widen(x);
+    const Tensor scaled = wide * beta;
+    return RoundLike(Where(scaled == INFINITY, wide, Softplus(scaled) / beta), x);
+  });
 }
 
 Tensor Gelu(Operand x, const GeluOptions& options) {

@@ -35,6 +35,7 @@
   X(Lgamma, 1, kFloating, kArithmetic)        \
   X(Erf, 1, kFloating, kArithmetic)           \
   X(Erfc, 1, kFloating, kArithmetic)          \
+  X(InverseErfc, 1, kFloating, kArithmetic)   \
   X(Tanh, 1, kFloating, kArithmetic)          \
   X(TanhSlope, 1, kFloating, kArithmetic)     \
   X(TanhCurvature, 1, kFloating, kArithmetic) \
@@ -61,6 +62,9 @@
   X(Xlogy, 2, kFloating, kArithmetic)         \
   X(Polygamma, 2, kFloating, kArithmetic)     \
   X(ChainProduct, 2, kFloating, kArithmetic)  \
+  X(LeakyRelu, 2, kFloating, kArithmetic)     \
+  X(Huber, 2, kFloating, kArithmetic)         \
+  X(Clip, 3, kFloating, kArithmetic)          \
   X(IsNan, 1, kFloating, kPredicate)          \
   X(IsInf, 1, kFloating, kPredicate)          \
   X(IsFinite, 1, kFloating, kPredicate)       \

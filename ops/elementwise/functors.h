@@ -215,5 +215,70 @@ struct ChainProductFunctor {
   }
 };
 
+struct LeakyReluFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x, V slope) {
+    return Select(x <= V(0), ChainProductFunctor::Apply(x, slope), x);
+  }
+};
+
+struct ClipFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x, V min, V max) {
+    return MinimumFunctor::Apply(MaximumFunctor::Apply(x, min), max);
+  }
+};
+
+struct HuberFunctor {
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V x, V delta) {
+    const V size = MathAbs(x);
+    const V slope = Select(delta < size, delta, size);
+    return slope * (size - slope * V(0.5));
+  }
+};
+
+// The x with Erfc(x) = t is (1 - t) g(w), where w^2 = -Log(t (2 - t)). Two least-squares fits give g: to 7e-16 in w^2
+// while w is below 2.5, and to 3e-14 in w from there until t underflows.
+struct InverseErfcFunctor {
+  // Two terms at a time, which halves the wait for them.
+  template <class V, class... Rest>
+  SPOOL_FUNCTOR V Polynomial(V x, double first, double second = 0, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0) {
+      return second == 0 ? V(first) : V(first) + x * V(second);
+    } else {
+      return V(first) + x * V(second) + x * x * Polynomial(x, rest...);
+    }
+  }
+  template <class V>
+  SPOOL_FUNCTOR V Central(V square) {
+    return Polynomial(square, 0.8862269254527582, 0.371424078197455, 0.10190303033021521, 0.020421184798085884,
+                      0.0030354831843985132, 0.00034248758012866135, 2.8724880699824942e-05, 1.64292153248071e-06,
+                      5.0100264361562224e-08) /
+           Polynomial(square, 1.0, 0.15730780419653353, 0.06077013270379246, 0.0077180948869626865,
+                      0.0011715934241671136, 0.00010940562092974898, 7.0653707283804294e-06, 3.682885535847802e-07,
+                      2.9127626111522473e-09);
+  }
+  template <class V>
+  SPOOL_FUNCTOR V Tail(V excess) {
+    return Polynomial(excess, 2.335945363810804, 3.6784559353712454, 4.41374339881815, 3.723034060464636,
+                      2.6573062065694097, 1.5639865952107608, 0.8051546255689627, 0.359591528796219,
+                      0.13631764940508723, 0.04674150595728492, 0.013651301893278858, 0.0022910947671801,
+                      0.00015176146852559854, 2.6926914539431677e-06) /
+           Polynomial(excess, 1.0, 1.1542148364212208, 1.3890730525768347, 1.0056443911383444, 0.7011599171137871,
+                      0.37103176542643235, 0.1838123847238402, 0.07538685964888292, 0.02565985221644448,
+                      0.009025657137334655, 0.0019349094464953221, 0.00014504236223400176, 2.6926378493724898e-06,
+                      1.6476186336557096e-13);
+  }
+  template <class V>
+  SPOOL_FUNCTOR V Apply(V t) {
+    const V square = -MathLog(t * (V(2) - t));
+    const auto central = square < V(6.25);
+    if (AllOf(central)) return (V(1) - t) * Central(square);
+    const V tail = Select(V(800) < square, square, Tail(MathSqrt(square) - V(2.5)));
+    return (V(1) - t) * Select(central, Central(square), tail);
+  }
+};
+
 #undef SPOOL_UNARY
 #undef SPOOL_BINARY

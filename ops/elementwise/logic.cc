@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
@@ -39,10 +40,12 @@ Tensor AllClose(const Tensor& a, const Tensor& b, const AllCloseOptions& options
     call.Refuse("the tolerances must not be negative, but they are ", options.rtol, " and ", options.atol);
   }
   if (call.failed()) return call.error();
-  const Tensor equal = options.equal_nan ? a == b || (IsNan(a) && IsNan(b)) : a == b;
-  const Tensor wanted = Cast(b, DType::kF64);
-  const Tensor error = Abs(a - wanted);
-  return All(equal || (IsFinite(error) && error <= options.atol + options.rtol * Abs(wanted)));
+  return internal::Fused([&] {
+    const Tensor equal = options.equal_nan ? a == b || (IsNan(a) && IsNan(b)) : a == b;
+    const Tensor wanted = Cast(b, DType::kF64);
+    const Tensor error = Abs(a - wanted);
+    return All(equal || (IsFinite(error) && error <= options.atol + options.rtol * Abs(wanted)));
+  });
 }
 
 }  // namespace spool

@@ -1,13 +1,17 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/array/refusals.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
+
+#include <cmath>
 
 namespace spool {
 namespace {
@@ -43,6 +47,25 @@ Tensor Bounded(const OpDef& def, Bound side, Operand& a, Operand& b) {
   FitBound(a, side, b);
   FitBound(b, side, a);
   return Elementwise(def, a, b);
+}
+
+bool HasDTypeOf(const std::optional<Operand>& bound, const Tensor& x) {
+  return !bound || bound->number() || bound->tensor().dtype() == x.dtype();
+}
+
+// The powers that a few products or a root give, within the accuracy of any other. Undefined for the rest.
+Tensor SimplePower(const Tensor& base, double exponent) {
+  if (exponent != 3 && exponent != 4 && exponent != -1 && exponent != -2 && std::abs(exponent) != 0.5) return {};
+  return internal::Fused([&] {
+    const auto power = [&](const Tensor& x) {
+      if (exponent > 1) return exponent == 3 ? Square(x) * x : Square(Square(x));
+      if (exponent <= -1) return exponent == -1 ? Reciprocal(x) : Square(Reciprocal(x));
+      // Unlike a root, a power takes -0 for 0, and -inf for inf.
+      Tensor radicand = Where(x == -INFINITY, INFINITY, x + 0);
+      return exponent > 0 ? Sqrt(std::move(radicand)) : Rsqrt(std::move(radicand));
+    };
+    return Cast(power(internal::Widen(base)), base.dtype());
+  });
 }
 
 }  // namespace
@@ -99,8 +122,10 @@ Tensor ChainProduct(Operand a, Operand b) { return Elementwise(ops::kChainProduc
 
 Tensor Pow(Operand base, Operand exponent) {
   PublicCall call("Pow");
-  const bool squares = exponent.number() && exponent.number()->ToDouble() == 2;
-  if (squares && !base.number() && IsFloating(base.tensor().dtype())) return Square(std::move(base));
+  if (exponent.number() && !base.number() && IsFloating(base.tensor().dtype())) {
+    if (exponent.number()->ToDouble() == 2) return Square(std::move(base));
+    if (Tensor power = SimplePower(base.tensor(), exponent.number()->ToDouble()); power.defined()) return power;
+  }
   if (!IsFloating(DTypeOf(base)) && exponent.number() && IsInteger(DTypeOf(exponent)) &&
       exponent.number()->ToDouble() < 0) {
     return call.Refuse("an integer to a negative power is not an integer; Cast it first");
@@ -122,19 +147,27 @@ Tensor Polygamma(int order, Operand x) {
 
 Tensor DivNoNan(Operand a, Operand b) {
   const PublicCall call("DivNoNan");
-  Tensor quotient = std::move(a) / b.Borrow();
-  const Tensor divisor = b.number() ? Immediate(*b.number(), quotient.dtype()) : b.tensor();
-  return Where(divisor == 0, 0, std::move(quotient));
+  return internal::Fused([&] {
+    Tensor quotient = std::move(a) / b.Borrow();
+    const Tensor divisor = b.number() ? Immediate(*b.number(), quotient.dtype()) : b.tensor();
+    return Where(divisor == 0, 0, std::move(quotient));
+  });
 }
 
 Tensor Clip(Operand x, std::optional<Operand> min, std::optional<Operand> max) {
   PublicCall call("Clip");
   if (!min && !max) return call.Refuse("needs a lower or an upper bound");
-  if (min && max) return Clip(Clip(std::move(x), std::move(min), {}), {}, std::move(max));
-  FitBound(min ? *min : *max, min ? Bound::kLower : Bound::kUpper, x);
-  const Tensor is_nan = x.Borrow() != x.Borrow();
-  if (!max) return Where(x.Borrow() >= min->Borrow() || is_nan, x.Borrow(), min->Borrow());
-  return Where(x.Borrow() <= max->Borrow() || is_nan, x.Borrow(), max->Borrow());
+  const bool one_dtype =
+      !x.number() && IsFloating(DTypeOf(x)) && HasDTypeOf(min, x.tensor()) && HasDTypeOf(max, x.tensor());
+  if (min && max && !one_dtype) return Clip(Clip(std::move(x), std::move(min), {}), {}, std::move(max));
+  if (!IsFloating(DTypeOf(x)) && !IsFloating(DTypeOf(min ? *min : *max))) {
+    return min ? Maximum(std::move(x), std::move(*min)) : Minimum(std::move(x), std::move(*max));
+  }
+  if (min) FitBound(*min, Bound::kLower, x);
+  if (max) FitBound(*max, Bound::kUpper, x);
+  Operand lowest(-INFINITY);
+  Operand highest(INFINITY);
+  return internal::Promoted(ops::kClip, {&x, min ? &*min : &lowest, max ? &*max : &highest});
 }
 
 Tensor operator+(Operand a, Operand b) { return Elementwise(ops::kAdd, a, b); }

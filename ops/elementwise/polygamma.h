@@ -6,7 +6,7 @@ struct PolygammaSeries {
   // Euler-Maclaurin series is exact to rounding.
   SPOOL_FUNCTOR double Zeta(double n, double x) {
     double sum = 0;
-    for (; x < 12 + n; x += 1) sum += n == 0 ? 1 / x : pow(x, -n - 1);
+    for (; x < 12 + n; x += 1) sum += n == 0 ? 1 / x : n == 1 ? 1 / x / x : pow(x, -n - 1);
     const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
     double tail = 0.5 / x;
     double weight = (n + 1) / (2 * x * x);

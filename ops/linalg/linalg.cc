@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
@@ -96,6 +97,10 @@ Tensor UnfusedLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) 
   return std::move(y) + bias;
 }
 
+// The cast of f16 or bf16 weights for f32 activations. A device can read the weights without running it.
+bool NeedsWidening(const Tensor& weight, const Tensor& x) { return IsHalf(weight.dtype()) && x.dtype() == DType::kF32; }
+Tensor WidenedLater(const Tensor& weight) { return internal::CastWithHints(weight, DType::kF32, {.may_wait = true}); }
+
 Tensor AsRows(const Tensor& x) { return Reshape(x, {Leading(x, 1).Product(), x.dim(-1)}); }
 
 bool BatchMatMul(const BatchedOp& op, absl::Span<Tensor> outputs) {
@@ -145,6 +150,10 @@ constinit const OpDef ops::kLinearGrad{.name = "LinearGrad",
                                        .precision = Precision::kProduct};
 
 Tensor MatMul(const Tensor& a, const Tensor& b) {
+  if (NeedsWidening(a, b) || NeedsWidening(b, a)) [[unlikely]] {
+    const PublicCall call("MatMul");
+    return NeedsWidening(a, b) ? MatMul(WidenedLater(a), b) : MatMul(a, WidenedLater(b));
+  }
   if (a.rank() >= 2 && a.rank() <= b.rank()) return OpCall(ops::kMatMul, a, b).Run();
   PublicCall call("MatMul", a, b);
   if (call.failed()) return call.error();
@@ -156,6 +165,10 @@ Tensor MatMul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor Linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (NeedsWidening(weight, x)) [[unlikely]] {
+    const PublicCall call("Linear");
+    return Linear(x, WidenedLater(weight), bias.defined() ? internal::Widen(bias) : bias);
+  }
   if (weight.rank() != 2 || !IsFloating(x.dtype()) ||
       (bias.defined() && (bias.rank() != 1 || bias.size() != weight.dim(0)))) {
     return UnfusedLinear(x, weight, bias);

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attention.h>
@@ -230,7 +231,8 @@ Tensor Rope(const Tensor& x, const Tensor& offset, const RopeOptions& options) {
   const Tensor sine = Cast(Sin(angle), wide.dtype());
   const Tensor a = Slice(wide, -1, 0, half);
   const Tensor b = Slice(wide, -1, half, 2 * half);
-  return Cast(Concat({a * cosine - b * sine, b * cosine + a * sine}, -1), x.dtype());
+  const Tensor first = internal::Fused([&] { return Cast(a * cosine - b * sine, x.dtype()); });
+  return Concat({first, internal::Fused([&] { return Cast(b * cosine + a * sine, x.dtype()); })}, -1);
 }
 
 }  // namespace spool

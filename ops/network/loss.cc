@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/activation.h>
@@ -6,6 +7,7 @@
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
+#include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -113,22 +115,25 @@ constinit const OpDef ops::kClassLossGrad = ClassLossOp("ClassLossGrad", kClassL
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   PublicCall call("MseLoss");
-  return Reduced(Square(Difference(call, input, target)), options.reduction, input, target);
+  return internal::Fused(
+      [&] { return Reduced(Square(Difference(call, input, target)), options.reduction, input, target); });
 }
 
 Tensor L1Loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   PublicCall call("L1Loss");
-  return Reduced(Abs(Difference(call, input, target)), options.reduction, input, target);
+  return internal::Fused(
+      [&] { return Reduced(Abs(Difference(call, input, target)), options.reduction, input, target); });
 }
 
 Tensor HuberLoss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
   PublicCall call("HuberLoss");
   const double delta = options.delta;
   if (!(delta > 0)) return call.Refuse("delta must be positive, but it is ", delta);
-  const Tensor difference = Difference(call, input, target);
-  const Tensor distance = Abs(difference);
-  const Tensor losses = Where(distance < delta, 0.5 * difference * difference, delta * (distance - 0.5 * delta));
-  return Reduced(losses, options.reduction, input, target);
+  return internal::Fused([&] {
+    Operand difference = Difference(call, input, target);
+    Operand bound(delta <= internal::MaxFloat(difference.tensor().dtype()) ? delta : INFINITY);
+    return Reduced(internal::Elementwise(ops::kHuber, difference, bound), options.reduction, input, target);
+  });
 }
 
 Tensor BinaryCrossEntropyWithLogits(const Tensor& logits, const Tensor& target, const LossOptions& options) {
@@ -137,13 +142,15 @@ Tensor BinaryCrossEntropyWithLogits(const Tensor& logits, const Tensor& target, 
   if (logits.shape() != target.shape())
     call.Refuse("the shapes of the logits ", logits, " and target ", target, " differ");
   if (call.failed()) return call.error();
-  // The loss is the same with the logit and the target both mirrored. Where the logit is negative, nothing cancels.
-  const Tensor x = Widen(logits);
-  const Tensor share = Cast(target, Promote(x.dtype(), target.dtype()));
-  const Tensor negative = x < 0;
-  const Tensor mirrored = Where(negative, x, -x);
-  const Tensor losses = Softplus(mirrored) - ChainProduct(Where(negative, share, 1 - share), mirrored);
-  return Reduced(losses, options.reduction, logits, target);
+  return internal::Fused([&] {
+    // The loss is the same with the logit and the target both mirrored. Where the logit is negative, nothing cancels.
+    const Tensor x = Widen(logits);
+    const Tensor share = Cast(target, Promote(x.dtype(), target.dtype()));
+    const Tensor negative = x < 0;
+    const Tensor mirrored = Where(negative, x, -x);
+    const Tensor losses = Softplus(mirrored) - ChainProduct(Where(negative, share, 1 - share), mirrored);
+    return Reduced(losses, options.reduction, logits, target);
+  });
 }
 
 Tensor CrossEntropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {

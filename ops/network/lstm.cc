@@ -1,58 +1,36 @@
 // One LSTM layer over a whole sequence, as one op. nn::Lstm is its public face.
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/operation.h>
-#include <spool/base/message.h>
 #include <spool/ops/activation.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/math.h>
+#include <spool/ops/network/recurrence.h>
 #include <spool/ops/op_list.h>
-#include <spool/ops/shape_rules.h>
 #include <spool/ops/slice.h>
 
 namespace spool {
 namespace {
 
+using internal::InTime;
+using internal::InTurn;
 using internal::TensorList;
 using internal::Widen;
 
-// The shapes that follow from those of the gates and the weight.
-struct LstmShapes {
-  LstmShapes(const Tensor& gates, const Tensor& weight)
-      : state{gates.dim(1), weight.dim(1)},
-        states(Shape(gates.dim(0)).Then(state)),
-        gate_sums(states.With(2, 4 * state[1])) {}
-
-  absl::Status Check(const AbstractOperation& op, std::initializer_list<Shape> wanted) const {
-    SPOOL_RETURN_IF_ERROR(internal::CheckSameDTypes(op));
-    SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
-    for (int i = 0; i < op.num_inputs(); ++i) {
-      if (op.input(i).shape() != wanted.begin()[i])
-        return internal::Invalid("input ", i, " must be ", wanted.begin()[i], ", but it is ", op.input(i));
-    }
-    return states[0] > 0 ? absl::OkStatus() : internal::Invalid("the sequence is empty");
-  }
-  Shape weight() const { return {4 * state[1], state[1]}; }
-
-  Shape state;
-  Shape states;
-  Shape gate_sums;
-};
-
 absl::Status LstmShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  const LstmShapes s(op.input(0), op.input(1));
+  const internal::RecurrentShapes s(op, 4);
   outputs[0] = outputs[1] = {op.input(0).dtype(), s.states};
   outputs[2] = {op.input(0).dtype(), s.gate_sums};
-  return s.Check(op, {s.gate_sums, s.weight(), s.state, s.state});
+  return s.Check(op, {s.gate_sums, s.weight, s.state, s.state});
 }
 
 absl::Status LstmGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  const LstmShapes s(op.input(0), op.input(1));
+  const internal::RecurrentShapes s(op, 4);
   outputs[0] = op.input(0).spec();
   outputs[1] = outputs[2] = {op.input(0).dtype(), s.state};
-  return s.Check(op, {s.gate_sums, s.weight(), s.state, s.states, s.states, s.states, s.gate_sums});
+  return s.Check(op, {s.gate_sums, s.weight, s.state, s.states, s.states, s.states, s.gate_sums});
 }
 
 struct GateSums {
@@ -68,19 +46,6 @@ struct GateSums {
   Tensor candidate;
   Tensor emit;
 };
-
-// The times of input `i`, in the order that the layer goes through them.
-TensorList InTurn(const AbstractOperation& op, int i) {
-  TensorList times(op.input(i).dim(0));
-  Unstack(Widen(op.input(i)), 0, absl::MakeSpan(times));
-  if (op.attr(attr::kReverse)) std::ranges::reverse(times);
-  return times;
-}
-
-Tensor InTime(const AbstractOperation& op, TensorList turns) {
-  if (op.attr(attr::kReverse)) std::ranges::reverse(turns);
-  return Cast(Stack(turns), op.input(0).dtype());
-}
 
 void DecomposeLstm(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   const Tensor weight = Widen(op.input(1));

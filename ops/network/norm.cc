@@ -170,9 +170,7 @@ Tensor BatchNorm(const Tensor& x, const Tensor& weight, const Tensor& bias, cons
     return call.Refuse("needs more than one value for each channel, but got ", x);
   }
   const Statistics over{.axis = 1, .eps = options.eps, .groups = std::max<int64_t>(x.dim(1), 1), .across_batch = true};
-  if (x.rank() != 2 || !IsFloating(x.dtype())) return Normalize("BatchNorm", x, weight, bias, over);
-  // The kernel works along the axes after the channels, so the batch goes there.
-  return Transpose(Squeeze(Normalize("BatchNorm", Unsqueeze(Transpose(x), 0), weight, bias, over), 0));
+  return Normalize("BatchNorm", x, weight, bias, over);
 }
 
 }  // namespace spool

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
@@ -25,8 +26,10 @@ Tensor Interpolated(const Tensor& x, int axis, int64_t size) {
   const Tensor position = Clip((Arange(size, DType::kF64) + 0.5) * ratio - 0.5, 0, last);
   const Tensor below = Cast(position, DType::kI64);
   const Tensor share = Reshape(Cast(position - below, x.dtype()), Shape::Filled(x.rank() - axis, 1).With(0, size));
-  // An entry with no share adds nothing, even if it is infinite.
-  return ChainProduct(1 - share, Take(x, below, axis)) + ChainProduct(share, Take(x, Minimum(below + 1, last), axis));
+  return internal::Fused([&] {
+    // An entry with no share adds nothing, even if it is infinite.
+    return ChainProduct(1 - share, Take(x, below, axis)) + ChainProduct(share, Take(x, Minimum(below + 1, last), axis));
+  });
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/batching.h>
@@ -53,6 +54,21 @@ void DecomposeSoftmax(const AbstractOperation& op, absl::Span<Tensor> outputs) {
       Cast(&op.def() == &ops::kSoftmax ? e.terms / (1 + e.rest) : e.shifted - Log1p(e.rest), op.input(0).dtype());
 }
 
+absl::Status LogSumExpShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
+  SPOOL_RETURN_IF_ERROR(RowsShape(op, outputs));
+  if (op.input(0).dim(-1) == 0) return internal::Invalid("the rows of ", op.input(0), " are empty");
+  outputs[0].shape = op.input(0).shape().First(op.input(0).rank() - 1);
+  return absl::OkStatus();
+}
+
+void DecomposeLogSumExp(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const Tensor x = Widen(op.input(0));
+  const Tensor greatest = Max(StopGradient(x), -1, kKeep);
+  const Tensor infinite = IsInf(greatest);
+  const Exponentials e(x, -1, Where(infinite, 0, greatest));
+  outputs[0] = Cast(Squeeze(Where(infinite, greatest, e.peak + Log1p(e.rest)), -1), op.input(0).dtype());
+}
+
 Tensor RowSum(const Tensor& x) { return Sum(x, -1, kKeep); }
 
 // A shift of the cotangents changes nothing. That by the one with most of the weight keeps its result from cancelling.
@@ -98,6 +114,12 @@ Tensor AlongAxis(const OpDef& def, const Tensor& x, int64_t axis) {
 // These work along the last axis.
 constinit const OpDef ops::kSoftmax = RowsOp("Softmax", kSoftmaxId, 1, DecomposeSoftmax);
 constinit const OpDef ops::kLogSoftmax = RowsOp("LogSoftmax", kLogSoftmaxId, 1, DecomposeSoftmax);
+constinit const OpDef ops::kLogSumExp{.name = "LogSumExp",
+                                      .id = kLogSumExpId,
+                                      .op_class = OpClass::kFused,
+                                      .shape_rule = LogSumExpShape,
+                                      .decomposition = DecomposeLogSumExp,
+                                      .batching = internal::OneMoreAxis};
 // (the cotangent of the result, the result) -> the cotangent of the input.
 constinit const OpDef ops::kSoftmaxGrad = RowsOp("SoftmaxGrad", kSoftmaxGradId, 2, DecomposeSoftmaxGrad);
 constinit const OpDef ops::kLogSoftmaxGrad = RowsOp("LogSoftmaxGrad", kLogSoftmaxGradId, 2, DecomposeLogSoftmaxGrad);
@@ -109,14 +131,23 @@ Tensor LogSoftmax(const Tensor& x, int64_t axis) { return AlongAxis(ops::kLogSof
 Tensor LogSumExp(const Tensor& x) { return LogSumExp(x, Axes::Iota(x.rank())); }
 
 Tensor LogSumExp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const PublicCall call("LogSumExp");
+  PublicCall call("LogSumExp", internal::AnySizes{x});
   const Tensor wide = Cast(x, x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
   if (x.size() == 0) return internal::RoundLike(Sum(wide, axes, options) - INFINITY, x);
-  const Tensor greatest = Max(StopGradient(wide), axes, kKeep);
-  const Tensor infinite = IsInf(greatest);
-  const Exponentials e(wide, axes, Where(infinite, 0, greatest));
-  // The axes have size 1 by now, so the sum only drops them.
-  return internal::RoundLike(Sum(Where(infinite, greatest, e.peak + Log1p(e.rest)), axes, options), x);
+  const Axes reduced = call.DistinctAxes(x, axes);
+  if (call.failed()) return call.error();
+  if (x.rank() == 0 || reduced.empty())
+    return internal::RoundLike(OpCall(ops::kLogSumExp, Unsqueeze(wide, -1)).Run(), x);
+  Axes kept;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced.Contains(axis)) kept.push_back(axis);
+  }
+  const Tensor lines = Permute(wide, kept.Then(reduced));
+  Tensor result = OpCall(ops::kLogSumExp, reduced.size() > 1 ? Flatten(lines, kept.size()) : lines).Run();
+  for (int axis = 0; axis < x.rank() && options.keep_dims; ++axis) {
+    if (reduced.Contains(axis)) result = Unsqueeze(result, axis);
+  }
+  return internal::RoundLike(result, x);
 }
 
 }  // namespace spool

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
@@ -58,8 +59,10 @@ absl::Status IntegerShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
 // Box and Muller's method. 1 - u is never 0.
 void DecomposeNormal(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   const auto uniform = [&](const Tensor& key) { return OpCall(ops::kRandomUniform, key).SetAll(op.attrs()).Run(); };
-  Tensor radius = Sqrt(-2 * Log1p(-uniform(op.input(0))));
-  outputs[0] = std::move(radius) * Cos(2 * std::numbers::pi * uniform(OpCall(ops::kNextKey, op.input(0)).Run()));
+  outputs[0] = internal::Fused([&] {
+    Tensor radius = Sqrt(-2 * Log1p(-uniform(op.input(0))));
+    return std::move(radius) * Cos(2 * std::numbers::pi * uniform(OpCall(ops::kNextKey, op.input(0)).Run()));
+  });
 }
 
 // Gives the key for the first of some draws, and counts them in the generator.
@@ -80,16 +83,6 @@ Tensor UnitUniform(const Shape& shape, DType dtype, Generator& generator) {
 // In f64, and never 0.
 Tensor OpenUniform(const Shape& shape, Generator& generator) {
   return Maximum(UnitUniform(shape, DType::kF64, generator), 0x1p-54);
-}
-
-// For a `tail` up to 1. Log(Erfc(x)) is concave, so Newton's method closes in steadily from a start beyond the answer.
-Tensor InverseErfc(const Tensor& tail) {
-  Tensor x = Sqrt(-Log(tail));
-  for (int step = 0; step < 5; ++step) {
-    const Tensor reached = Erfc(x);
-    x += Log(reached / tail) * reached * Exp(Square(x)) / (2 * std::numbers::inv_sqrtpi);
-  }
-  return x;
 }
 
 }  // namespace
@@ -135,12 +128,14 @@ Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOpti
   const DType wide = Widened(dtype);
   Tensor unit = UnitUniform(shape, wide, generator);
   if (CarriesError(unit)) return unit;
-  if (low == 0 && high == 1) {
-    if (dtype == wide) return unit;
-    return Cast(Minimum(std::move(unit), 1 - std::ldexp(1.0, -internal::SignificantBits(dtype))), dtype);
-  }
-  if (high - low <= internal::MaxFloat(wide)) return Cast(std::move(unit) * (high - low) + low, dtype);
-  return Cast((std::move(unit) * (high / 2 - low / 2) + low / 2) * 2, dtype);
+  return internal::Fused([&] {
+    if (low == 0 && high == 1) {
+      if (dtype == wide) return unit;
+      return Cast(Minimum(std::move(unit), 1 - std::ldexp(1.0, -internal::SignificantBits(dtype))), dtype);
+    }
+    if (high - low <= internal::MaxFloat(wide)) return Cast(std::move(unit) * (high - low) + low, dtype);
+    return Cast((std::move(unit) * (high / 2 - low / 2) + low / 2) * 2, dtype);
+  });
 }
 
 Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options) {
@@ -153,8 +148,10 @@ Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOption
                  .Set(attr::kShape, shape)
                  .Set(attr::kDType, Widened(options.dtype))
                  .Run();
-  if (options.stddev != 1 || options.mean != 0) x = std::move(x) * options.stddev + options.mean;
-  return Cast(x, options.dtype);
+  return internal::Fused([&] {
+    if (options.stddev != 1 || options.mean != 0) x = std::move(x) * options.stddev + options.mean;
+    return Cast(x, options.dtype);
+  });
 }
 
 Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const TruncatedNormalOptions& options) {
@@ -169,9 +166,11 @@ Tensor RandomTruncatedNormal(const Shape& shape, Generator& generator, const Tru
                        options.low, " to ", options.high);
   }
   if (!IsFloating(options.dtype)) return call.Refuse("needs a floating dtype, but got ", options.dtype);
-  const Tensor tail = tails[0] + OpenUniform(shape, generator) * (tails[1] - tails[0]);
-  const Tensor size = InverseErfc(Maximum(Minimum(tail, 2 - tail), 1e-300));
-  return Cast(Clip(options.mean + scale * Where(tail > 1, -size, size), options.low, options.high), options.dtype);
+  return internal::Fused([&] {
+    const Tensor tail = tails[0] + OpenUniform(shape, generator) * (tails[1] - tails[0]);
+    const Tensor standard = OpCall(ops::kInverseErfc, Clip(tail, 1e-300, 2 - 0x1p-52)).Run();
+    return Cast(Clip(options.mean + scale * standard, options.low, options.high), options.dtype);
+  });
 }
 
 Tensor RandomBernoulli(const Tensor& probability, Generator& generator) {
@@ -188,13 +187,15 @@ Tensor RandomCategorical(const Tensor& logits, Generator& generator) {
   call.Check(internal::CheckFloating(logits));
   if (logits.dim(-1) == 0) call.Refuse("the logits ", logits, " have no classes");
   if (call.failed()) return call.error();
-  const Tensor wide = Cast(StopGradient(logits), DType::kF64);
-  const Tensor greatest = Max(wide, -1, {.keep_dims = true});
-  Tensor shifted = internal::Requiring(greatest > -INFINITY, "a row of the logits has a NaN, or no possible class",
-                                       Where(wide == greatest, 0, wide - greatest));
-  if (CarriesError(shifted)) return shifted;
-  // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
-  return ArgMax(std::move(shifted) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
+  return internal::Fused([&] {
+    const Tensor wide = Cast(StopGradient(logits), DType::kF64);
+    const Tensor greatest = Max(wide, -1, {.keep_dims = true});
+    Tensor shifted = internal::Requiring(greatest > -INFINITY, "a row of the logits has a NaN, or no possible class",
+                                         Where(wide == greatest, 0, wide - greatest));
+    if (CarriesError(shifted)) return shifted;
+    // With Gumbel noise added, each logit is the greatest as often as it should be drawn.
+    return ArgMax(std::move(shifted) - Log(-Log(OpenUniform(logits.shape(), generator))), -1);
+  });
 }
 
 Tensor RandomInteger(const Shape& shape, int64_t low, int64_t high, Generator& generator) {
@@ -229,7 +230,9 @@ Tensor Dropout(const Tensor& x, double rate, Generator& generator) {
   if (!(rate >= 0 && rate <= 1)) call.Refuse("the rate must be between 0 and 1, but it is ", rate);
   if (call.failed()) return call.error();
   if (rate == 0) return x;
-  return Where(UnitUniform(x.shape(), DType::kF32, generator) < rate, 0, x * (rate < 1 ? 1 / (1 - rate) : 0));
+  return internal::Fused([&] {
+    return Where(UnitUniform(x.shape(), DType::kF32, generator) < rate, 0, x * (rate < 1 ? 1 / (1 - rate) : 0));
+  });
 }
 
 }  // namespace spool

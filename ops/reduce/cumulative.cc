@@ -5,10 +5,8 @@
 #include <spool/ops/cast.h>
 #include <spool/ops/cumulative.h>
 #include <spool/ops/layout.h>
-#include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
-#include <spool/ops/slice.h>
 
 namespace spool {
 namespace {
@@ -58,23 +56,5 @@ Tensor CumSum(const Tensor& x, int64_t axis) { return Running(ops::kCumSum, x, a
 Tensor CumProd(const Tensor& x, int64_t axis) { return Running(ops::kCumProd, x, axis, DType::kF64); }
 
 Tensor LogCumSumExp(const Tensor& x, int64_t axis) { return Running(ops::kLogCumSumExp, x, axis, DType::kF64); }
-
-Tensor Prod(const Tensor& x) { return Prod(x, Axes::Iota(x.rank())); }
-
-Tensor Prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  PublicCall call("Prod", x);
-  const Axes reduced = call.DistinctAxes(x, axes);
-  if (call.failed()) return call.error();
-  if (x.size() == 0) return Sum(x, axes, options) + 1;
-  Axes kept;
-  Axes last;
-  Shape shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    (reduced.Contains(axis) ? last : kept).push_back(axis);
-    if (options.keep_dims || !reduced.Contains(axis)) shape.push_back(reduced.Contains(axis) ? 1 : x.dim(axis));
-  }
-  const Tensor rows = Reshape(Permute(x, kept.Then(last)), {shape.Product(), -1});
-  return Reshape(Select(CumProd(rows, 1), 1, -1), shape);
-}
 
 }  // namespace spool

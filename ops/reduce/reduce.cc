@@ -1,14 +1,18 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/cumulative.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
+#include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/reduce.h>
 #include <spool/ops/shape_rules.h>
+#include <spool/ops/slice.h>
 
 namespace spool {
 namespace {
@@ -38,6 +42,24 @@ absl::Status SumShape(const AbstractOperation& op, absl::Span<TensorSpec> output
   return ReducedShape(op, op.attr(attr::kAxes), /*needs_elements=*/false, outputs[0].shape);
 }
 
+// The last of the running products, whose derivatives need no division.
+void DecomposeProd(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const Tensor& x = op.input(0);
+  const Axes& reduced = op.attr(attr::kAxes);
+  Axes kept;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced.Contains(axis)) kept.push_back(axis);
+  }
+  Shape shape;
+  ReducedShape(op, reduced, /*needs_elements=*/false, shape).IgnoreError();
+  if (x.size() == 0) {
+    outputs[0] = Sum(x, reduced, {op.attr(attr::kKeepDims)}) + 1;
+    return;
+  }
+  const Tensor rows = Reshape(Permute(x, kept.Then(reduced)), {shape.Product(), -1});
+  outputs[0] = Reshape(Select(CumProd(rows, 1), 1, -1), shape);
+}
+
 absl::Status ExtremeShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   outputs[0].dtype = op.input(0).dtype();
   return ReducedShape(op, op.attr(attr::kAxes), /*needs_elements=*/true, outputs[0].shape);
@@ -48,12 +70,14 @@ absl::Status PositionShape(const AbstractOperation& op, absl::Span<TensorSpec> o
   return ReducedShape(op, op.attr(attr::kAxis), /*needs_elements=*/true, outputs[0].shape);
 }
 
-constexpr OpDef ReductionOp(const char* name, int id, OpClass op_class, ShapeRule rule) {
+constexpr OpDef ReductionOp(const char* name, int id, OpClass op_class, ShapeRule rule,
+                            Decomposition decomposition = nullptr) {
   return {.name = name,
           .id = id,
           .op_class = op_class,
           .attrs = {&attr::kAxes, &attr::kKeepDims},
           .shape_rule = rule,
+          .decomposition = decomposition,
           .batching = internal::OneMoreAxis};
 }
 
@@ -87,6 +111,7 @@ constinit const OpDef ops::kSum = ReductionOp("Sum", kSumId, OpClass::kLinear, S
 constinit const OpDef ops::kMean = ReductionOp("Mean", kMeanId, OpClass::kLinear, SumShape);
 constinit const OpDef ops::kMax = ReductionOp("Max", kMaxId, OpClass::kGeneral, ExtremeShape);
 constinit const OpDef ops::kMin = ReductionOp("Min", kMinId, OpClass::kGeneral, ExtremeShape);
+constinit const OpDef ops::kProd = ReductionOp("Prod", kProdId, OpClass::kFused, SumShape, DecomposeProd);
 
 constinit const OpDef ops::kArgMax{.name = "ArgMax",
                                    .id = kArgMaxId,
@@ -103,6 +128,7 @@ Tensor Sum(const Tensor& x) { return Sum(x, AllAxes(x)); }
 Tensor Mean(const Tensor& x) { return Mean(x, AllAxes(x)); }
 Tensor Max(const Tensor& x) { return Max(x, AllAxes(x)); }
 Tensor Min(const Tensor& x) { return Min(x, AllAxes(x)); }
+Tensor Prod(const Tensor& x) { return Prod(x, AllAxes(x)); }
 Tensor Any(const Tensor& x) { return Any(x, AllAxes(x)); }
 Tensor All(const Tensor& x) { return All(x, AllAxes(x)); }
 
@@ -122,16 +148,22 @@ Tensor Min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return Reduce(ops::kMin, x, axes, options);
 }
 
+Tensor Prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduce(ops::kProd, x, axes, options);
+}
+
 Tensor Any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const PublicCall call("Any");
-  const Tensor truth = Cast(x, DType::kBool);
-  // Max has no answer for an empty axis.
-  return Verdict(x.size() > 0 ? Max(truth, axes, options) : Sum(truth, axes, options) > 0, x);
+  return internal::Fused([&] {
+    const Tensor truth = Cast(x, DType::kBool);
+    // Max has no answer for an empty axis.
+    return Verdict(x.size() > 0 ? Max(truth, axes, options) : Sum(truth, axes, options) > 0, x);
+  });
 }
 
 Tensor All(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const PublicCall call("All");
-  return Verdict(!Any(!x, axes, options), x);
+  return internal::Fused([&] { return Verdict(!Any(!x, axes, options), x); });
 }
 
 Tensor ArgMax(const Tensor& x, int64_t axis, const ReduceOptions& options) {

@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/logic.h>
@@ -59,18 +60,22 @@ Tensor Var(const Tensor& x, const Axes& axes, const VarOptions& options) {
   PublicCall call("Var", x);
   const double divisor = CheckSpread(call, x, axes, options);
   if (call.failed()) return call.error();
-  const Tensor centred = internal::Centred(Cast(x, DType::kF64), axes);
-  // Dividing first keeps the squares from overflowing before the variance does.
-  if (divisor > 1) return Cast(Sum(centred * (centred / divisor), axes, {options.keep_dims}), x.dtype());
-  return Cast(Sum(Square(centred), axes, {options.keep_dims}) / divisor, x.dtype());
+  return internal::Fused([&] {
+    const Tensor centred = internal::Centred(Cast(x, DType::kF64), axes);
+    // Dividing first keeps the squares from overflowing before the variance does.
+    if (divisor > 1) return Cast(Sum(centred * (centred / divisor), axes, {options.keep_dims}), x.dtype());
+    return Cast(Sum(Square(centred), axes, {options.keep_dims}) / divisor, x.dtype());
+  });
 }
 
 Tensor Std(const Tensor& x, const Axes& axes, const VarOptions& options) {
   PublicCall call("Std", x);
   const double divisor = CheckSpread(call, x, axes, options);
   if (call.failed()) return call.error();
-  const Tensor length = PowerNorm(internal::Centred(Cast(x, DType::kF64), axes), axes, 2, x.dtype() == DType::kF64);
-  return Finished(length / std::sqrt(divisor), axes, options.keep_dims, x.dtype());
+  return internal::Fused([&] {
+    const Tensor length = PowerNorm(internal::Centred(Cast(x, DType::kF64), axes), axes, 2, x.dtype() == DType::kF64);
+    return Finished(length / std::sqrt(divisor), axes, options.keep_dims, x.dtype());
+  });
 }
 
 Tensor Norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
@@ -83,11 +88,13 @@ Tensor Norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
     if (ord < 0 && x.rank() > 0 && x.dim(axis) == 0) call.Refuse("axis ", axis, " of ", x, " is empty");
   }
   if (call.failed()) return call.error();
-  if (ord == 0) return Cast(Sum(x != 0, axes, reduce), x.dtype());
-  if (ord == 1) return Sum(Abs(x), axes, reduce);
-  if (std::isinf(ord)) return ord > 0 ? Max(Abs(x), axes, reduce) : Min(Abs(x), axes, reduce);
-  const Tensor kept = PowerNorm(Cast(x, DType::kF64), axes, ord, ord != 2 || x.dtype() == DType::kF64);
-  return Finished(kept, axes, options.keep_dims, x.dtype());
+  return internal::Fused([&] {
+    if (ord == 0) return Cast(Sum(x != 0, axes, reduce), x.dtype());
+    if (ord == 1) return Sum(Abs(x), axes, reduce);
+    if (std::isinf(ord)) return ord > 0 ? Max(Abs(x), axes, reduce) : Min(Abs(x), axes, reduce);
+    const Tensor kept = PowerNorm(Cast(x, DType::kF64), axes, ord, ord != 2 || x.dtype() == DType::kF64);
+    return Finished(kept, axes, options.keep_dims, x.dtype());
+  });
 }
 
 }  // namespace spool

@@ -156,6 +156,15 @@ std::vector<OpEntry> MakeTable() {
                           [](X x) { return Joined<3>(std::move(OpCall(kLstmGrad).AddAll(x).Set(attr::kReverse, false))); }},
 
       {&kCumSum,          {Real({2, 3})},    [](X x) { return CumSum(x[0], 0); }},
+      {&kGru,             {Real({3, 2, 6}), Real({6, 2}), Real(6), Real({2, 2})}, [](X x) { return Joined<2>(std::move(OpCall(kGru).AddAll(x).Set(attr::kReverse, true))); }},
+      {&kGruGrad,         {Real({2, 1, 3}), Real({3, 1}), Real({2, 1, 3}, 1), Real({2, 1, 1}), Real({2, 1, 1}, 1), Real({2, 1, 3}, 2)},
+                          [](X x) { return Joined<3>(std::move(OpCall(kGruGrad).AddAll(x).Set(attr::kReverse, false))); }},
+      {&kProd,            {Real({2, 3, 2})}, [](X x) { return Prod(x[0], {0, 2}); }},
+      {&kPad,             {Real({3, 4})},    [](X x) { return Pad(x[0], {{1, 0}, {2, 3}}, {.mode = PadMode::kReflect}) * Pad(x[0], {{0, 1}, {4, 1}}, {.value = 2}); }},
+      {&kClip,            {Real({2, 3}), Real(3, 1), Real({2, 1}, 2)}, [](X x) { return Clip(x[0], x[1] - 0.3, x[2] + 0.4); }},
+      {&kHuber,           {Real({2, 3}), Real(3, 1)}, [](X x) { return OpCall(kHuber, x[0], Sigmoid(x[1])).Run(); }},
+      {&kLeakyRelu,       {Real({2, 3})},    [](X x) { return LeakyRelu(x[0], {.slope = 0.2}); }},
+      {&kInverseErfc,     {Real({2, 3})},    [](X x) { return OpCall(kInverseErfc, Sigmoid(x[0])).Run(); }},
       {&kCumProd,         {Real({2, 4})},    [](X x) { return CumProd(x[0], 1); }},
       {&kLogCumSumExp,    {Real({4, 2})},    [](X x) { return LogCumSumExp(x[0], 0); }},
       {&kRecurrence,      {Real({2, 4})},    [](X x) { return Grad([](const Tensor& v) { return Sum(Sin(CumProd(v, 1))); })(x[0]); }},
@@ -180,7 +189,7 @@ std::vector<OpEntry> MakeTable() {
 
       // Functions that are composed of several ops.
       {&kSoftplus,        {Real(5)},         [](X x) { return Silu(x[0]) + Elu(x[0]) * LeakyRelu(x[0]) + LogSigmoid(x[0]); }},
-      {&kLog1p,           {Real({2, 3})},    [](X x) { return LogSumExp(x[0], 1); }},
+      {&kLogSumExp,       {Real({2, 3})},    [](X x) { return LogSumExp(x[0], 1); }},
       {&kPow,             {Real({2, 3})},    [](X x) { return Norm(x[0], 1, {.ord = 3}) + Std(x[0], 1) + Var(x[0]) + Prod(x[0]); }},
       {&kMatMul,          {Real({2, 3, 3}), Real({3, 2})}, [](X x) { return Einsum("bii,ij->jb", x); }},
       {&kGather,          {Real({1, 1, 3, 2})}, [](X x) { return Resize(Pad(x[0], {{1, 2}, {0, 1}}, {.mode = PadMode::kReflect}), {4, 5}, {.mode = ResizeMode::kLinear}); }},

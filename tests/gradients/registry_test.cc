@@ -12,8 +12,9 @@ TEST(RegistryTest, TheDefaultCoversEveryOpThatCanBeDifferentiated) {
   for (const OpDef* op : ops::All()) {
     // These are differentiated through their decompositions.
     const std::string_view name = op->name;
-    const bool decomposed = op->op_class == OpClass::kFused &&
-                            (name.ends_with("Grad") || name.starts_with("Fused") || op == &ops::kTimesSlope);
+    const bool decomposed =
+        op->op_class == OpClass::kFused && (name.ends_with("Grad") || name.starts_with("Fused") ||
+                                            op == &ops::kTimesSlope || op == &ops::kProd || op == &ops::kPad);
     const bool wanted = !op->uses_variables() && op != &ops::kCall && !decomposed;
     EXPECT_EQ(std::count(listed.begin(), listed.end(), op), wanted ? 1 : 0) << op->name;
   }

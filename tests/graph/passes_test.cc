@@ -56,7 +56,7 @@ TEST(PassesTest, TheMaskOfAReluMovesPastThePoolAfterIt) {
   for (const int64_t stride : {1, 2}) {
     const auto pooled = [&](const Tensor& y) { return Sum(Sin(MaxPool(y, {.kernel_size = 2, .stride = stride}) + 1)); };
     const auto gradient = Grad([&](const Tensor& y) { return pooled(Relu(y)); });
-    EXPECT_TRUE(OpsLeft({}, gradient, x).ends_with("ScatterAdd Reshape"));
+    EXPECT_TRUE(OpsLeft({}, gradient, x).ends_with("MaxPoolGrad"));
     // The mask is of other values, or applies to more than the pool's cotangent.
     OpsLeft({}, Grad([&](const Tensor& y) { return pooled(Where(Floor(y * 2) != 0, y, 0)); }), x);
     OpsLeft({}, Grad([&](const Tensor& y) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# docs/ops.md lists exactly the public functions of ops/, each under its own header.
+# docs/ops.md lists exactly the public functions of ops/, each under its own header, and the sweep times each.
 set -euo pipefail
 cd "$1"
 
@@ -22,3 +22,6 @@ documented() {
 
 [[ $(declared | wc -l) -gt 143 ]]
 diff <(declared | sort -u) <(documented | sort)
+for name in $(declared | cut -d ' ' -f 2); do
+  grep -q "[^A-Za-z.]$name(" bench/ops/calls.inc || { echo "bench/ops/calls.inc has no call of $name" && exit 1; }
+done

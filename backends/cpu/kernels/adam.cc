@@ -1,5 +1,4 @@
 // Adam's step: one pass over each parameter.
-#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/ops/attributes.h>
@@ -12,21 +11,22 @@ namespace {
 
 // Calls step(first, count, weights) on f32 runs of the half `weights`, and rounds them back. `master` may be null.
 template <class Step>
-void InWideRuns(const StridedHandle& weights, float* master, int64_t begin, int64_t end, const Step& step) {
+void InWideRuns(const SimdKernels& simd, const StridedHandle& weights, float* master, int64_t begin, int64_t end,
+                const Step& step) {
   constexpr int64_t kRun = 512;
   for (int64_t first = begin; first < end; first += kRun) {
     const int64_t count = std::min(kRun, end - first);
     uint16_t* const halves = static_cast<uint16_t*>(weights.data()) + first;
     float widened[kRun];
-    ConvertElements(weights.dtype(), halves, DType::kF32, widened, count);
+    simd.Convert(weights.dtype(), halves, DType::kF32, widened, count);
     float* const wide = master != nullptr ? master + first : widened;
     if (master != nullptr) {
       uint16_t rounded[kRun];
-      ConvertElements(DType::kF32, wide, weights.dtype(), rounded, count);
+      simd.Convert(DType::kF32, wide, weights.dtype(), rounded, count);
       for (int64_t i = 0; i < count; ++i) wide[i] = rounded[i] == halves[i] ? wide[i] : widened[i];
     }
     step(first, count, wide);
-    ConvertElements(DType::kF32, wide, weights.dtype(), halves, count);
+    simd.Convert(DType::kF32, wide, weights.dtype(), halves, count);
   }
 }
 
@@ -53,7 +53,7 @@ absl::Status AdamKernel(const CpuKernelCall& call) {
                                         from(In::kMean), from(In::kMeanSquare));
     };
     call.device().ParallelFor(parameter.size(), 4, [&](int64_t begin, int64_t end) {
-      if (is_half) return InWideRuns(parameter, master, begin, end, step);
+      if (is_half) return InWideRuns(call.device().simd(), parameter, master, begin, end, step);
       WithFloatType(parameter.dtype(),
                     [&]<class T>(T) { step(begin, end - begin, static_cast<T*>(parameter.data()) + begin); });
     });

@@ -119,7 +119,7 @@ class Attender {
 
   int64_t KeyLength(int64_t batch) const {
     if (key_lengths_ == nullptr) return key_.rows;
-    return std::clamp<int64_t>(*reinterpret_cast<const int64_t*>(StridedReader(*key_lengths_).Address(batch)), 0,
+    return std::clamp<int64_t>(*reinterpret_cast<const int64_t*>(StridedArray(*key_lengths_).Address(batch)), 0,
                                key_.rows);
   }
 
@@ -147,7 +147,7 @@ class Attender {
       int64_t seen = keys_seen_by(first + i);
       if (masked_) Mask(head, first + i, seen, row);
       if (std::all_of(row, row + seen, [](T score) { return score == kMasked; })) seen = 0;
-      simd_.softmax(row, seen, row);
+      simd_.along_lines[static_cast<int>(LineFunction::kSoftmax)]({1, seen, row, row});
       std::fill(row + seen, row + block.keys, T{0});
     }
     return block;
@@ -172,7 +172,8 @@ class Attender {
     Match(block, g, value_, block.scores_grad);
     for (int64_t i = 0; i < block.rows; ++i) {
       T* const row = block.scores_grad + i * max_keys_;
-      simd_.softmax_grad(row, block.weights + i * max_keys_, block.keys, row);
+      simd_.along_lines[static_cast<int>(LineFunction::kSoftmaxGrad)](
+          {1, block.keys, row, row, block.weights + i * max_keys_});
     }
     Multiply(block, block.keys, width, block.rows, Scores(block.scores_grad).Transposed(),
              {block.scaled_queries, width, 1}, of_key, /*accumulate=*/true);

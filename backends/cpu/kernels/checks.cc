@@ -1,6 +1,7 @@
 // Kernels that look for bad elements.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/layout.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
@@ -13,28 +14,23 @@ namespace {
 
 template <class T>
 bool HasOnlyFiniteElements(const CpuDevice& device, const StridedHandle& x) {
+  if (x.dense() && device.TasksFor(x.size(), 1) == 1)
+    return device.simd().of<T>().all_finite(static_cast<const T*>(x.data()), x.size());
   // The order does not matter, so the elements are read as they lie, and those of a broadcast only once.
-  Shape shape = x.size();
-  Dims strides = 1;
-  if (!x.dense()) {
-    const Dims given = x.strides();
-    Axes order = Axes::Iota(given.size());
-    std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return given[a] > given[b]; });
-    shape = x.shape().Permuted(order);
-    strides = given.Permuted(order);
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (strides[axis] == 0) shape[axis] = std::min<int64_t>(shape[axis], 1);
-    }
+  Shape shape = x.shape();
+  const Dims strides = x.strides();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (strides[axis] == 0) shape[axis] = std::min<int64_t>(shape[axis], 1);
   }
+  const Axes order = OrderOf(shape, strides);
+  const StridedArray array(x.data(), x.dtype(), shape.Permuted(order), strides.Permuted(order));
   std::atomic<bool> finite = true;
   device.ParallelFor(shape.Product(), 1, [&](int64_t begin, int64_t end) {
-    StridedReader reader(x.data(), x.dtype(), shape, strides);
-    TileBuffer buffer;
+    StridedReader reader(device.simd(), array);
     const int64_t piece = reader.dense() != nullptr ? end - begin : kTile;
     for (int64_t first = begin; first < end; first += piece) {
       const int64_t count = std::min(piece, end - first);
-      if (!device.simd().of<T>().all_finite(static_cast<const T*>(reader.Read(first, count, &buffer)), count))
-        finite = false;
+      if (!device.simd().of<T>().all_finite(static_cast<const T*>(reader.Read(first, count)), count)) finite = false;
     }
   });
   return finite;

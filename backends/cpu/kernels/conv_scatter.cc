@@ -3,6 +3,7 @@
 // A matrix product gives what each window owes to each of its taps, and that is added into a padded copy of the input.
 #include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/backends/cpu/strided_copy.h>
 #include <spool/base/message.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ absl::Status ScatterInputGrad(const CpuKernelCall& call, const Convolution& forw
   const Stencil& stencil = forward.stencil;
   const int64_t pixels = stencil.pixels();
   const int64_t rows = forward.sources * forward.taps;
+  const int64_t channels = forward.source_channels();
   const int64_t chunk = std::min(pixels, kWidestPanel);
   const int64_t planes = forward.images * forward.groups;
   const int tasks = device.TasksFor(planes, GemmCost(rows, pixels, forward.results + 32));
@@ -30,7 +32,9 @@ absl::Status ScatterInputGrad(const CpuKernelCall& call, const Convolution& forw
                  .n = count,
                  .k = forward.results,
                  .a = {call.in<T>(1) + plane % forward.groups * forward.results * rows, 1, rows},
-                 .b = {call.in<T>(0) + plane * forward.results * pixels + first, pixels, 1},
+                 .b = {call.in<T>(0) + (plane / forward.groups * pixels + first) * forward.result_channels() +
+                           plane % forward.groups * forward.results,
+                       1, forward.result_channels()},
                  .c = shares[task],
                  .c_stride = count},
                 scratch[task]);
@@ -48,13 +52,14 @@ absl::Status ScatterInputGrad(const CpuKernelCall& call, const Convolution& forw
       std::fill_n(padded[task], forward.sources * stencil.padded_size, T{0});
       for (int64_t first = 0; first < pixels; first += chunk)
         add_chunk(task, plane, first, std::min(chunk, pixels - first));
-      for (int64_t channel = 0; channel < forward.sources; ++channel) {
-        const T* const sums = padded[task] + channel * stencil.padded_size;
-        T* const out = call.out<T>() + (plane * forward.sources + channel) * stencil.source_size;
-        std::fill_n(out, stencil.source_size, T{0});
-        stencil.ForEachLine(
-            [=](int64_t at, int64_t place, int64_t count) { std::copy_n(sums + place, count, out + at); });
-      }
+      T* const out = call.out<T>() + plane / forward.groups * stencil.source_size * channels +
+                     plane % forward.groups * forward.sources;
+      const T zero = 0;
+      CopyMatrix<T>(device.simd(), stencil.source_size, forward.sources, {&zero, 0, 0}, {out, channels, 1});
+      stencil.ForEachLine([&](int64_t at, int64_t place, int64_t count) {
+        CopyMatrix<T>(device.simd(), count, forward.sources, {padded[task] + place, 1, stencil.padded_size},
+                      {out + at * channels, channels, 1});
+      });
     }
   });
   return absl::OkStatus();

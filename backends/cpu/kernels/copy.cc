@@ -1,7 +1,7 @@
 // Kernels that only move elements.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
-#include <spool/backends/cpu/strided_reader.h>
+#include <spool/backends/cpu/strided_copy.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -11,31 +11,35 @@
 namespace spool::internal {
 namespace {
 
-// Writes `part` into the output along the op's axis, from `start` and at every `step`th entry.
-void Place(const CpuKernelCall& call, const StridedHandle& part, int64_t start, int64_t step) {
+// Writes `part` into the output, at every steps[axis]th entry from starts[axis].
+void Place(const CpuKernelCall& call, const StridedHandle& part, const Dims& starts, const Dims& steps) {
   if (part.size() == 0) return;
-  const int64_t axis = call.attr(attr::kAxis);
-  const AroundAxis whole(call.output().shape(), axis);
-  const int64_t entries = part.shape()[axis];
-  const int64_t entry_bytes = whole.inner * SizeOf(part.dtype());
-  const int64_t entries_per_run = step == 1 ? entries : 1;
-  const StridedReader reader(part);
-  // A single column would otherwise take a call for each element.
-  if (entries * whole.inner == 1 && part.dense()) {
-    return CopyElements(entry_bytes, part.data(), entry_bytes, call.out<char>() + start * entry_bytes,
-                        whole.size * entry_bytes, whole.outer);
+  Dims strides = call.output().strides();
+  int64_t offset = 0;
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    offset += starts[axis] * strides[axis];
+    strides[axis] *= steps[axis];
   }
-  call.device().ParallelFor(whole.outer, entries * whole.inner, [&](int64_t begin, int64_t end) {
-    for (int64_t outer = begin; outer < end; ++outer) {
-      for (int64_t entry = 0; entry < entries; entry += entries_per_run) {
-        reader.Copy((outer * entries + entry) * whole.inner, entries_per_run * whole.inner,
-                    call.out<char>() + (outer * whole.size + start + entry * step) * entry_bytes);
-      }
-    }
-  });
+  CopyStrided(call.device(), part.spec(), part.data(), part.strides(), call.out<char>() + offset * SizeOf(part.dtype()),
+              strides);
+}
+
+// The same along the op's axis alone.
+void PlaceOnAxis(const CpuKernelCall& call, const StridedHandle& part, int64_t start, int64_t step) {
+  const int rank = part.shape().size();
+  const int64_t axis = call.attr(attr::kAxis);
+  Place(call, part, Dims::Filled(rank, 0).With(axis, start), Dims::Filled(rank, 1).With(axis, step));
+}
+
+Axes OrderOfLargestInput(CpuKernelCall::Arrays inputs, Attrs, const Shape&) {
+  return OrderOf(*std::ranges::max(inputs, {}, [](const StridedHandle* input) {
+    return IsBroadcast(input->shape(), input->strides()) ? 0 : input->size();
+  }));
 }
 
 }  // namespace
+
+constinit const KernelLayout kLikeLargestInput{OrderOfLargestInput};
 
 absl::Status CastKernel(const CpuKernelCall& call) {
   call.device().CopyInto(call.input(0), call.output());
@@ -56,10 +60,7 @@ absl::Status FlipKernel(const CpuKernelCall& call) {
     last += (x.shape()[axis] - 1) * strides[axis] * width;
     strides[axis] = -strides[axis];
   }
-  const StridedReader backwards(last, x.dtype(), x.shape(), strides);
-  call.device().ParallelFor(x.size(), 1, [&](int64_t begin, int64_t end) {
-    backwards.Copy(begin, end - begin, call.out<char>() + begin * width);
-  });
+  CopyStrided(call.device(), x.spec(), last, strides, call.output().data(), call.output().strides());
   return absl::OkStatus();
 }
 
@@ -69,37 +70,20 @@ void CopyUnlessInPlace(const CpuKernelCall& call, int i) {
 
 absl::Status UpdateSliceKernel(const CpuKernelCall& call) {
   CopyUnlessInPlace(call, 0);
-  const StridedHandle& update = call.input(1);
-  if (update.size() == 0) return absl::OkStatus();
-
-  const Shape& shape = update.shape();
-  Dims strides = call.output().strides();
-  int64_t offset = 0;
-  // How many elements of the update stay neighbours in the output.
-  int64_t run = 1;
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    offset += call.attr(attr::kStarts)[axis] * strides[axis];
-    strides[axis] *= call.attr(attr::kSteps)[axis];
-    if (strides[axis] == run) run *= shape[axis];
-  }
-  const StridedReader source(update);
-  const StridedReader places(call.out<char>() + offset * SizeOf(update.dtype()), update.dtype(), shape, strides);
-  call.device().ParallelFor(update.size() / run, run + 16, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) source.Copy(i * run, run, const_cast<char*>(places.Address(i * run)));
-  });
+  Place(call, call.input(1), call.attr(attr::kStarts), call.attr(attr::kSteps));
   return absl::OkStatus();
 }
 
 absl::Status UnsliceKernel(const CpuKernelCall& call) {
   std::memset(call.output().data(), 0, call.output().size() * SizeOf(call.output().dtype()));
-  Place(call, call.input(0), call.attr(attr::kStart), call.attr(attr::kStep));
+  PlaceOnAxis(call, call.input(0), call.attr(attr::kStart), call.attr(attr::kStep));
   return absl::OkStatus();
 }
 
 absl::Status ConcatKernel(const CpuKernelCall& call) {
   int64_t start = 0;
   for (int i = 0; i < call.num_inputs(); ++i) {
-    Place(call, call.input(i), start, 1);
+    PlaceOnAxis(call, call.input(i), start, 1);
     start += call.input(i).shape()[call.attr(attr::kAxis)];
   }
   return absl::OkStatus();

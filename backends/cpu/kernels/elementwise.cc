@@ -1,8 +1,8 @@
-// Feeds an elementwise op's dense loop with tiles of its broadcast and strided inputs.
+// Runs an elementwise op as a fused loop of its own, which converts f16 and bf16 a tile at a time.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
-#include <spool/backends/cpu/strided_reader.h>
+#include <spool/backends/cpu/loops/fused_loop.h>
 #include <spool/ops/attributes.h>
 
 namespace spool::internal {
@@ -10,30 +10,43 @@ namespace spool::internal {
 ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
   const std::string& name = call.attr(attr::kActivation);
   const OpDef* op = name.empty() ? nullptr : ops::Find(name);
-  return op != nullptr ? call.device().simd().Elementwise(*op, call.output().dtype()) : nullptr;
+  return op != nullptr ? call.device().simd().Elementwise(*op, Widened(call.output().dtype())) : nullptr;
 }
 
 absl::Status ElementwiseKernel(const CpuKernelCall& call) {
-  constexpr int kMaxInputs = 3;
   const int count = call.num_inputs();
-  const StridedHandle& result = call.output();
-  const ElementwiseLoop loop = call.device().simd().Elementwise(call.def(), call.input(count - 1).dtype());
-  call.device().ParallelFor(result.size(), 1, [&](int64_t begin, int64_t end) {
-    StridedReader readers[kMaxInputs];
-    TileBuffer buffers[kMaxInputs];
-    for (int i = 0; i < count; ++i) {
-      const StridedHandle& input = call.input(i);
-      readers[i] = StridedReader(input.data(), input.dtype(), result.shape(), BroadcastStrides(input, result.shape()));
+  const DType dtype = call.output().dtype();
+  FusedLoop loop{.shape = call.output().shape(), .num_inputs = count, .outputs = {dtype}, .num_slots = count + 1};
+  const auto add_cast = [&](DType from, int32_t operand, DType to, int32_t result) {
+    loop.code.push_back({.op = &ops::kCast,
+                         .variant = FusedLoop::Variant::kCast,
+                         .dtype = from,
+                         .result_dtype = to,
+                         .result = result,
+                         .operands = {operand}});
+    return result;
+  };
+  const DType computed = Widened(call.input(count - 1).dtype());
+  loop.element_bytes = SizeOf(computed);
+  FusedLoop::Instruction map{.op = &call.def(), .dtype = computed, .result_dtype = Widened(dtype), .result = count};
+  const StridedHandle* inputs[3];
+  Tensor numbers[3];
+  for (int i = 0; i < count; ++i) {
+    inputs[i] = &call.input(i);
+    map.operands[i] = i;
+    if (!IsHalf(inputs[i]->dtype())) continue;
+    if (const auto* immediate = dyn_cast<ImmediateHandle>(inputs[i])) {
+      numbers[i] = Immediate(immediate->number(), computed);
+      inputs[i] = &ArrayOf(numbers[i]);
+    } else {
+      map.operands[i] = add_cast(inputs[i]->dtype(), i, computed, loop.num_slots++);
     }
-    for (int64_t position = begin; position < end;) {
-      int64_t length = std::min(kTile, end - position);
-      for (int i = 0; i < count; ++i) length = readers[i].Reach(position, length);
-      const void* inputs[kMaxInputs];
-      for (int i = 0; i < count; ++i) inputs[i] = readers[i].Read(position, length, &buffers[i]);
-      loop(length, call.out<char>() + position * SizeOf(result.dtype()), inputs);
-      position += length;
-    }
-  });
+  }
+  if (IsHalf(dtype)) map.result = loop.num_slots++;
+  loop.code.push_back(map);
+  if (IsHalf(dtype)) add_cast(computed, map.result, dtype, count);
+  RunFusedLoop(loop,
+               CpuKernelCall(call.device(), call.def(), {}, {inputs, static_cast<size_t>(count)}, {&call.output()}));
   return absl::OkStatus();
 }
 

@@ -245,14 +245,14 @@ void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch) {
 }
 
 template <class T>
-absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
+absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole, bool spreads) {
   const FloatKernels<T>& simd = device.simd().of<T>();
   if (IsTiny(whole)) {
     MultiplyTiny(simd, whole);
     return absl::OkStatus();
   }
   const GemmMethod method = ChooseMethod(simd, whole);
-  const int64_t cost = GemmCost(whole.m, whole.n, whole.k);
+  const int64_t cost = spreads ? GemmCost(whole.m, whole.n, whole.k) : 0;
   const int64_t scratch_size = ScratchFor(method, whole);
   constexpr int64_t kOnTheStack = (32 << 10) / sizeof(T);
   if (scratch_size <= kOnTheStack && device.TasksFor(2, cost / 2) == 1) {
@@ -266,7 +266,7 @@ absl::Status Multiply(const CpuDevice& device, const Gemm<T>& whole) {
   const int64_t unit = method.dots || by_columns == method.swapped ? 2 * kGemmTileRows : simd.panel_columns;
   const int64_t extent = by_columns ? whole.n : whole.m;
   const int64_t units = DivideUp(extent, unit);
-  const int tasks = device.TasksFor(units, (cost + whole.k * (whole.m + whole.n)) / units);
+  const int tasks = spreads ? device.TasksFor(units, (cost + whole.k * (whole.m + whole.n)) / units) : 1;
   const Scratch<T> scratch(device, tasks, scratch_size);
   SPOOL_RETURN_IF_ERROR(scratch.status());
   device.Spread(tasks, units, [&](int task, int64_t begin, int64_t end) {
@@ -327,10 +327,10 @@ void Panels<T>::Multiply(const FloatKernels<T>& simd, const PanelProduct<T>& pro
   }
 }
 
-#define SPOOL_INSTANTIATE_GEMM(T)                                     \
-  template int64_t GemmScratchSize<T>(int64_t, int64_t, int64_t);     \
-  template void Multiply(const FloatKernels<T>&, const Gemm<T>&, T*); \
-  template absl::Status Multiply(const CpuDevice&, const Gemm<T>&);   \
+#define SPOOL_INSTANTIATE_GEMM(T)                                         \
+  template int64_t GemmScratchSize<T>(int64_t, int64_t, int64_t);         \
+  template void Multiply(const FloatKernels<T>&, const Gemm<T>&, T*);     \
+  template absl::Status Multiply(const CpuDevice&, const Gemm<T>&, bool); \
   template struct Panels<T>
 SPOOL_INSTANTIATE_GEMM(float);
 SPOOL_INSTANTIATE_GEMM(double);

@@ -47,9 +47,9 @@ int64_t GemmScratchSize(int64_t m, int64_t n, int64_t k);
 template <class T>
 void Multiply(const FloatKernels<T>& simd, const Gemm<T>& product, T* scratch);
 
-// On as many threads as it is worth, with the same bits.
+// If it `spreads`, on as many threads as it is worth, with the same bits.
 template <class T>
-absl::Status Multiply(const CpuDevice& device, const Gemm<T>& product);
+absl::Status Multiply(const CpuDevice& device, const Gemm<T>& product, bool spreads = true);
 
 // A matrix b [k, n] in panels, for a caller that multiplies by it many times.
 template <class T>

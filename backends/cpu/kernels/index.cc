@@ -15,32 +15,52 @@ namespace {
 // Pairs each run of elements in the index's shape with the run in the indexed tensor that it stands for.
 class IndexWalk {
  public:
-  explicit IndexWalk(const CpuKernelCall& call)
+  // The indexed tensor and the updates or the result are walked with their axes in `order`.
+  IndexWalk(const CpuKernelCall& call, const Axes& order)
       : call_(call),
         axis_(call.attr(attr::kAxis)),
-        indexed_(call.input(0).shape(), axis_),
+        indexed_(AroundAxisIn(order, call.input(0).shape(), axis_)),
         entries_(call.input(1).shape()[axis_]),
-        least_(call.attr(attr::kWrap) ? -indexed_.size : 0) {
+        least_(call.attr(attr::kWrap) ? -indexed_.size : 0),
+        original_(call.input(0), call.input(0).shape(), order),
+        indices_(call.input(1)) {
     // An index that is broadcast over the inner axes, as Take's is, names a whole row at once.
-    const StridedHandle& index = call.input(1);
-    const Dims strides = index.strides();
+    const Shape shape = call.input(1).shape().Permuted(order);
+    const Dims strides = call.input(1).strides().Permuted(order);
+    const int64_t first_inner = std::ranges::find(order, axis_) - order.begin() + 1;
     bool whole_rows = true;
-    for (int axis = static_cast<int>(axis_) + 1; axis < strides.size(); ++axis) {
-      whole_rows &= strides[axis] == 0 || index.shape()[axis] == 1;
-    }
+    for (int64_t axis = first_inner; axis < strides.size(); ++axis)
+      whole_rows &= strides[axis] == 0 || shape[axis] == 1;
     run_ = whole_rows ? indexed_.inner : 1;
-    const int64_t axes = whole_rows ? axis_ + 1 : strides.size();
-    reader_ = StridedReader(index.data(), DType::kI64, index.shape().First(axes), strides.First(axes));
+    const int64_t axes = whole_rows ? first_inner : strides.size();
+    indices_ = StridedArray(call.input(1).data(), DType::kI64, shape.First(axes), strides.First(axes));
   }
 
+  const StridedArray& original() const { return original_; }
   int64_t run() const { return run_; }
 
   // Calls visit(position in the index, position in the indexed tensor) for each run. Runs that can name the same
   // element are visited in order, on one thread. Before them, it may copy the indexed tensor to `copy`.
   template <class Visit>
-  absl::Status ForEachRun(const Visit& visit, char* copy = nullptr) const {
+  absl::Status ForEachRun(const Visit& given, char* copy = nullptr) const {
+    // With nothing else in this loop, the processor waits for many places in memory at once.
+    return ForEachTile(copy, [&](int64_t first, int64_t base, uint64_t limit, absl::Span<const int64_t> places) {
+      const Visit visit = given;
+      const int64_t run = run_;
+      const int64_t* place = places.begin();
+      for (; place != places.end() && static_cast<uint64_t>(*place) < limit; ++place, first += run)
+        visit(first, base + *place);
+      return place - places.begin();
+    });
+  }
+
+ private:
+  // Visits base + each place, until one is negative or reaches the limit. Gives how many it has visited.
+  using TileVisitor =
+      absl::FunctionRef<int64_t(int64_t first, int64_t base, uint64_t limit, absl::Span<const int64_t>)>;
+
+  absl::Status ForEachTile(char* copy, TileVisitor visit) const {
     std::atomic<bool> in_range = true;
-    const StridedReader original(call_.input(0));
     const int64_t slab = indexed_.size * indexed_.inner;
     // A piece at a time, so that the visits find the copy in cache.
     const int64_t piece = copy != nullptr ? 4 * kTile / slab + 1 : indexed_.outer;
@@ -48,60 +68,64 @@ class IndexWalk {
       for (int64_t first = begin; first < end; first += piece) {
         const int64_t count = std::min(piece, end - first);
         if (copy != nullptr)
-          original.Copy(first * slab, count * slab, copy + first * slab * SizeOf(call_.input(0).dtype()));
+          original_.Copy(call_.device().simd(), first * slab, count * slab,
+                         copy + first * slab * SizeOf(call_.input(0).dtype()));
         if (Walk(first, first + count, visit) != nullptr) in_range = false;
       }
     });
     if (in_range) return absl::OkStatus();
-    return BadIndex(*Walk(0, indexed_.outer, [](int64_t, int64_t) {}), axis_, call_.input(0).spec());
+    return BadIndex(*Walk(0, indexed_.outer, [](int64_t, int64_t, uint64_t, auto) { return int64_t{0}; }), axis_,
+                    call_.input(0).spec());
   }
 
- private:
   // Gives the first index that is out of range, or null.
-  template <class Visit>
-  const int64_t* Walk(int64_t outer, int64_t outer_end, const Visit visit) const {
-    const int64_t runs_per_outer = entries_ * (indexed_.inner / run_);
-    const int64_t end = outer_end * runs_per_outer;
-    StridedReader reader = reader_;
-    TileBuffer buffer;
-    int64_t entry = 0;
-    int64_t column = 0;
-    for (int64_t first = outer * runs_per_outer; first < end; first += kTile) {
-      const int64_t count = std::min(kTile, end - first);
-      const auto* indices = static_cast<const int64_t*>(reader.Read(first, count, &buffer));
-      // Along the last axis, there is less to keep track of.
-      for (int64_t i = 0; i < count && indexed_.inner == 1;) {
-        const int64_t row = outer * indexed_.size;
-        const int64_t stop = std::min(count, i + entries_ - entry);
-        const auto size = static_cast<uint64_t>(indexed_.size);
-        for (entry += stop - i; i < stop; ++i) {
-          const int64_t index = indices[i];
-          if (static_cast<uint64_t>(index) < size) [[likely]] {
-            visit(first + i, row + index);
-          } else if (index < 0 && index >= least_) {
-            visit(first + i, row + indexed_.size + index);
-          } else {
-            return reinterpret_cast<const int64_t*>(reader.Address(first + i));
-          }
-        }
-        if (entry == entries_) {
-          entry = 0;
-          ++outer;
-        }
+  const int64_t* Walk(int64_t outer, int64_t outer_end, TileVisitor visit) const {
+    const int64_t size = indexed_.size;
+    const int64_t inner = indexed_.inner;
+    // In so many runs, only the index changes, and else the column.
+    const bool by_columns = inner > run_;
+    const int64_t line = by_columns ? inner : entries_;
+    const int64_t lines_per_outer = by_columns ? entries_ : 1;
+    const int64_t end = outer_end * lines_per_outer * line;
+    StridedReader reader(call_.device().simd(), indices_);
+    // Along the last axis, an index that is not negative is a place as it is.
+    const bool direct = inner == 1 && line >= 32;
+    int64_t count = 0;
+    int64_t in_line = 0;
+    int64_t lines_done = 0;
+    for (int64_t first = outer * lines_per_outer * line; first < end; first += count) {
+      count = std::min(kTile, direct ? line - in_line : end - first);
+      const auto* indices = static_cast<const int64_t*>(reader.Read(first, count));
+      const int64_t visited = direct ? visit(first, outer * size, size, {indices, static_cast<size_t>(count)}) : 0;
+      if (visited > 0) {
+        count = visited;
+        in_line = (in_line + count) % line;
+        if (in_line == 0) ++outer;
+        continue;
       }
-      for (int64_t i = 0; i < count && indexed_.inner > 1; ++i) {
-        const int64_t index = indices[i];
-        if (index < least_ || index >= indexed_.size) {
-          return reinterpret_cast<const int64_t*>(reader.Address(first + i));
-        }
-        visit((first + i) * run_, ((outer + (index < 0 ? 1 : 0)) * indexed_.size + index) * indexed_.inner + column);
-        column += run_;
-        if (column < indexed_.inner) continue;
-        column = 0;
-        if (++entry < entries_) continue;
-        entry = 0;
+      int64_t places[kTile];
+      int64_t signs = 0;
+      for (int64_t i = 0, least = least_; i < count; ++i) {
+        signs |= (indices[i] - least) | (size - 1 - indices[i]);
+        places[i] = indices[i] + (size & -static_cast<int64_t>(static_cast<uint64_t>(indices[i]) >> 63));
+      }
+      if (signs < 0) {
+        const int64_t* bad = std::find_if(indices, indices + count, [&](int64_t i) { return i < least_ || i >= size; });
+        return reinterpret_cast<const int64_t*>(reader.Address(first + (bad - indices)));
+      }
+      for (int64_t i = 0; i < count;) {
+        const int64_t stop = std::min(count, i + line - in_line);
+        int64_t base = outer * size * inner + (by_columns ? in_line : 0);
+        in_line += stop - i;
+        for (; i < stop && inner == 1; ++i) places[i] += base;
+        for (; i < stop; ++i, base += by_columns ? 1 : 0) places[i] = places[i] * inner + base;
+        if (in_line < line) break;
+        in_line = 0;
+        if (++lines_done < lines_per_outer) continue;
+        lines_done = 0;
         ++outer;
       }
+      visit(first * run_, 0, UINT64_MAX, {places, static_cast<size_t>(count)});
     }
     return nullptr;
   }
@@ -111,51 +135,109 @@ class IndexWalk {
   AroundAxis indexed_;
   int64_t entries_;
   int64_t least_;
+  StridedArray original_;
+  StridedArray indices_;
   int64_t run_;
-  StridedReader reader_;
 };
 
+// Runs that are too short to pay for a call of memcpy are copied an element at a time.
+template <class T>
+void CopyRun(const T* from, int64_t run, T* to) {
+  if (run > 4) return void(std::memcpy(to, from, run * sizeof(T)));
+  for (int64_t i = 0; i < 4; ++i) to[std::min(i, run - 1)] = from[std::min(i, run - 1)];
+}
+
+// `array` itself if it lies in `order`, and otherwise a copy in `copy`. Null if memory runs out.
+const void* InOrder(const CpuDevice& device, const StridedHandle& array, const Axes& order, Tensor& copy) {
+  if (LiesIn(array, order)) return array.data();
+  copy = device.Allocate(array.spec(), StridesIn(array.shape(), order));
+  if (!copy.defined()) return nullptr;
+  device.CopyInto(array, ArrayOf(copy));
+  return ArrayOf(copy).data();
+}
+
+// T is any type of the elements' size.
 template <class T>
 absl::Status Gather(const CpuKernelCall& call) {
-  const IndexWalk walk(call);
-  T* out = call.out<T>();
-  if (walk.run() == 1 && call.input(0).dense()) {
-    return walk.ForEachRun([out, in = call.in<T>(0)](int64_t to, int64_t from) { out[to] = in[from]; });
+  const StridedHandle& x = call.input(0);
+  const Axes order = OrderOf(x);
+  const IndexWalk walk(call, order);
+  const int64_t run = walk.run();
+  T* const out = call.out<T>();
+  // Finding an element among gaps takes divisions, which cost more than a copy unless few are wanted.
+  if (walk.original().dense() == nullptr && 16 * (call.output().size() / run) < x.size()) {
+    return walk.ForEachRun(
+        [&](int64_t to, int64_t from) { walk.original().Copy(call.device().simd(), from, run, out + to); });
   }
-  const StridedReader source(call.input(0));
-  return walk.ForEachRun([&](int64_t to, int64_t from) { source.Copy(from, walk.run(), out + to); });
+  Tensor copy;
+  const auto* const in = static_cast<const T*>(InOrder(call.device(), x, order, copy));
+  if (in == nullptr) return OutOfMemory(x.spec());
+  if (run == 1) return walk.ForEachRun([=](int64_t to, int64_t from) { out[to] = in[from]; });
+  return walk.ForEachRun([=](int64_t to, int64_t from) { CopyRun(in + from, run, out + to); });
+}
+
+// Sums in f32, and rounds once. Only the places that are added to are converted, or ever touched in the sums.
+absl::Status AddHalves(const CpuKernelCall& call, const IndexWalk& walk, const uint16_t* updates, char* start) {
+  const SimdKernels& simd = call.device().simd();
+  const DType dtype = call.output().dtype();
+  const int64_t run = walk.run();
+  auto* const out = call.out<uint16_t>();
+  const Scratch<float> wide(call.device(), 1, call.output().size());
+  SPOOL_RETURN_IF_ERROR(wide.status());
+  float* const sums = wide[0];
+  const auto widen = [&](int64_t, int64_t to) { simd.Convert(dtype, out + to, DType::kF32, sums + to, run); };
+  const auto add = [&](int64_t from, int64_t to) {
+    float terms[kTile];
+    for (int64_t done = 0; done < run; done += kTile) {
+      const int64_t count = std::min(kTile, run - done);
+      simd.Convert(dtype, updates + from + done, DType::kF32, terms, count);
+      for (int64_t i = 0; i < count; ++i) sums[to + done + i] += terms[i];
+    }
+  };
+  const auto round = [&](int64_t, int64_t to) { simd.Convert(DType::kF32, sums + to, dtype, out + to, run); };
+  SPOOL_RETURN_IF_ERROR(walk.ForEachRun(widen, start));
+  SPOOL_RETURN_IF_ERROR(walk.ForEachRun(add));
+  return walk.ForEachRun(round);
 }
 
 template <class T>
-absl::Status Scatter(const CpuKernelCall& call) {
-  const StridedHandle& updates = call.input(2);
-  const Tensor copy = updates.dense() ? Tensor() : call.device().Copy(updates, updates.dtype());
-  if (!updates.dense() && !copy.defined()) return OutOfMemory(updates.spec());
-  const auto* in = static_cast<const T*>(updates.dense() ? updates.data() : ArrayOf(copy).data());
-  const IndexWalk walk(call);
-  T* out = call.out<T>();
-  char* const start = call.input(0).data() != out ? call.out<char>() : nullptr;
+absl::Status AddRuns(const IndexWalk& walk, const T* in, T* out, char* start) {
   const int64_t run = walk.run();
-  if constexpr (IsArithmetic(DTypeOf<T>())) {
-    if (call.def().id == ops::kScatterAddId) {
-      if (run == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
-      const auto add_run = [=](int64_t from, int64_t to) {
-        for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
-      };
-      return walk.ForEachRun(add_run, start);
-    }
-  }
-  return walk.ForEachRun([=](int64_t from, int64_t to) { std::copy_n(in + from, run, out + to); }, start);
+  if (run == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
+  const auto add_run = [=](int64_t from, int64_t to) {
+    for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
+  };
+  return walk.ForEachRun(add_run, start);
 }
 
 }  // namespace
 
 absl::Status GatherKernel(const CpuKernelCall& call) {
-  return WithElementType(call.input(0).dtype(), [&]<class T>(T) { return Gather<T>(call); });
+  return WithBitsOf(call.input(0).dtype(), [&]<class T>(T) { return Gather<T>(call); });
 }
 
 absl::Status ScatterKernel(const CpuKernelCall& call) {
-  return WithElementType(call.input(0).dtype(), [&]<class T>(T) { return Scatter<T>(call); });
+  const DType dtype = call.output().dtype();
+  const Axes order = OrderOf(call.output());
+  Tensor copy;
+  const void* const updates = InOrder(call.device(), call.input(2), order, copy);
+  if (updates == nullptr) return OutOfMemory(call.input(2).spec());
+  const IndexWalk walk(call, order);
+  char* const start = call.input(0).data() != call.output().data() ? call.out<char>() : nullptr;
+  if (call.def().id == ops::kScatterAddId) {
+    if (IsHalf(dtype)) return AddHalves(call, walk, static_cast<const uint16_t*>(updates), start);
+    return WithArithmeticType(dtype, [&]<class T>(T) {
+      using Sum = std::conditional_t<std::is_same_v<T, int8_t>, uint8_t, T>;
+      return AddRuns(walk, static_cast<const Sum*>(updates), call.out<Sum>(), start);
+    });
+  }
+  return WithBitsOf(dtype, [&]<class T>(T) {
+    const auto place = [in = static_cast<const T*>(updates), out = call.out<T>(), run = walk.run()](int64_t from,
+                                                                                                    int64_t to) {
+      run == 1 ? void(out[to] = in[from]) : CopyRun(in + from, run, out + to);
+    };
+    return walk.ForEachRun(place, start);
+  });
 }
 
 }  // namespace spool::internal

@@ -16,6 +16,7 @@ class Matrices {
       : count(shape.First(shape.size() - 2).Product()),
         rows(array.shape()[array.shape().size() - 2]),
         columns(array.shape().back()),
+        dtype_(array.dtype()),
         strides_(array.strides().From(array.shape().size() - 2)),
         starts_(array.data(), array.dtype(), shape.First(shape.size() - 2),
                 BroadcastStrides(array, shape).First(shape.size() - 2)) {}
@@ -25,13 +26,18 @@ class Matrices {
     return {reinterpret_cast<const T*>(starts_.Address(index)), strides_[0], strides_[1]};
   }
 
+  AnyMatrix operator[](int64_t index) const {
+    return {const_cast<char*>(starts_.Address(index)), dtype_, strides_[0], strides_[1]};
+  }
+
   const int64_t count;
   const int64_t rows;
   const int64_t columns;
 
  private:
+  DType dtype_;
   Dims strides_;
-  StridedReader starts_;
+  StridedArray starts_;
 };
 
 }  // namespace spool::internal

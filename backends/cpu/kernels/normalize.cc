@@ -1,6 +1,7 @@
 // Normalize and its gradient: shares the groups among threads.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/kernels/channel_norm.h>
 #include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 
@@ -9,12 +10,17 @@
 namespace spool::internal {
 namespace {
 
+// The input is row-major, or has its channels outermost.
+AroundAxis AroundChannels(const StridedHandle& x, int64_t axis) {
+  return x.dense() ? AroundAxis(x.shape(), axis) : AroundAxis({x.shape()[axis], x.shape().Without(axis).Product()}, 0);
+}
+
 // The input as [rows, groups], each of which has statistics of its own.
 template <class T>
 class Groups {
  public:
   explicit Groups(const CpuKernelCall& call)
-      : shape_(call.input(0).shape(), call.attr(attr::kAxis)),
+      : shape_(AroundChannels(call.input(0), call.attr(attr::kAxis))),
         count_(call.attr(attr::kGroups)),
         channels_(shape_.size / count_),
         across_(call.attr(attr::kAcrossBatch)) {
@@ -73,17 +79,28 @@ absl::Status NormalizeGrad(const CpuKernelCall& call) {
   const int64_t rows = call.output().size() > 0 ? groups.rows() : 0;
   const int parts = static_cast<int>(std::clamp<int64_t>(rows / 16, 1, 16));
   const Scratch<double> sums(call.device(), parts, 2 * channels);
-  SPOOL_RETURN_IF_ERROR(sums.status());
-  for (int part = 0; part < parts; ++part) std::fill_n(sums[part], 2 * channels, 0.0);
+  const Scratch<T> recent(call.device(), parts, 2 * channels);
+  for (const absl::Status& status : {sums.status(), recent.status()}) SPOOL_RETURN_IF_ERROR(status);
+  for (int part = 0; part < parts; ++part) {
+    std::fill_n(sums[part], 2 * channels, 0.0);
+    std::fill_n(recent[part], 2 * channels, T{0});
+  }
 
   const auto differentiate = call.device().simd().of<T>().normalize_grad;
   call.device().ParallelFor(parts * groups.count(), rows / parts * groups.cost(), [&](int64_t begin, int64_t end) {
     for (int64_t job = begin; job < end; ++job) {
       const int64_t part = job / groups.count();
-      for (int64_t row = rows * part / parts; row < rows * (part + 1) / parts; ++row) {
+      const int64_t end_row = rows * (part + 1) / parts;
+      for (int64_t row = rows * part / parts; row < end_row; ++row) {
         groups.With(row, job % groups.count(), [&](const NormGroup<T>& group, int64_t element, int64_t channel) {
-          differentiate(group, call.in<T>(2) + element, call.out<T>() + element, sums[part] + channel,
-                        sums[part] + channels + channel);
+          differentiate(group, call.in<T>(2) + element, call.out<T>() + element, recent[part] + channel,
+                        recent[part] + channels + channel);
+          // Only a few rows are added at the precision of T.
+          if (row % 32 != 0 && row + 1 < end_row) return;
+          for (const int64_t first : {channel, channels + channel}) {
+            for (int64_t i = first; i < first + channels / groups.count(); ++i)
+              sums[part][i] += std::exchange(recent[part][i], T{0});
+          }
         });
       }
     }
@@ -95,9 +112,23 @@ absl::Status NormalizeGrad(const CpuKernelCall& call) {
   return absl::OkStatus();
 }
 
+// Channels that come last stay there, if there are enough to fill vectors. Statistics across a batch otherwise want
+// long runs of each channel.
+Axes OrderOfNorm(CpuKernelCall::Arrays inputs, Attrs attrs, const Shape& shape) {
+  const int64_t axis = attrs[attr::kAxis];
+  const Axes others = Axes::Iota(shape.size()).Without(axis);
+  if (SuitsColumns(*inputs[0], attrs)) return others.Then(axis);
+  const bool has_short_runs = attrs[attr::kAcrossBatch] && shape.From(axis + 1).Product() < kFewestColumns;
+  return has_short_runs ? Axes(axis).Then(others) : Axes::Iota(shape.size());
+}
+
 }  // namespace
 
+constinit const KernelLayout kNormalizeLayout{.order = OrderOfNorm, .inputs = 1, .reorders = true};
+constinit const KernelLayout kNormalizeGradLayout{.order = OrderOfNorm, .inputs = 1 | 4, .reorders = true};
+
 absl::Status NormalizeKernel(const CpuKernelCall& call) {
+  if (SuitsColumns(call.input(0), call.attrs())) return NormalizeColumns(call);
   return WithFloatType(call.output().dtype(), [&]<class T>(T) {
     return call.def().id == ops::kNormalizeId ? Normalize<T>(call) : NormalizeGrad<T>(call);
   });

@@ -1,4 +1,4 @@
-// Max and average pooling, and the transpose of the latter.
+// Max and average pooling, and their gradients. The planes lie side by side, which vectorises any window.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/base/message.h>
@@ -6,137 +6,175 @@
 #include <spool/ops/network/windows.h>
 
 #include <algorithm>
-#include <bit>
+#include <atomic>
 #include <limits>
 
 namespace spool::internal {
 namespace {
 
-Windows WindowsOver(const CpuKernelCall& call, const StridedHandle& unpooled) {
-  Windows windows;
-  windows.Resolve(unpooled.shape(), call.attr(attr::kKernelSize), call.attrs()).IgnoreError();  // Checked before.
-  return windows;
+// How many of the axes before the spatial ones go innermost: the channels, or all if those are few.
+int AxesOfPlanes(const Shape& shape, Attrs attrs) {
+  constexpr int64_t kFewChannels = 8;
+  const int leading = shape.size() - attrs[attr::kKernelSize].size();
+  return leading > 0 && shape[leading - 1] >= kFewChannels ? 1 : leading;
 }
 
-// Calls visit(window, offset of its plane in the unpooled tensor, its position in the pooled one). The windows of one
-// plane are visited in order, on one thread.
-template <class Visit>
-void ForEachWindow(const CpuKernelCall& call, const StridedHandle& unpooled, const Visit& visit) {
-  const Windows windows = WindowsOver(call, unpooled);
-  const int64_t input_size = windows.input_size();
-  const int64_t positions = windows.output_size();
-  call.device().ParallelFor(unpooled.size() / input_size, 8 * positions * windows.taps(),
-                            [&](int64_t begin, int64_t end) {
-                              constexpr int64_t kWindowsAtOnce = 256;
-                              Window prepared[kWindowsAtOnce];
-                              for (int64_t first = 0; first < positions; first += kWindowsAtOnce) {
-                                const int64_t count = std::min(kWindowsAtOnce, positions - first);
-                                for (int64_t i = 0; i < count; ++i) prepared[i] = Window(windows.axes, first + i);
-                                for (int64_t plane = begin; plane < end; ++plane) {
-                                  for (int64_t i = 0; i < count; ++i) {
-                                    visit(prepared[i], plane * input_size, plane * positions + first + i);
-                                  }
-                                }
-                              }
-                            });
+Axes OrderOfPooling(CpuKernelCall::Arrays, Attrs attrs, const Shape& shape) {
+  const int leading = shape.size() - attrs[attr::kKernelSize].size();
+  const int outer = leading - AxesOfPlanes(shape, attrs);
+  const Axes axes = Axes::Iota(shape.size());
+  return axes.First(outer).Then(axes.From(leading)).Then(axes.First(leading).From(outer));
 }
+
+// Both ends of a pooling lie as [images, pixels, planes].
+class Pooling {
+ public:
+  Pooling(const CpuKernelCall& call, const Shape& unpooled) : call_(call) {
+    windows_.Resolve(unpooled, call.attr(attr::kKernelSize), call.attrs()).IgnoreError();  // Checked before.
+    const Shape leading = unpooled.First(unpooled.size() - call.attr(attr::kKernelSize).size());
+    planes_ = leading.From(leading.size() - AxesOfPlanes(unpooled, call.attrs())).Product();
+    images_ = leading.Product() / planes_;
+  }
+
+  int64_t planes() const { return planes_; }
+  int64_t unpooled_pixels() const { return windows_.input_size(); }
+
+  // Calls visit(some windows, the start of their image in the unpooled tensor, that of the first in the pooled one). If
+  // it `scatters`, the windows of one image are visited in order, on one thread.
+  void ForEachWindow(bool scatters, absl::FunctionRef<void(absl::Span<const Window>, int64_t, int64_t)> visit) const {
+    constexpr int64_t kAtOnce = 256;
+    const int64_t positions = windows_.output_size();
+    const auto run = [&](int64_t begin, int64_t end, int64_t first_image, int64_t end_image) {
+      Window prepared[kAtOnce];
+      for (int64_t first = begin; first < end; first += kAtOnce) {
+        const int64_t count = std::min(kAtOnce, end - first);
+        for (int64_t i = 0; i < count; ++i) prepared[i] = Window(windows_.axes, first + i);
+        for (int64_t image = first_image; image < end_image; ++image) {
+          visit(absl::MakeSpan(prepared, count), image * unpooled_pixels() * planes_,
+                (image * positions + first) * planes_);
+        }
+      }
+    };
+    const int64_t cost = (planes_ + 8) * windows_.taps();
+    if (scatters || images_ > positions) {
+      call_.device().ParallelFor(images_, positions * cost,
+                                 [&](int64_t begin, int64_t end) { run(0, positions, begin, end); });
+    } else {
+      call_.device().ParallelFor(positions, images_ * cost,
+                                 [&](int64_t begin, int64_t end) { run(begin, end, 0, images_); });
+    }
+  }
+
+ private:
+  const CpuKernelCall& call_;
+  Windows windows_;
+  int64_t images_;
+  int64_t planes_;
+};
 
 template <class T>
 void MaxPool(const CpuKernelCall& call) {
   using Limits = std::numeric_limits<T>;
-  const T* in = call.in<T>(0);
-  T* maxima = call.out<T>(0);
-  auto* places = call.out<int64_t>(1);
-  ForEachWindow(call, call.input(0), [=](const Window& window, int64_t plane, int64_t position) {
-    T best = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    int64_t place = window.first();
-    window.ForEach([&](int64_t offset) {
-      const T value = in[plane + offset];
-      if (value != value) [[unlikely]] {
-        best = value;
-        place = offset;
+  const Pooling pooling(call, call.input(0).shape());
+  const int64_t planes = pooling.planes();
+  pooling.ForEachWindow(/*scatters=*/false, [&](absl::Span<const Window> windows, int64_t image, int64_t position) {
+    const T* const in = call.in<T>(0) + image;
+    T* maximum = call.out<T>(0) + position;
+    int64_t* place = call.out<int64_t>(1) + position;
+    if constexpr (std::is_floating_point_v<T>) {
+      if (pooling.unpooled_pixels() <= INT32_MAX)
+        return call.device().simd().of<T>().max_of_windows(windows, in, planes, maximum, place);
+    }
+    for (const Window& window : windows) {
+      for (int64_t plane = 0; plane < planes; ++plane, ++maximum, ++place) {
+        T best = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+        *place = window.first();
+        window.ForEach([&](int64_t offset) {
+          const T value = in[offset * planes + plane];
+          const bool wins = value > best || value != value;
+          *place = wins ? offset : *place;
+          best = wins ? value : best;
+        });
+        *maximum = best;
       }
-      // Which element wins cannot be predicted, so this is arithmetic rather than a branch.
-      place += (offset - place) & -static_cast<int64_t>(value > best);
-      best = std::max(best, value);
-    });
-    maxima[position] = best;
-    places[position] = place;
+    }
   });
 }
 
-// A vector's worth of planes are transposed to lie side by side, which vectorises any window.
+// Gives false if a place is outside its plane, as one in a graph file can be.
 template <class T>
-absl::Status MaxPoolInLanes(const CpuKernelCall& call, const Windows& geometry) {
-  using Place = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  constexpr int64_t kAtOnce = 128;
-  const CpuDevice& device = call.device();
-  const FloatKernels<T>& simd = device.simd().of<T>();
-  const int64_t size = geometry.input_size();
-  const int64_t positions = geometry.output_size();
-  const int64_t planes = call.input(0).size() / size;
-  const int64_t blocks = (planes + simd.lanes - 1) / simd.lanes;
-  const int tasks = device.TasksFor(blocks, 8 * (size + positions * geometry.taps()));
-  const Scratch<Window> windows(device, 1, positions);
-  const Scratch<T> scratch(device, tasks, (size + 3 * kAtOnce) * simd.lanes);
-  for (const absl::Status& status : {windows.status(), scratch.status()}) SPOOL_RETURN_IF_ERROR(status);
-  for (int64_t i = 0; i < positions; ++i) windows[0][i] = Window(geometry.axes, i);
-
-  device.Spread(tasks, blocks, [&](int task, int64_t begin, int64_t end) {
-    T* const maxima = scratch[task];
-    T* const places = maxima + kAtOnce * simd.lanes;
-    T* const by_plane = places + kAtOnce * simd.lanes;
-    T* const source = by_plane + kAtOnce * simd.lanes;
-    for (int64_t plane = begin * simd.lanes; plane < std::min(end * simd.lanes, planes); plane += simd.lanes) {
-      const int64_t lanes = std::min(simd.lanes, planes - plane);
-      simd.transpose({call.in<T>(0) + plane * size, size, lanes, size, source, simd.lanes, /*padded=*/true});
-      for (int64_t first = 0; first < positions; first += kAtOnce) {
-        const int64_t count = std::min(kAtOnce, positions - first);
-        simd.max_of_windows({windows[0] + first, static_cast<size_t>(count)}, source, maxima, places);
-        simd.transpose({maxima, simd.lanes, count, lanes, call.out<T>(0) + plane * positions + first, positions});
-        simd.transpose({places, simd.lanes, count, lanes, by_plane, kAtOnce});
-        for (int64_t lane = 0; lane < lanes; ++lane) {
-          const T* const bits = by_plane + lane * kAtOnce;
-          std::transform(bits, bits + count, call.out<int64_t>(1) + (plane + lane) * positions + first,
-                         [](const T& place) { return std::bit_cast<Place>(place); });
+bool MaxPoolGrad(const CpuKernelCall& call) {
+  const Pooling pooling(call, call.output().shape());
+  const int64_t planes = pooling.planes();
+  const int64_t size = pooling.unpooled_pixels() * planes;
+  const int64_t pooled_size = call.input(0).size() / (call.output().size() / size);
+  std::atomic<bool> inside = true;
+  call.device().ParallelFor(call.output().size() / size, size + 4 * pooled_size, [&](int64_t begin, int64_t end) {
+    for (int64_t image = begin; image < end; ++image) {
+      T* const out = call.out<T>() + image * size;
+      std::fill_n(out, size, T{0});
+      for (int64_t start = image * pooled_size; start < (image + 1) * pooled_size; start += planes) {
+        const T* const g = call.in<T>(0) + start;
+        const uint64_t* const places = call.in<uint64_t>(1) + start;
+        for (int64_t plane = 0, pixels = pooling.unpooled_pixels(); plane < planes; ++plane) {
+          if (places[plane] >= static_cast<uint64_t>(pixels)) [[unlikely]]
+            return inside.store(false);
+          out[places[plane] * planes + plane] += g[plane];
         }
       }
     }
   });
-  return absl::OkStatus();
+  return inside;
 }
 
 template <class T>
 void AvgPool(const CpuKernelCall& call) {
-  const T* in = call.in<T>(0);
-  T* out = call.out<T>();
-  const auto divisor = [padded = call.attr(attr::kCountIncludePad)](const Window& window) {
-    return static_cast<double>(padded ? window.padded_size() : window.size());
-  };
-  if (call.def().id == ops::kAvgPoolId) {
-    return ForEachWindow(call, call.input(0), [&](const Window& window, int64_t plane, int64_t position) {
-      double sum = 0;
-      window.ForEach([&](int64_t offset) { sum += in[plane + offset]; });
-      out[position] = static_cast<T>(sum / divisor(window));
-    });
-  }
-  std::fill_n(out, call.output().size(), T{0});
-  ForEachWindow(call, call.output(), [&](const Window& window, int64_t plane, int64_t position) {
-    const auto share = static_cast<T>(in[position] / divisor(window));
-    window.ForEach([&](int64_t offset) { out[plane + offset] += share; });
+  constexpr int64_t kWidth = 256;
+  const bool forward = call.def().id == ops::kAvgPoolId;
+  const bool padded = call.attr(attr::kCountIncludePad);
+  const Pooling pooling(call, forward ? call.input(0).shape() : call.output().shape());
+  const int64_t planes = pooling.planes();
+  const T* const in = call.in<T>(0);
+  T* const out = call.out<T>();
+  if (!forward) std::fill_n(out, call.output().size(), T{0});
+  pooling.ForEachWindow(/*scatters=*/!forward, [&](absl::Span<const Window> windows, int64_t image, int64_t position) {
+    for (const Window& window : windows) {
+      const auto divisor = static_cast<double>(padded ? window.padded_size() : window.size());
+      for (int64_t first = 0; first < planes; first += kWidth) {
+        const int64_t width = std::min(kWidth, planes - first);
+        if (forward) {
+          double sums[kWidth];
+          std::fill_n(sums, width, 0.0);
+          window.ForEach([&](int64_t offset) {
+            for (int64_t i = 0; i < width; ++i) sums[i] += in[image + offset * planes + first + i];
+          });
+          for (int64_t i = 0; i < width; ++i) out[position + first + i] = static_cast<T>(sums[i] / divisor);
+        } else {
+          T shares[kWidth];
+          for (int64_t i = 0; i < width; ++i) shares[i] = in[position + first + i] / static_cast<T>(divisor);
+          window.ForEach([&](int64_t offset) {
+            for (int64_t i = 0; i < width; ++i) out[image + offset * planes + first + i] += shares[i];
+          });
+        }
+      }
+      position += planes;
+    }
   });
 }
 
 }  // namespace
 
+constinit const KernelLayout kPoolingLayout{.order = OrderOfPooling, .inputs = 3, .results = 3, .reorders = true};
+
 absl::Status MaxPoolKernel(const CpuKernelCall& call) {
-  const Windows windows = WindowsOver(call, call.input(0));
-  const bool many_planes = call.input(0).size() >= 4 * windows.input_size();
-  if (IsFloating(call.output().dtype()) && many_planes && windows.input_size() <= INT32_MAX) {
-    return WithFloatType(call.output().dtype(), [&]<class T>(T) { return MaxPoolInLanes<T>(call, windows); });
-  }
-  WithArithmeticType(call.output().dtype(), [&]<class T>(T) { MaxPool<T>(call); });
+  WithTypeAmong<IsNumeric>(call.output().dtype(), [&]<class T>(T) { MaxPool<T>(call); });
   return absl::OkStatus();
+}
+
+absl::Status MaxPoolGradKernel(const CpuKernelCall& call) {
+  const bool inside = WithFloatType(call.output().dtype(), [&]<class T>(T) { return MaxPoolGrad<T>(call); });
+  return inside ? absl::OkStatus()
+                : absl::OutOfRangeError(Text("a position is out of range for ", call.output().spec()));
 }
 
 absl::Status AvgPoolKernel(const CpuKernelCall& call) {

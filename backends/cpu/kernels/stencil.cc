@@ -13,6 +13,7 @@ class AxisReader {
 
   Stencil::Axis Padding() const {
     const int64_t span = (axis_.kernel - 1) * axis_.dilation;
+    if (!transposed_ && axis_.padding == 0) return {axis_.input, 0, axis_.input};
     if (!transposed_) return {axis_.input, axis_.padding, (axis_.output - 1) * axis_.stride + span + 1};
     return {axis_.output, Before(), Before() + (axis_.input - 1 + axis_.padding) / axis_.stride + 2};
   }
@@ -93,17 +94,18 @@ absl::Status Stencil::Build(const Windows& windows, bool transposed) {
   return absl::OkStatus();
 }
 
-PixelOrder::PixelOrder(const Stencil& stencil, int64_t images, int64_t image_stride, int64_t first, int64_t count,
+PixelOrder::PixelOrder(const Stencil& stencil, int64_t images, int64_t pixel_stride, int64_t first, int64_t count,
                        int64_t* space)
     : origins_(space), places_(space + images * count), ends_(places_ + images * count) {
   const int64_t* const origins = stencil.origins.data() + first;
+  const int64_t image_stride = stencil.padded_size * pixel_stride;
   std::fill_n(ends_, stencil.num_phases() + 1, 0);
   if (stencil.num_phases() == 1) {
     ends_[1] = images * count;
     std::iota(places_, places_ + images * count, int64_t{0});
     for (int64_t image = 0; image < images; ++image) {
       std::transform(origins, origins + count, origins_ + image * count,
-                     [=](int64_t origin) { return origin + image * image_stride; });
+                     [=](int64_t origin) { return origin * pixel_stride + image * image_stride; });
     }
     return;
   }
@@ -114,7 +116,7 @@ PixelOrder::PixelOrder(const Stencil& stencil, int64_t images, int64_t image_str
   for (int64_t image = 0; image < images; ++image) {
     for (int64_t i = 0; i < count; ++i) {
       const int64_t at = ends_[phases[i] + 1]++;
-      origins_[at] = origins[i] + image * image_stride;
+      origins_[at] = origins[i] * pixel_stride + image * image_stride;
       places_[at] = image * count + i;
     }
   }

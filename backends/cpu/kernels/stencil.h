@@ -63,8 +63,8 @@ class PixelOrder {
  public:
   static int64_t SizeFor(const Stencil& stencil, int64_t pixels) { return 2 * pixels + stencil.num_phases() + 1; }
 
-  // The images' copies lie `image_stride` apart.
-  PixelOrder(const Stencil& stencil, int64_t images, int64_t image_stride, int64_t first, int64_t count,
+  // The pixels of the padded images lie `pixel_stride` apart.
+  PixelOrder(const Stencil& stencil, int64_t images, int64_t pixel_stride, int64_t first, int64_t count,
              int64_t* space);
 
   int64_t count(int64_t phase) const { return ends_[phase + 1] - ends_[phase]; }

@@ -38,7 +38,6 @@ class Tiling {
   int64_t chunks() const { return DivideUp(all_rows_, rows_in_one_); }
   int64_t columns() const { return columns_; }
   int64_t max_tiles() const { return rows_in_one_ * columns_; }
-  int64_t max_rows_in_a_band() const { return std::min(rows_in_one_, rows_); }
   int64_t tiles(int64_t chunk) const { return std::min(rows_in_one_, all_rows_ - chunk * rows_in_one_) * columns_; }
 
   void ForEachBand(int64_t chunk, absl::FunctionRef<void(const TileBand&)> visit) const {
@@ -57,43 +56,42 @@ class Tiling {
   int64_t rows_in_one_;
 };
 
-// One end of the convolution, of which a tile has kSide by kSide pixels. Each task has room for the terms of a chunk,
-// and for the pixels of a band with their channels side by side.
+// One end of the convolution, of which a tile has kSide by kSide pixels. Each task has room for the terms of a chunk.
 template <class T, int kSide>
 class TiledEnd {
  public:
-  TiledEnd(const CpuDevice& device, const Convolution& conv, const Tiling& tiling, int tasks, int64_t channels)
+  // A tile has up to `channels`, out of the `all_channels` of a pixel.
+  TiledEnd(const CpuDevice& device, const Convolution& conv, const Tiling& tiling, int tasks, int64_t channels,
+           int64_t all_channels)
       : simd_(device.simd().of<T>()),
         tiling_(tiling),
         high_(AxisOf(conv.along[1])),
         wide_(AxisOf(conv.along[2])),
-        pixel_stride_(RoundedUp(channels, simd_.lanes)),
-        tile_stride_(channels <= 64 ? pixel_stride_ : SpreadOverCache(channels)),
+        pixel_stride_(all_channels),
+        tile_stride_(channels <= 64 ? RoundedUp(channels, simd_.lanes) : SpreadOverCache(channels)),
         term_stride_(SpreadOverCache(tiling.max_tiles() * tile_stride_)),
-        terms_(device, tasks, kTerms * term_stride_),
-        pixels_(device, tasks, (1 + (2 * tiling.max_rows_in_a_band() + 2) * wide_.size) * pixel_stride_) {}
+        terms_(device, tasks, kTerms * term_stride_ + tile_stride_) {}
 
-  absl::Status status() const { return terms_.status().ok() ? pixels_.status() : terms_.status(); }
-  int64_t plane_size() const { return high_.size * wide_.size; }
+  absl::Status status() const { return terms_.status(); }
   int64_t tile_stride() const { return tile_stride_; }
   T* Term(int task, int64_t term) const { return terms_[task] + term * term_stride_; }
 
-  void Read(int task, const TileBand& band, const T* planes, int64_t channels) const {
-    const auto [first, count] = PixelsOf(band);
-    std::fill_n(pixels_[task], pixel_stride_, T{0});
-    simd_.transpose({planes + first, plane_size(), channels, count, Staged(task), pixel_stride_, /*padded=*/true});
-    ForEachTile(task, band, channels, simd_.to_terms[kSide - 2]);
+  // `images` is the first channel that the tiles have.
+  void Read(int task, const TileBand& band, const T* images, int64_t channels) const {
+    std::fill_n(Outside(task), channels, T{0});
+    ForEachTile(task, band, const_cast<T*>(images), channels, simd_.to_terms[kSide - 2]);
   }
 
-  // Gives whether all the sums were finite.
-  bool Write(int task, const TileBand& band, const T* bias, ElementwiseLoop activation, T* planes,
+  // Writes `channels` from channel `first`, and gives whether all the sums were finite.
+  bool Write(int task, const TileBand& band, const ConvOperands<T>& operands, T* images, int64_t first,
              int64_t channels) const {
     bool finite = true;
-    ForEachTile(task, band, channels,
+    const T* const bias = operands.bias != nullptr ? operands.bias + first : nullptr;
+    ForEachTile(task, band, images + first, channels,
                 [&](const WinogradTile<T>& tile) { finite &= simd_.from_terms[kSide - 2](tile, bias); });
-    const auto [first, count] = PixelsOf(band);
-    simd_.transpose({Staged(task), pixel_stride_, count, channels, planes + first, plane_size()});
-    ActivateRows(activation, planes + first, channels, count, plane_size());
+    const int64_t first_pixel = (band.image * high_.size + 2 * band.first_row) * wide_.size;
+    const int64_t pixels = (std::min(2 * band.end_row, high_.size) - 2 * band.first_row) * wide_.size;
+    operands.Finish(simd_, images, first_pixel * pixel_stride_ + first, pixels, channels, pixel_stride_);
     return finite;
   }
 
@@ -106,19 +104,12 @@ class TiledEnd {
     return kSide == 2 ? Axis{axis.results, 0} : Axis{axis.sources, axis.padding};
   }
 
-  // Before these comes one pixel that stands for all that are outside the plane.
-  T* Staged(int task) const { return pixels_[task] + pixel_stride_; }
-
-  // The first in the plane, and how many.
-  std::pair<int64_t, int64_t> PixelsOf(const TileBand& band) const {
-    const int64_t first = std::clamp<int64_t>(2 * band.first_row - high_.padding, 0, high_.size);
-    const int64_t end = std::clamp<int64_t>(2 * band.end_row - 2 + kSide - high_.padding, first, high_.size);
-    return {first * wide_.size, (end - first) * wide_.size};
-  }
+  // A pixel that stands for all that are outside the image.
+  T* Outside(int task) const { return Term(task, kTerms); }
 
   template <class Transform>
-  void ForEachTile(int task, const TileBand& band, int64_t channels, const Transform& transform) const {
-    const int64_t first = PixelsOf(band).first;
+  void ForEachTile(int task, const TileBand& band, T* images, int64_t channels, const Transform& transform) const {
+    T* const image = images + band.image * high_.size * wide_.size * pixel_stride_;
     WinogradTile<T> tile{{}, terms_[task] + band.first_tile * tile_stride_, term_stride_, channels};
     const auto inside = [](int64_t at, Axis axis) {
       return static_cast<uint64_t>(at) < static_cast<uint64_t>(axis.size);
@@ -129,8 +120,8 @@ class TiledEnd {
         for (int i = 0; i < kSide * kSide; ++i) {
           const int64_t y = 2 * row - high_.padding + i / kSide;
           const int64_t x = 2 * column - wide_.padding + i % kSide;
-          const int64_t pixel = inside(y, high_) && inside(x, wide_) ? y * wide_.size + x - first : -1;
-          tile.points[i] = Staged(task) + pixel * pixel_stride_;
+          tile.points[i] =
+              inside(y, high_) && inside(x, wide_) ? image + (y * wide_.size + x) * pixel_stride_ : Outside(task);
         }
         transform(tile);
       }
@@ -145,53 +136,31 @@ class TiledEnd {
   int64_t tile_stride_;
   int64_t term_stride_;
   Scratch<T> terms_;
-  Scratch<T> pixels_;
 };
 
-// The terms of the filters of each group, in panels.
+// The terms of the filters of each group lie in panels, this far apart.
+int64_t FilterTermStride(const Convolution& conv, int64_t panel_columns) {
+  return SpreadOverCache(conv.sources * RoundedUp(conv.results, panel_columns));
+}
+
 template <class T>
-class FilterTerms {
- public:
-  FilterTerms(const CpuKernelCall& call, const Convolution& conv)
-      : conv_(conv),
-        simd_(call.device().simd().of<T>()),
-        term_stride_(SpreadOverCache(conv.sources * RoundedUp(conv.results, simd_.panel_columns))),
-        data_(call.device(), 1, conv.groups * kTerms * term_stride_) {
-    if (!data_.status().ok()) return;
-    const int64_t panels = DivideUp(conv.results, simd_.panel_columns);
-    call.device().ParallelFor(conv.groups * panels, 4 * kTerms * conv.sources * simd_.panel_columns,
-                              [&](int64_t begin, int64_t end) {
-                                for (int64_t job = begin; job < end; ++job)
-                                  FillPanel(call.in<T>(1), job / panels, job % panels * simd_.panel_columns);
-                              });
+void FillPanel(const FloatKernels<T>& simd, const Convolution& conv, const ConvOperands<T>& operands, int64_t group,
+               int64_t column, T* terms) {
+  const T* const weights = operands.weights + group * conv.sources * conv.results * 9 + column * conv.result_step;
+  const int64_t stride = FilterTermStride(conv, simd.panel_columns);
+  alignas(64) T taps[9 * kWidestPanel];
+  WinogradTile<T> tile{{},
+                       terms + group * kTerms * stride + column * conv.sources,
+                       stride,
+                       std::min(simd.panel_columns, conv.results - column)};
+  for (int i = 0; i < 9; ++i) tile.points[i] = taps + (conv.transposed ? 8 - i : i) * kWidestPanel;
+  for (int64_t source = 0; source < conv.sources; ++source, tile.terms += simd.panel_columns) {
+    simd.transpose({weights + source * conv.source_step, conv.result_step, tile.channels, 9, taps, kWidestPanel,
+                    /*padded=*/true});
+    operands.Scale(taps, 9, kWidestPanel, group * conv.results + column, tile.channels);
+    simd.to_terms[1](tile);
   }
-
-  absl::Status status() const { return data_.status(); }
-  Panels<T> Of(int64_t group, int64_t term) const {
-    return {data_[0] + (group * kTerms + term) * term_stride_, conv_.sources, RoundedUp(conv_.results, simd_.lanes)};
-  }
-
- private:
-  void FillPanel(const T* all, int64_t group, int64_t column) const {
-    const T* const weights = all + group * conv_.sources * conv_.results * 9 + column * conv_.result_step;
-    alignas(64) T taps[9 * kWidestPanel];
-    WinogradTile<T> tile{{},
-                         Of(group, 0).data + column * conv_.sources,
-                         term_stride_,
-                         std::min(simd_.panel_columns, conv_.results - column)};
-    for (int i = 0; i < 9; ++i) tile.points[i] = taps + (conv_.transposed ? 8 - i : i) * kWidestPanel;
-    for (int64_t source = 0; source < conv_.sources; ++source, tile.terms += simd_.panel_columns) {
-      simd_.transpose({weights + source * conv_.source_step, conv_.result_step, tile.channels, 9, taps, kWidestPanel,
-                       /*padded=*/true});
-      simd_.to_terms[1](tile);
-    }
-  }
-
-  const Convolution& conv_;
-  const FloatKernels<T>& simd_;
-  int64_t term_stride_;
-  Scratch<T> data_;
-};
+}
 
 // Writes the gradients of some filters, from `sums` [term, source, width]. Gives whether they are finite.
 template <class T>
@@ -223,18 +192,35 @@ bool SuitsWinograd(const Convolution& conv) {
          5 * tiles <= 2 * high.results * wide.results;
 }
 
+int64_t SizeOfFilterTerms(const Convolution& conv, int64_t panel_columns) {
+  return conv.groups * kTerms * FilterTermStride(conv, panel_columns);
+}
+
 template <class T>
-absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall& call, const Convolution& conv) {
+void PackFilterTerms(const CpuDevice& device, const Convolution& conv, const ConvOperands<T>& operands, T* terms) {
+  const FloatKernels<T>& simd = device.simd().of<T>();
+  const int64_t panels = DivideUp(conv.results, simd.panel_columns);
+  device.ParallelFor(conv.groups * panels, 4 * kTerms * conv.sources * simd.panel_columns,
+                     [&](int64_t begin, int64_t end) {
+                       for (int64_t job = begin; job < end; ++job)
+                         FillPanel(simd, conv, operands, job / panels, job % panels * simd.panel_columns, terms);
+                     });
+}
+
+template <class T>
+absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall& call, const Convolution& conv,
+                                      const ConvOperands<T>& operands) {
   const CpuDevice& device = call.device();
+  const FloatKernels<T>& simd = device.simd().of<T>();
   const Tiling tiling(conv, 48);
   const int64_t jobs = conv.groups * tiling.chunks();
   const int tasks = device.TasksFor(jobs, GemmCost(kTerms * tiling.max_tiles(), conv.results, conv.sources));
-  const FilterTerms<T> filters(call, conv);
-  const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources);
-  const TiledEnd<T, 2> results(device, conv, tiling, tasks, conv.results);
-  for (const absl::Status& status : {filters.status(), sources.status(), results.status()})
-    SPOOL_RETURN_IF_ERROR(status);
-  const ElementwiseLoop activation = ActivationOf(call);
+  const Scratch<T> fresh(device, 1, operands.packed != nullptr ? 0 : SizeOfFilterTerms(conv, simd.panel_columns));
+  const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources, conv.source_channels());
+  const TiledEnd<T, 2> results(device, conv, tiling, tasks, conv.results, conv.result_channels());
+  for (const absl::Status& status : {fresh.status(), sources.status(), results.status()}) SPOOL_RETURN_IF_ERROR(status);
+  if (operands.packed == nullptr) PackFilterTerms(device, conv, operands, fresh[0]);
+  T* const filters = operands.packed != nullptr ? const_cast<T*>(operands.packed) : fresh[0];
 
   std::atomic<bool> finite = true;
   device.Spread(tasks, jobs, [&](int task, int64_t begin, int64_t end) {
@@ -242,21 +228,19 @@ absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall& call, const Convoluti
       const int64_t group = job / tiling.chunks();
       const int64_t chunk = job % tiling.chunks();
       tiling.ForEachBand(chunk, [&](const TileBand& band) {
-        const int64_t channel = (band.image * conv.groups + group) * conv.sources;
-        sources.Read(task, band, call.in<T>(0) + channel * sources.plane_size(), conv.sources);
+        sources.Read(task, band, call.in<T>(0) + group * conv.sources, conv.sources);
       });
       for (int64_t term = 0; term < kTerms; ++term) {
-        filters.Of(group, term)
-            .Multiply(device.simd().of<T>(), {.m = tiling.tiles(chunk),
-                                              .a = sources.Term(task, term),
-                                              .a_stride = sources.tile_stride(),
-                                              .c = results.Term(task, term),
-                                              .c_stride = results.tile_stride()});
+        const Panels<T> panels{filters + (group * kTerms + term) * FilterTermStride(conv, simd.panel_columns),
+                               conv.sources, RoundedUp(conv.results, simd.lanes)};
+        panels.Multiply(simd, {.m = tiling.tiles(chunk),
+                               .a = sources.Term(task, term),
+                               .a_stride = sources.tile_stride(),
+                               .c = results.Term(task, term),
+                               .c_stride = results.tile_stride()});
       }
-      const T* const bias = call.num_inputs() == 3 ? call.in<T>(2) + group * conv.results : nullptr;
       tiling.ForEachBand(chunk, [&](const TileBand& band) {
-        T* const out = call.out<T>() + (band.image * conv.groups + group) * conv.results * results.plane_size();
-        if (!results.Write(task, band, bias, activation, out, conv.results)) finite = false;
+        if (!results.Write(task, band, operands, call.out<T>(), group * conv.results, conv.results)) finite = false;
       });
     }
   });
@@ -272,18 +256,16 @@ absl::StatusOr<bool> WinogradWeightGrad(const CpuKernelCall& call, const Convolu
   const int tasks = device.TasksFor(blocks.jobs(), GemmCost(kTerms * conv.sources, blocks.width,
                                                             tiling.chunks() * tiling.max_tiles() / blocks.parts));
   const int64_t term_stride = SpreadOverCache(conv.sources * blocks.width);
-  const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources);
-  const TiledEnd<T, 2> cotangents(device, conv, tiling, tasks, blocks.width);
+  const TiledEnd<T, 4> sources(device, conv, tiling, tasks, conv.sources, conv.source_channels());
+  const TiledEnd<T, 2> cotangents(device, conv, tiling, tasks, blocks.width, conv.result_channels());
   for (const absl::Status& status : {sources.status(), cotangents.status()}) SPOOL_RETURN_IF_ERROR(status);
   PooledVector<int64_t> steps(tiling.max_tiles());
   for (int64_t i = 0; i < std::ssize(steps); ++i) steps[i] = i * sources.tile_stride();
 
   const auto add = [&](int task, const FilterBlock& block, int64_t chunk, T* sums) {
     tiling.ForEachBand(chunk, [&](const TileBand& band) {
-      const int64_t group = band.image * conv.groups + block.group;
-      sources.Read(task, band, call.in<T>(0) + group * conv.sources * sources.plane_size(), conv.sources);
-      cotangents.Read(task, band, call.in<T>(1) + (group * conv.results + block.first) * cotangents.plane_size(),
-                      block.filters);
+      sources.Read(task, band, call.in<T>(0) + block.group * conv.sources, conv.sources);
+      cotangents.Read(task, band, call.in<T>(1) + block.group * conv.results + block.first, block.filters);
     });
     for (int64_t term = 0; term < kTerms; ++term) {
       simd.multiply_panels({.m = conv.sources,
@@ -309,9 +291,11 @@ absl::StatusOr<bool> WinogradWeightGrad(const CpuKernelCall& call, const Convolu
   return finite.load();
 }
 
-template absl::StatusOr<bool> ConvolveWinograd<float>(const CpuKernelCall&, const Convolution&);
-template absl::StatusOr<bool> ConvolveWinograd<double>(const CpuKernelCall&, const Convolution&);
-template absl::StatusOr<bool> WinogradWeightGrad<float>(const CpuKernelCall&, const Convolution&);
-template absl::StatusOr<bool> WinogradWeightGrad<double>(const CpuKernelCall&, const Convolution&);
+#define SPOOL_INSTANTIATE_WINOGRAD(T)                                                                               \
+  template void PackFilterTerms(const CpuDevice&, const Convolution&, const ConvOperands<T>&, T*);                  \
+  template absl::StatusOr<bool> ConvolveWinograd(const CpuKernelCall&, const Convolution&, const ConvOperands<T>&); \
+  template absl::StatusOr<bool> WinogradWeightGrad<T>(const CpuKernelCall&, const Convolution&)
+SPOOL_INSTANTIATE_WINOGRAD(float);
+SPOOL_INSTANTIATE_WINOGRAD(double);
 
 }  // namespace spool::internal

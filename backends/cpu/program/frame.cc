@@ -15,34 +15,15 @@ Tensor OutOfRoom(const TensorSpec& spec) { return PublicCall("Compile").Fail(Out
 
 }  // namespace
 
-// What a kernel sees of a place. Only its address changes from run to run.
-class Frame::PlaceHandle final : public StridedHandle {
- public:
-  static constexpr Kind kKind{"PlaceHandle", &StridedHandle::kKind};
-
-  PlaceHandle(const TensorSpec& spec, const Schedule::Place& place)
-      : StridedHandle(kKind, spec, Device::Cpu(), nullptr, place.strides), offset_(place.offset) {}
-  ~PlaceHandle() override = default;
-
-  void Bind(void* base) { set_data(static_cast<char*>(base) + offset_); }
-
-  absl::Status CopyToHost(void* destination) const override {
-    StridedReader(*this).Copy(0, size(), destination);
-    return absl::OkStatus();
-  }
-
- private:
-  int64_t offset_;
-};
-
 Frame::Frame(std::shared_ptr<const Schedule> schedule)
     : schedule_(std::move(schedule)), s_(*schedule_), storages_(s_.storages.size()) {
   std::vector<const PlaceHandle*> by_value(s_.places.size());
   const auto add_argument = [&](ValueId id) {
     if (by_value[id] == nullptr) {
       const Schedule::Place& place = s_.places[id];
-      by_value[id] =
-          storages_[place.storage].handles.emplace_back(new PlaceHandle(s_.graph.values[id].spec, place)).get();
+      by_value[id] = storages_[place.storage]
+                         .handles.emplace_back(new PlaceHandle(s_.graph.values[id].spec, place.strides, place.offset))
+                         .get();
     }
     arguments_.push_back(by_value[id]);
   };
@@ -119,8 +100,10 @@ Tensor Frame::RunStep(CpuContext& cpu, const Schedule::Step& step, const Strided
   }
   if (RunsEagerly(step)) return RunEagerly(cpu, step);
   for (const int storage : step.allocated) {
-    const TensorSpec& spec = s_.graph.values[s_.storages[storage].value].spec;
-    Tensor owner = cpu.cpu().Allocate(spec);
+    const ValueId value = s_.storages[storage].value;
+    const TensorSpec& spec = s_.graph.values[value].spec;
+    Tensor owner =
+        s_.storages[storage].dense ? cpu.cpu().Allocate(spec) : cpu.cpu().Allocate(spec, s_.places[value].strides);
     if (!owner.defined()) return OutOfRoom(spec);
     Adopt(storage, std::move(owner));
   }
@@ -159,7 +142,7 @@ Tensor Frame::RunEagerly(CpuContext& cpu, const Schedule::Step& step) {
   return {};
 }
 
-// Makes the result of an op that ran eagerly the dense tensor that the schedule takes it for.
+// Gives the result of an op that ran eagerly the layout that the schedule takes it to have.
 Tensor Frame::Await(const CpuContext& cpu, int storage) {
   Tensor result = Awaited(storages_[storage].owner);
   if (CarriesError(result)) return result;
@@ -167,9 +150,13 @@ Tensor Frame::Await(const CpuContext& cpu, int storage) {
   if (!isa<StridedHandle>(result.handle()) || result.spec() != spec) {
     return PublicCall("Compile").Refuse("an op gave ", result, ", but its shape rule says ", spec);
   }
-  Tensor dense = cpu.cpu().Dense(result);
-  if (!dense.defined()) return OutOfRoom(spec);
-  Adopt(storage, std::move(dense));
+  const Dims& strides = s_.places[s_.storages[storage].value].strides;
+  if (!LieAlike(spec.shape, ArrayOf(result).strides(), strides)) {
+    const Tensor given = std::exchange(result, cpu.cpu().Allocate(spec, strides));
+    if (!result.defined()) return OutOfRoom(spec);
+    cpu.cpu().CopyInto(ArrayOf(given), ArrayOf(result));
+  }
+  Adopt(storage, std::move(result));
   return {};
 }
 

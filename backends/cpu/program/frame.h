@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/backends/cpu/cpu_context.h>
+#include <spool/backends/cpu/program/place_handle.h>
 #include <spool/backends/cpu/program/schedule.h>
 
 #include <memory>
@@ -20,8 +21,6 @@ class Frame {
   Tensor Run(CpuContext& cpu, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs);
 
  private:
-  class PlaceHandle;
-
   struct Storage {
     // Undefined in the arena.
     Tensor owner;

@@ -1,10 +1,9 @@
-#include <spool/backends/cpu/kernel_table.h>
-#include <spool/backends/cpu/program/fused_lowering.h>
+#include <spool/backends/cpu/loops/fused_lowering.h>
+#include <spool/backends/cpu/program/arrange.h>
 #include <spool/backends/cpu/program/schedule.h>
 #include <spool/ir/interpreted_function.h>
 #include <spool/ir/liveness.h>
 #include <spool/ir/memory_plan.h>
-#include <spool/ir/node_operation.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -15,48 +14,14 @@ namespace {
 
 using Source = Schedule::Storage::Source;
 
-// The kernel that can be called on the values of `node` as they are, or on dense copies of them. Null if there is none.
-const CpuKernel* BoundKernel(const Graph& graph, const GraphNode& node) {
-  // A view that gets a step is one whose elements must be copied.
-  static constexpr CpuKernel kCopy{.run = CastKernel, .takes_strides = true, .takes_halves = true};
-  if (node.op->view != nullptr) return &kCopy;
-
-  const CpuKernel* kernel = FindCpuKernel(NodeOperation(graph, node));
-  if (kernel == nullptr) return nullptr;
-  const Shape& result = graph.values[node.outputs[0]].spec.shape;
-  const auto fits = [&](ValueId id) {
-    const TensorSpec& spec = graph.values[id].spec;
-    return (kernel->takes_halves || !IsHalf(spec.dtype)) &&
-           (kernel->takes_strides || node.op->op_class != OpClass::kElementwise || spec.shape == result);
-  };
-  return std::ranges::all_of(node.inputs, fits) && std::ranges::all_of(node.outputs, fits) ? kernel : nullptr;
-}
-
-Graph WithDenseCopies(const Graph& pure, absl::Span<const Dims> input_strides) {
-  const Liveness layouts(pure, {.input_strides = input_strides, .in_place = false});
-  Graph graph{.values = pure.values, .nodes = {}, .inputs = pure.inputs, .outputs = pure.outputs};
-  for (GraphNode node : pure.nodes) {
-    const CpuKernel* kernel = BoundKernel(pure, node);
-    for (ValueId& input : node.inputs) {
-      const TensorSpec& spec = pure.values[input].spec;
-      if (kernel == nullptr || kernel->takes_strides || AreDense(spec.shape, layouts.layout(input).strides)) continue;
-      const ValueId copy = graph.AddValue({spec});
-      graph.nodes.push_back({&ops::kCast, {input}, {copy}, {{&attr::kDType, spec.dtype}}, node.origin});
-      input = copy;
-    }
-    graph.nodes.push_back(std::move(node));
-  }
-  return graph;
-}
-
 class Scheduler {
  public:
-  Scheduler(Schedule& schedule, absl::Span<const Dims> input_strides, bool share_memory)
+  Scheduler(Schedule& schedule, absl::Span<const Dims> strides, bool share_memory)
       : s_(schedule),
         graph_(schedule.graph),
         end_(static_cast<int>(graph_.nodes.size())),
         share_memory_(share_memory),
-        liveness_(graph_, {.input_strides = input_strides,
+        liveness_(graph_, {.strides = strides,
                            .runs_eagerly =
                                [this](const GraphNode& node) {
                                  return BoundKernel(graph_, node) == nullptr && !Describe(node).has_value();
@@ -73,7 +38,7 @@ class Scheduler {
   int StorageOf(ValueId id) const { return s_.places[id].storage; }
 
   void AddStorage(Source source, ValueId value, int time) {
-    s_.storages.push_back({source, value});
+    s_.storages.push_back({source, value, AreDense(graph_.values[value].spec.shape, liveness_.layout(value).strides)});
     lifetimes_.push_back({liveness_.bytes(value), time, time});
     Place(value, static_cast<int>(s_.storages.size()) - 1);
   }
@@ -205,9 +170,9 @@ class Scheduler {
 
 }  // namespace
 
-Schedule::Schedule(const Graph& pure, absl::Span<const Dims> input_strides, bool share_memory)
-    : graph(WithDenseCopies(pure, input_strides)) {
-  Scheduler(*this, input_strides, share_memory).Run();
+Schedule::Schedule(Graph pure, absl::Span<const Dims> input_strides, bool share_memory) : graph(std::move(pure)) {
+  const std::vector<Dims> strides = Arrange(graph, input_strides);
+  Scheduler(*this, strides, share_memory).Run();
 }
 
 }  // namespace spool::internal

@@ -1,7 +1,7 @@
 // Schedule: a graph laid out for the CPU, with a kernel for each step and a place for each value.
 #pragma once
 
-#include <spool/backends/cpu/fused_loop.h>
+#include <spool/backends/cpu/loops/fused_loop.h>
 #include <spool/ir/graph.h>
 
 #include <optional>
@@ -23,6 +23,8 @@ struct Schedule {
     Source source;
     // The value that fills it first. Results that are computed in place take it over.
     ValueId value;
+    // Whether that is row-major.
+    bool dense;
     int64_t arena_offset = 0;
   };
 
@@ -50,7 +52,7 @@ struct Schedule {
   };
 
   // `pure` uses no variables.
-  Schedule(const Graph& pure, absl::Span<const Dims> input_strides, bool share_memory);
+  Schedule(Graph pure, absl::Span<const Dims> input_strides, bool share_memory);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
 

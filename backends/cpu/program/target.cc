@@ -1,3 +1,4 @@
+#include <spool/backends/cpu/fusions/fusions.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/program/frame.h>
 #include <spool/backends/cpu/program/target.h>
@@ -67,17 +68,33 @@ class CpuProgram final : public Program {
 
 class CpuCompiler final : public Target {
  public:
+  constexpr explicit CpuCompiler(int64_t panel_bytes) : panel_bytes_(panel_bytes) {}
+
+  int64_t panel_bytes() const { return panel_bytes_; }
+
   bool Supports(const AbstractOperation& op) const override { return FindCpuKernel(op) != nullptr; }
+
+  std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override {
+    FuseBatchNorms(graph);
+    FoldIntoFilters(graph);
+    ReadHalvesDirectly(graph);
+    return PackSteadyWeights(graph, steady, panel_bytes_);
+  }
+
   std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const override {
     return std::make_unique<CpuProgram>(std::move(graph), share_memory);
   }
+
+ private:
+  int64_t panel_bytes_;
 };
 
 }  // namespace
 
-const Target& CpuTarget() {
-  static constexpr CpuCompiler kTarget;
-  return kTarget;
+const Target& CpuTarget(const SimdKernels& simd) {
+  // Scalar code has two elements of either dtype in a panel, so it packs no weights.
+  static constexpr CpuCompiler kTargets[] = {CpuCompiler(32), CpuCompiler(64), CpuCompiler(256), CpuCompiler(0)};
+  return *std::ranges::find(kTargets, kTargets + 3, simd.f32.panel_columns * 4, &CpuCompiler::panel_bytes);
 }
 
 }  // namespace spool::internal

@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
 #include <spool/backends/cpu/simd/dispatch.h>
+#include <spool/backends/cpu/simd/power-inl.h>
 #include <spool/backends/cpu/simd/special-inl.h>
 #include <spool/backends/cpu/simd/trigonometry-inl.h>
 #include <spool/ops/elementwise.h>
@@ -23,17 +24,25 @@ HWY_INLINE T Select(bool condition, T a, T b) {
 // The loop needs the functors.
 #include <spool/backends/cpu/simd/scalar_loop.h>
 
-// An elementary function is one long chain of dependent instructions. Working on several vectors side by side fills
-// the time that each waits. Only the activations and the commonest arithmetic are worth the code for more.
 template <class Functor>
+constexpr bool kIsActivation = kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, TanhCurvatureFunctor,
+                                        SigmoidFunctor, SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>;
+template <class Functor>
+constexpr bool kIsArithmetic = kIsOneOf<Functor, NegFunctor, AddFunctor, SubFunctor, MulFunctor, ChainProductFunctor,
+                                        SquareFunctor, ReluFunctor, LeakyReluFunctor, ClipFunctor, HuberFunctor>;
+template <class Functor>
+constexpr bool kIsRare = kIsOneOf<Functor, Log2Functor, Log10Functor, TanFunctor, AsinFunctor, AcosFunctor, SinhFunctor,
+                                  CoshFunctor, AsinhFunctor, AcoshFunctor, AtanhFunctor, LgammaFunctor,
+                                  PolygammaFunctor, XlogyFunctor, FloorDivFunctor, RemainderFunctor, HypotFunctor>;
+
+// An elementary function is one long chain of dependent instructions. Working on several vectors side by side fills
+// the time that each waits. Only the activations in f32 and the commonest arithmetic are worth the code for more than
+// two.
+template <class Functor, class T>
 constexpr int SideBySide() {
-  if (HWY_TARGET == HWY_SCALAR) return 1;
-  if (HWY_NATIVE_FMA && kIsOneOf<Functor, ExpFunctor, TanhFunctor, TanhSlopeFunctor, TanhCurvatureFunctor,
-                                 SigmoidFunctor, SigmoidSlopeFunctor, GeluTanhFunctor, GeluTanhSlopeFunctor>) {
-    return sizeof(Pack<float>) < 64 ? 8 : 2;
-  }
-  return kManyRegisters || kIsOneOf<Functor, NegFunctor, AddFunctor, SubFunctor, MulFunctor, ChainProductFunctor> ? 4
-                                                                                                                  : 2;
+  if (kIsArithmetic<Functor> && HWY_TARGET != HWY_SCALAR) return 4;
+  if (!HWY_NATIVE_FMA || kIsRare<Functor>) return 1;
+  return kIsActivation<Functor> && sizeof(Pack<T>) < 64 ? 32 / sizeof(T) : 2;
 }
 
 // Calls Body::Run<n>(position, lanes) to cover `count` elements, n vectors at a time. The tail goes through the same
@@ -42,17 +51,21 @@ template <class T, int kSideBySide, class Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
   int64_t i = 0;
-  for (; i + kSideBySide * kLanes <= count; i += kSideBySide * kLanes) body.template Run<kSideBySide>(i, kLanes);
+  if constexpr (kSideBySide > 1) {
+    for (; i + kSideBySide * kLanes <= count; i += kSideBySide * kLanes) body.template Run<kSideBySide>(i, kLanes);
+  }
   for (; i < count; i += kLanes) body.template Run<1>(i, count - i);
 }
 
-// A third input is added to what the functor gives for the first two.
+// Unless the functor takes a third input, that is added to what it gives for the first two.
 template <class Functor, int kInputs, class T>
 struct Mapping {
   HWY_INLINE Pack<T> At(int64_t position, int64_t lanes) const {
     const Pack<T> x = Pack<T>::Load(in[0] + position, lanes);
     if constexpr (kInputs == 1) {
       return Functor::Apply(x);
+    } else if constexpr (std::is_same_v<Functor, ClipFunctor>) {
+      return Functor::Apply(x, Pack<T>::Load(in[1] + position, lanes), Pack<T>::Load(in[2] + position, lanes));
     } else {
       const Pack<T> result = Functor::Apply(x, Pack<T>::Load(in[1] + position, lanes));
       return kInputs == 2 ? result : result + Pack<T>::Load(in[kInputs - 1] + position, lanes);
@@ -105,12 +118,12 @@ template <class Functor, int kInputs, class T>
 void VectorLoop(int64_t count, void* output, const void* const* inputs) {
   Mapping<Functor, kInputs, T> mapping{.in = {}, .out = static_cast<T*>(output)};
   for (int i = 0; i < kInputs; ++i) mapping.in[i] = static_cast<const T*>(inputs[i]);
-  ForEachVector<T, SideBySide<Functor>()>(count, mapping);
+  ForEachVector<T, SideBySide<Functor, T>()>(count, mapping);
 }
 
 template <class First, class Second, class T>
 void Activate(int64_t count, void* first, void* second, const ActivationArgument& argument) {
-  ForEachVector<T, SideBySide<First>()>(
+  ForEachVector<T, SideBySide<First, T>()>(
       count, ActivationMapping<First, Second, T>{argument, static_cast<T*>(first), static_cast<T*>(second)});
 }
 

@@ -7,8 +7,16 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
+// Adds the products of the two bf16 in each lane. Only AVX512-BF16 has this, which Highway does not know of.
+#if HWY_TARGET <= HWY_AVX3
+HWY_INLINE Pack<float> AddPairs(Pack<float> a, Pack<float> b, Pack<float> sum) {
+  asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+  return sum;
+}
+#endif
+
 // A few rows of a sweep across the panels of b, and each tile of c is summed in registers.
-template <class T, int kRows>
+template <class T, int kRows, auto kAddProduct>
 class Strip {
  public:
   HWY_INLINE Strip(const PanelProduct<T>& product, int64_t first_row) : p_(product), b_(product.b) {
@@ -70,7 +78,7 @@ class Strip {
       }
       HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
         const V left = V::Splat(a_[row][*step]);
-        HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v] = MulAdd(left, right[v], sums[row][v]);
+        HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[row][v] = kAddProduct(left, right[v], sums[row][v]);
       }
     }
     Finish(sums, last_lanes);
@@ -105,16 +113,17 @@ class Strip {
   int64_t column_ = 0;
 };
 
-template <class T, int kRows>
+template <class T, int kRows, auto kAddProduct>
 HWY_NOINLINE void SweepStrip(const PanelProduct<T>& HWY_RESTRICT product, int64_t first_row) {
-  Strip<T, kRows>(product, first_row).Sweep();
+  Strip<T, kRows, kAddProduct>(product, first_row).Sweep();
 }
 
-template <class T>
+template <class T, auto kAdd = MulAdd<T, typename Pack<T>::Tag>>
 void MultiplyPanels(const PanelProduct<T>& product) {
   static_assert(kGemmTileRows == 6);
   static constexpr void (*kSweeps[])(const PanelProduct<T>&, int64_t) = {
-      SweepStrip<T, 1>, SweepStrip<T, 2>, SweepStrip<T, 3>, SweepStrip<T, 4>, SweepStrip<T, 5>, SweepStrip<T, 6>};
+      SweepStrip<T, 1, kAdd>, SweepStrip<T, 2, kAdd>, SweepStrip<T, 3, kAdd>,
+      SweepStrip<T, 4, kAdd>, SweepStrip<T, 5, kAdd>, SweepStrip<T, 6, kAdd>};
   for (int64_t row = 0; row < product.m;) {
     // Two middling strips beat a full one and a thin one.
     const int64_t left = product.m - row;
@@ -158,6 +167,9 @@ void InstallGemmFor(FloatKernels<T>& kernels) {
 void InstallGemm(SimdKernels& kernels) {
   InstallGemmFor(kernels.f32);
   InstallGemmFor(kernels.f64);
+#if HWY_TARGET <= HWY_AVX3
+  kernels.halves.multiply_pairs = MultiplyPanels<float, AddPairs>;
+#endif
 }
 
 }  // namespace

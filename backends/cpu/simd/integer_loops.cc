@@ -1,8 +1,15 @@
-// The elementwise loops for integers and bools, in the instructions that every machine has.
-#include <spool/backends/cpu/simd/kernels.h>
+// The elementwise loops for integers and bools.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/backends/cpu/simd/integer_loops.cc"
+#include <hwy/foreach_target.h>
+// Everything below is compiled once for each instruction set.
+#include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/ops/elementwise.h>
 
-namespace spool::internal {
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::internal::HWY_NAMESPACE {
 namespace {
 
 template <class T>
@@ -15,23 +22,14 @@ T MathAbs(T x) {
   return x > 0 ? x : static_cast<T>(-x);
 }
 
-template <class T>
-T MathRound(T x) {
-  return x;
-}
-template <class T>
-T MathFloor(T x) {
-  return x;
-}
-template <class T>
-T MathCeil(T x) {
-  return x;
-}
-
 // The processor would trap on a divisor of 0, and on the least integer over -1.
 template <class T>
 T MathQuotient(T a, T b) {
   if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(-a);
+  // Many processors divide 32 bits several times as fast as 64.
+  if (sizeof(T) == 8 && (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0) {
+    return static_cast<T>(static_cast<uint32_t>(a) / static_cast<uint32_t>(b));
+  }
   return b == 0 ? 0 : a / b;
 }
 
@@ -53,34 +51,64 @@ T MathPow(T base, T exponent) {
   return result;
 }
 
+#undef SPOOL_FUNCTOR
 #define SPOOL_FUNCTOR static
 #include <spool/ops/elementwise/functors.h>
 // The loop needs the functors.
 #include <spool/backends/cpu/simd/scalar_loop.h>
 
+// The shared functor divides twice, which floats need.
+struct WholeFloorDivFunctor {
+  template <class T>
+  static T Apply(T a, T b) {
+    const T truncated = MathQuotient(a, b);
+    return static_cast<T>(truncated - (RemainderFunctor::RoundedUp(static_cast<T>(a - truncated * b), b) ? 1 : 0));
+  }
+};
+
+struct IdentityFunctor {
+  template <class T>
+  static T Apply(T x) {
+    return x;
+  }
+};
+
+// The baseline has every loop. Wider instruction sets have only those that they make faster, for the wider integers.
 template <class Functor, int kInputs, Domain kDomain, Form kForm, class T>
-ElementwiseLoop LoopFor() {
-  if constexpr (InDomain(DTypeOf<T>(), kDomain)) return ScalarLoop<Functor, kInputs, kForm, T>;
-  return nullptr;
+void InstallLoop(ElementwiseLoop& loop) {
+  constexpr bool kDivides = kIsOneOf<Functor, FloorDivFunctor, RemainderFunctor, PowFunctor>;
+  constexpr bool kKeeps = kIsOneOf<Functor, FloorFunctor, CeilFunctor, RoundFunctor>;
+  constexpr bool kWanted =
+      HWY_TARGET == HWY_STATIC_TARGET || (HWY_NATIVE_FMA && sizeof(T) >= 4 && !kDivides && !kKeeps);
+  if constexpr (std::is_integral_v<T> && InDomain(DTypeOf<T>(), kDomain) && kWanted) {
+    using Plain = std::conditional_t<std::is_same_v<Functor, FloorDivFunctor>, WholeFloorDivFunctor, Functor>;
+    loop = ScalarLoop<std::conditional_t<kKeeps, IdentityFunctor, Plain>, kInputs, kForm, T>;
+  }
 }
 
 template <class T>
 void InstallFor(SimdKernels& kernels) {
-#define SPOOL_ENTRY(Name, inputs, domain, form)                                              \
-  kernels.elementwise[ops::k##Name##Id - int{kNumCoreOps}][static_cast<int>(DTypeOf<T>())] = \
-      LoopFor<Name##Functor, inputs, Domain::domain, Form::form, T>();
+#define SPOOL_ENTRY(Name, inputs, domain, form)                      \
+  InstallLoop<Name##Functor, inputs, Domain::domain, Form::form, T>( \
+      kernels.elementwise[ops::k##Name##Id - int{kNumCoreOps}][static_cast<int>(DTypeOf<T>())]);
   SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
 #undef SPOOL_ENTRY
 }
 
-}  // namespace
-
-void AddIntegerLoops(InstructionSet /*set*/, SimdKernels& kernels) {
-  for (const DType dtype : kDTypes) {
-    WithElementType(dtype, [&]<class T>(T) {
-      if constexpr (std::is_integral_v<T>) InstallFor<T>(kernels);
-    });
-  }
+void Install(SimdKernels& kernels) {
+#define SPOOL_INSTALL(Name, Type, ...) InstallFor<Type>(kernels);
+  SPOOL_DTYPES(SPOOL_INSTALL)
+#undef SPOOL_INSTALL
 }
 
+}  // namespace
+}  // namespace spool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::internal {
+
+SPOOL_DISPATCH(AddIntegerLoops)
+
 }  // namespace spool::internal
+#endif

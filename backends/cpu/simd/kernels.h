@@ -3,6 +3,8 @@
 
 #include <spool/abstract/op_def.h>
 #include <spool/backends/cpu/instruction_set.h>
+#include <spool/backends/cpu/simd/linalg_kernels.h>
+#include <spool/backends/cpu/simd/norm_kernels.h>
 #include <spool/ops/network/update.h>
 #include <spool/ops/network/window_axis.h>
 #include <spool/ops/op_list.h>
@@ -38,8 +40,12 @@ using ActivationLoop = void (*)(int64_t count, void* first, void* second, const 
 // The binary ops that have a loop for op(a, b) + c too, for f32 and f64. Gradients are mostly sums of products.
 #define SPOOL_SUMMED_OPS(X) X(Add) X(Mul) X(ChainProduct)
 
-enum class Fold : uint8_t { kSum, kMax, kMin };
-// Floats are summed in f64, and integers are folded in i64. The extremes of floats keep their dtype.
+using ConvertLoop = void (*)(const void* source, void* destination, int64_t count);
+
+enum class Fold : uint8_t { kSum, kMax, kMin, kProduct, kSumOfSquares };
+inline constexpr int kNumFolds = 5;
+// For f32, f64 and i64, with the sum of u8 in i64 too, perhaps that of rows of halves, and the sum of squares for f32
+// alone. The extremes of f32 keep their dtype, and any other fold of it is in f64.
 struct FoldLoops {
   // Folds each column of [rows, width], whose rows are `stride` apart, into its accumulator.
   void (*columns)(const void* input, int64_t rows, int64_t width, int64_t stride, void* accumulators);
@@ -120,6 +126,27 @@ struct DotProducts {
   bool accumulate;
 };
 
+// c [few, many] = a [few, k] times b [k, many], where b has f16 or bf16 and is read only once or twice.
+struct FewRowProduct {
+  int64_t few;
+  int64_t many;
+  int64_t k;
+  // Both are dense.
+  const float* a;
+  float* c;
+  const void* b;
+  // Between the dense rows or columns of b.
+  int64_t b_stride;
+};
+
+// Null where no instructions serve them.
+struct HalfKernels {
+  // By whether it is bf16, and by whether the columns of b are dense and not its rows.
+  void (*multiply_few_rows[2][2])(const FewRowProduct& product);
+  // Each element of a and b is a pair of bf16 that are adjacent along k, which counts pairs.
+  void (*multiply_pairs)(const PanelProduct<float>& product);
+};
+
 // From [rows, columns] to [columns, rows].
 template <class T>
 struct Transposition {
@@ -133,7 +160,7 @@ struct Transposition {
   bool padded = false;
 };
 
-// Windows over planes that lie side by side, one in each lane. Positions count vectors.
+// Windows over a vector's worth of planes, or of neighbouring pixels.
 template <class T>
 struct LaneWindows {
   const T* source;
@@ -142,9 +169,12 @@ struct LaneWindows {
   // From a window's origin to each of its taps.
   const int64_t* offsets;
   int64_t taps;
+  // The elements that a position counts for.
+  int64_t unit;
 };
 
-// A square of points, and its 16 terms in Winograd's convolution. Each holds all the channels, in whole vectors.
+// A square of points, and its 16 terms in Winograd's convolution. Each holds all the channels, and a term whole
+// vectors.
 template <class T>
 struct WinogradTile {
   T* points[16];
@@ -153,20 +183,32 @@ struct WinogradTile {
   int64_t channels;
 };
 
-// Elements that share their statistics: `runs` runs of `length`, which start `stride` apart.
+enum class LineFunction : uint8_t {
+  kSoftmax,
+  kLogSoftmax,
+  kSoftmaxGrad,
+  kLogSoftmaxGrad,
+  kLogSumExp,
+  kClassLoss,
+  kClassLossGrad
+};
+inline constexpr int kNumLineFunctions = 7;
+
+// Lines of `width` elements, for Softmax and its relatives. Side by side, their elements are kLinesSideBySide apart,
+// and those of all that many are read and written.
+inline constexpr int64_t kLinesSideBySide = 64;
 template <class T>
-struct NormGroup {
-  const T* x = nullptr;
-  // The weight of the group's first channel.
-  const T* weight = nullptr;
-  bool centre = true;
-  double eps = 0;
-  int64_t runs = 0;
-  int64_t length = 0;
-  int64_t stride = 0;
-  // How the channel advances: with each element, or else by this much with each run.
-  bool channel_per_element = false;
-  int64_t channel_step = 0;
+struct Lines {
+  int64_t count;
+  int64_t width;
+  // The logits, or else a cotangent.
+  const T* x;
+  // It may be x. LogSumExp and the losses of classes are one for each line.
+  T* result;
+  // The result of the forward pass, or for each line the cotangent of its loss.
+  const T* y = nullptr;
+  // For each line. The loss of a negative one is 0.
+  const int64_t* classes = nullptr;
 };
 
 template <class T>
@@ -194,18 +236,15 @@ struct FloatKernels {
   void (*weigh_windows)(const LaneWindows<T>& windows, const T* weights, const T* bias, const int64_t* places, T* sums);
   // sums[tap] += that tap of each window i times factors[i].
   void (*correlate_windows)(const LaneWindows<T>& windows, const T* factors, T* sums);
-  // A NaN wins, and otherwise the first of the greatest. The places are signed integers of the size of T.
-  void (*max_of_windows)(absl::Span<const Window> windows, const T* source, T* maxima, T* places);
-  void (*softmax)(const T* row, int64_t width, T* result);
-  void (*log_softmax)(const T* row, int64_t width, T* result);
-  // The result may be `g`.
-  void (*softmax_grad)(const T* g, const T* y, int64_t width, T* result);
-  void (*log_softmax_grad)(const T* g, const T* y, int64_t width, T* result);
-  T (*class_loss)(const T* logits, int64_t width, int64_t target);
-  void (*class_loss_grad)(const T* logits, int64_t width, int64_t target, T g, T* result);
+  // Over planes that lie side by side. A NaN wins, and otherwise the first of the greatest.
+  void (*max_of_windows)(absl::Span<const Window> windows, const T* source, int64_t planes, T* maxima, int64_t* places);
+  // By LineFunction. The first kind has lines that follow each other, and the second has them side by side.
+  std::array<void (*)(const Lines<T>& lines), kNumLineFunctions> along_lines;
+  std::array<void (*)(const Lines<T>& lines), kNumLineFunctions> across_lines;
   // The other arrays are laid out like the group's x, or like its weight. The sums for those are added to.
   void (*normalize)(const NormGroup<T>& group, const T* bias, T* y);
-  void (*normalize_grad)(const NormGroup<T>& group, const T* g, T* of_x, double* of_weight, double* of_bias);
+  void (*normalize_grad)(const NormGroup<T>& group, const T* g, T* of_x, T* of_weight, T* of_bias);
+  RowKernels<T> rows;
   bool (*all_finite)(const T* x, int64_t count);
   void (*adam)(const AdamCoefficients& coefficients, int64_t count, const T* gradient, T* parameter, T* mean,
                T* mean_square);
@@ -223,6 +262,8 @@ struct SimdKernels {
   ElementwiseLoop Summed(const OpDef& def, DType dtype) const {
     return summed[def.id - kNumCoreOps][dtype == DType::kF64 ? 1 : 0];
   }
+  // As ConvertElements.
+  void Convert(DType from, const void* source, DType to, void* destination, int64_t count) const;
   FoldLoops Folding(Fold fold, DType dtype) const { return folds[static_cast<int>(fold)][static_cast<int>(dtype)]; }
   template <class T>
   const FloatKernels<T>& of() const {
@@ -238,7 +279,17 @@ struct SimdKernels {
   ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];
   ActivationLoop activations[kNumElementwiseOps][2][2];
   ElementwiseLoop summed[kNumElementwiseOps][2];
-  FoldLoops folds[3][kNumDTypes];
+  FoldLoops folds[kNumFolds][kNumDTypes];
+  // Null for the pairs that have no loop of their own.
+  ConvertLoop converts[kNumDTypes][kNumDTypes];
+  // The two halves of each block, whose counters go up from (first, draw). It may write up to 24 blocks more.
+  void (*philox)(uint64_t key, uint64_t first, uint64_t draw, int64_t blocks, uint64_t* bits);
+  // The leading bits of each, as a fraction.
+  void (*unit_floats)(const uint64_t* bits, int64_t count, float* fractions);
+  void (*unit_doubles)(const uint64_t* bits, int64_t count, double* fractions);
+  ColumnKernels columns;
+  LinalgKernels linalg;
+  HalfKernels halves;
   // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.
   void (*stream)(const void* source, void* destination, int64_t bytes);
   FloatKernels<float> f32;
@@ -251,6 +302,7 @@ SimdKernels BestSimdKernels(InstructionSet widest);
 // Each fills in the kernels of one file.
 void AddFloatLoops(InstructionSet set, SimdKernels& kernels);
 void AddIntegerLoops(InstructionSet set, SimdKernels& kernels);
+void AddLinalgLoops(InstructionSet set, SimdKernels& kernels);
 void AddProductLoops(InstructionSet set, SimdKernels& kernels);
 void AddRowLoops(InstructionSet set, SimdKernels& kernels);
 

@@ -34,7 +34,7 @@ struct Format<float> {
   static constexpr double kLog10E[] = {0x1.bcb7b2p-2, -0x1.5b235ep-27};
   static constexpr double kLog10Two[] = {0x1.344p-2, 0x1.3509f8p-18};
   static constexpr double kExpOverflow = 89, kLargestAngle = 1e5;
-  static constexpr int kExpTerms = 5, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5, kAtanTerms = 8, kErfTerms = 10;
+  static constexpr int kExpTerms = 5, kLogTerms = 4, kSinTerms = 4, kCosTerms = 5, kAtanTerms = 8;
   // (e^x - 1 - x) / x^2. This is the fit with the least relative error in e^x - 1, which saves a term.
   static constexpr double kExpFit[] = {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555674p-5, 0x1.122776p-7, 0x1.6bec0cp-10};
   static constexpr double ExpTerm(int i) { return kExpFit[i]; }
@@ -48,7 +48,7 @@ struct Format<double> {
   static constexpr double kLog10E[] = {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
   static constexpr double kLog10Two[] = {0x1.34413509fp-2, 0x1.e7fbcc47c4acdp-40};
   static constexpr double kExpOverflow = 710, kLargestAngle = 1e9;
-  static constexpr int kExpTerms = 12, kLogTerms = 10, kSinTerms = 8, kCosTerms = 8, kAtanTerms = 19, kErfTerms = 17;
+  static constexpr int kExpTerms = 12, kLogTerms = 10, kSinTerms = 8, kCosTerms = 8, kAtanTerms = 19;
   static constexpr double ExpTerm(int i) { return 1 / Factorial(i + 2); }
 };
 
@@ -64,13 +64,16 @@ using BitsTag = hn::RebindToUnsigned<typename Pack<T>::Tag>;
 
 constexpr double AtanhTerm(int i) { return 2.0 / (2 * i + 3); }  // 2 (atanh x - x) / x^3
 
-template <double (*kTerm)(int), int kCount, int kFirst = 0, class T>
+// The later terms of a long series are summed in two chains, which halves the wait for them.
+template <double (*kTerm)(int), int kCount, int kFirst = 0, int kStep = 1, class T>
 HWY_INLINE Pack<T> Series(Pack<T> x) {
   constexpr double kCoefficient = kTerm(kFirst);
-  if constexpr (kFirst == kCount - 1) {
+  if constexpr (kFirst + kStep >= kCount) {
     return kCoefficient;
+  } else if constexpr (kCount >= 14 && kFirst == 3 && kStep == 1) {
+    return MulAdd(Series<kTerm, kCount, kFirst + 1, 2>(x * x), x, Series<kTerm, kCount, kFirst, 2>(x * x));
   } else {
-    return MulAdd(Series<kTerm, kCount, kFirst + 1>(x), x, Pack<T>(kCoefficient));
+    return MulAdd(Series<kTerm, kCount, kFirst + kStep, kStep>(x), x, Pack<T>(kCoefficient));
   }
 }
 
@@ -379,16 +382,6 @@ HWY_INLINE Pack<T> LaneByLane(T (*function)(T, T), Pack<T> a, Pack<T> b) {
   b.Store(lanes[1]);
   ForEachLane<T, T, T>(function, lanes[0], lanes[0], lanes[1]);
   return Pack<T>::Load(lanes[0]);
-}
-
-template <class T>
-HWY_INLINE Pack<T> MathPow(Pack<T> base, Pack<T> exponent) {
-  return LaneByLane<T>(std::pow, base, exponent);
-}
-
-template <class T>
-HWY_INLINE Pack<T> MathFmod(Pack<T> a, Pack<T> b) {
-  return LaneByLane<T>(std::fmod, a, b);
 }
 
 }  // namespace spool::internal::HWY_NAMESPACE

@@ -6,8 +6,11 @@
 #define SPOOL_SIMD_PACK_INL_H_
 #endif
 
+#include <spool/abstract/dtype.h>
+
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 
@@ -112,6 +115,66 @@ HWY_INLINE Pack<double> LoadWide(const float* from, int64_t count) {
   const hn::Rebind<float, Pack<double>::Tag> narrow;
   return hn::PromoteTo(Pack<double>::Tag(),
                        count >= Pack<double>::kLanes ? hn::LoadU(narrow, from) : LoadFirst(narrow, from, count, 0.0F));
+}
+
+// The opposite of LoadWide.
+HWY_INLINE void StoreNarrow(Pack<double> x, double* to, int64_t count) { x.Store(to, count); }
+HWY_INLINE void StoreNarrow(Pack<double> x, float* to, int64_t count) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  // Highway's portable DemoteTo turns an infinity into the greatest float.
+  double lanes[Pack<double>::kLanes];
+  x.Store(lanes);
+  for (int64_t i = 0; i < count && i < std::ssize(lanes); ++i) to[i] = static_cast<float>(lanes[i]);
+#else
+  using NarrowTag = hn::Rebind<float, Pack<double>::Tag>;
+  const auto narrowed = hn::DemoteTo(NarrowTag(), x.raw);
+  count < Pack<double>::kLanes ? StoreFirst(narrowed, NarrowTag(), to, count) : hn::StoreU(narrowed, NarrowTag(), to);
+#endif
+}
+
+// Whether an instruction converts f16. Highway's portable code for that truncates, and knows no infinity.
+#undef SPOOL_NATIVE_F16
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
+#define SPOOL_NATIVE_F16 1
+HWY_INLINE Pack<float> LoadHalves(const Float16* from) {
+  const hn::Rebind<hwy::float16_t, Pack<float>::Tag> narrow;
+  return hn::PromoteTo(Pack<float>::Tag(), hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(from)));
+}
+HWY_INLINE Pack<float> LoadHalves(const BFloat16* from) {
+  const hn::Rebind<uint16_t, Pack<float>::Tag> narrow;
+  const hn::RebindToUnsigned<Pack<float>::Tag> wide;
+  const auto bits = hn::PromoteTo(wide, hn::LoadU(narrow, reinterpret_cast<const uint16_t*>(from)));
+  return hn::BitCast(Pack<float>::Tag(), hn::ShiftLeft<16>(bits));
+}
+// The first `count`, and zeros.
+template <class Half>
+HWY_INLINE Pack<float> LoadHalves(const Half* from, int64_t count) {
+  if (count >= Pack<float>::kLanes) return LoadHalves(from);
+  Half padded[Pack<float>::kLanes] = {};
+  std::copy_n(from, count, padded);
+  return LoadHalves(padded);
+}
+#else
+#define SPOOL_NATIVE_F16 0
+#endif
+
+template <class T>
+HWY_INLINE T SumOfLanes(Pack<T> x) {
+  return hn::GetLane(hn::SumOfLanes(typename Pack<T>::Tag(), x.raw));
+}
+
+// Zeros in place of all but the first `count` lanes.
+template <class T>
+HWY_INLINE Pack<T> FirstLanes(int64_t count, Pack<T> x) {
+  return count < Pack<T>::kLanes ? Pack<T>(hn::IfThenElseZero(hn::FirstN(typename Pack<T>::Tag(), count), x.raw)) : x;
+}
+
+// Calls visit(position, lanes) for the vectors that cover `count` elements. All but the last are known to be whole.
+template <class T, class Visit>
+HWY_INLINE void ForEachPack(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) visit(i, Pack<T>::kLanes);
+  if (i < count) visit(i, std::min(count - i, Pack<T>::kLanes - 1));
 }
 
 template <class T>

@@ -22,12 +22,12 @@ void WeighWindows(const LaneWindows<T>& HWY_RESTRICT w, const T* weights, const 
     const T* origins[kWindowsAtOnce];
     V totals[kWindowsAtOnce];
     HWY_UNROLL(8) for (int i = 0; i < kWindowsAtOnce; ++i) {
-      origins[i] = w.source + w.origins[window(i)] * V::kLanes;
+      origins[i] = w.source + w.origins[window(i)] * w.unit;
       totals[i] = V::Load(bias);
     }
     for (int64_t tap = 0; tap < w.taps; ++tap) {
       const V weight = V::Load(weights + tap * V::kLanes);
-      const int64_t offset = w.offsets[tap] * V::kLanes;
+      const int64_t offset = w.offsets[tap] * w.unit;
       HWY_UNROLL(8)
       for (int i = 0; i < kWindowsAtOnce; ++i) totals[i] = MulAdd(V::Load(origins[i] + offset), weight, totals[i]);
     }
@@ -43,12 +43,12 @@ void CorrelateWindows(const LaneWindows<T>& HWY_RESTRICT w, const T* factors, T*
     const T* taps[kTaps];
     V totals[kTaps];
     HWY_UNROLL(9) for (int i = 0; i < kTaps; ++i) {
-      taps[i] = w.source + w.offsets[std::min(first + i, w.taps - 1)] * V::kLanes;
+      taps[i] = w.source + w.offsets[std::min(first + i, w.taps - 1)] * w.unit;
       totals[i] = 0;
     }
     for (int64_t window = 0; window < w.count; ++window) {
       const V factor = V::Load(factors + window * V::kLanes);
-      const int64_t origin = w.origins[window] * V::kLanes;
+      const int64_t origin = w.origins[window] * w.unit;
       HWY_UNROLL(9) for (int i = 0; i < kTaps; ++i) totals[i] = MulAdd(V::Load(taps[i] + origin), factor, totals[i]);
     }
     HWY_UNROLL(9) for (int i = 0; i < kTaps; ++i) {
@@ -59,25 +59,31 @@ void CorrelateWindows(const LaneWindows<T>& HWY_RESTRICT w, const T* factors, T*
 }
 
 template <class T>
-HWY_FLATTEN void MaxOfWindows(absl::Span<const Window> windows, const T* source, T* maxima, T* places) {
+HWY_FLATTEN void MaxOfWindows(absl::Span<const Window> windows, const T* source, int64_t planes, T* maxima,
+                              int64_t* places) {
   using V = Pack<T>;
   using Bits = hn::RebindToSigned<typename V::Tag>;
+  using Place = hn::TFromD<Bits>;
   const auto as_bits = [](int64_t place) HWY_ATTR {
-    return V(hn::BitCast(typename V::Tag(), hn::Set(Bits(), static_cast<hn::TFromD<Bits>>(place))));
+    return V(hn::BitCast(typename V::Tag(), hn::Set(Bits(), static_cast<Place>(place))));
   };
   for (const Window& window : windows) {
-    V best = V::Splat(-std::numeric_limits<T>::infinity());
-    V place = as_bits(window.first());
-    window.ForEach([&](int64_t offset) HWY_ATTR {
-      const V value = V::Load(source + offset * V::kLanes);
-      const PackMask<T> wins = (best < value) | !(value == value);
-      best = Select(wins, value, best);
-      place = Select(wins, as_bits(offset), place);
+    ForEachPack<T>(planes, [&](int64_t plane, int64_t lanes) HWY_ATTR {
+      V best = V::Splat(-std::numeric_limits<T>::infinity());
+      V place = as_bits(window.first());
+      window.ForEach([&](int64_t offset) HWY_ATTR {
+        const V value = V::Load(source + offset * planes + plane, lanes);
+        const PackMask<T> wins = (best < value) | !(value == value);
+        best = Select(wins, value, best);
+        place = Select(wins, as_bits(offset), place);
+      });
+      best.Store(maxima + plane, lanes);
+      Place narrow[V::kLanes];
+      hn::StoreU(hn::BitCast(Bits(), place.raw), Bits(), narrow);
+      std::copy_n(narrow, lanes, places + plane);
     });
-    best.Store(maxima);
-    place.Store(places);
-    maxima += V::kLanes;
-    places += V::kLanes;
+    maxima += planes;
+    places += planes;
   }
 }
 

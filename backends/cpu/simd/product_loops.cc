@@ -5,6 +5,7 @@
 // Everything below is compiled once for each instruction set.
 #include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/gemm-inl.h>
+#include <spool/backends/cpu/simd/half_gemm-inl.h>
 #include <spool/backends/cpu/simd/sparse_gemm-inl.h>
 #include <spool/backends/cpu/simd/thin_gemm-inl.h>
 #include <spool/backends/cpu/simd/transpose-inl.h>
@@ -16,6 +17,7 @@ namespace {
 void Install(SimdKernels& kernels) {
   InstallGemm(kernels);
   InstallThinGemm(kernels);
+  InstallHalfGemm(kernels);
   InstallSparseGemm(kernels);
   InstallWinograd(kernels);
   InstallTranspose(kernels);

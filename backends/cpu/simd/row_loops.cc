@@ -4,10 +4,13 @@
 #include <hwy/foreach_target.h>
 // Everything below is compiled once for each instruction set.
 #include <spool/backends/cpu/simd/adam-inl.h>
+#include <spool/backends/cpu/simd/columns-inl.h>
+#include <spool/backends/cpu/simd/convert-inl.h>
 #include <spool/backends/cpu/simd/dispatch.h>
 #include <spool/backends/cpu/simd/folds-inl.h>
 #include <spool/backends/cpu/simd/normalize-inl.h>
 #include <spool/backends/cpu/simd/planes-inl.h>
+#include <spool/backends/cpu/simd/random-inl.h>
 #include <spool/backends/cpu/simd/softmax-inl.h>
 #include <spool/backends/cpu/simd/stream-inl.h>
 
@@ -18,6 +21,9 @@ void Install(SimdKernels& kernels) {
   InstallFolds(kernels);
   InstallSoftmax(kernels);
   InstallNormalize(kernels);
+  InstallColumns(kernels);
+  InstallConversions(kernels);
+  InstallRandom(kernels);
   InstallAdam(kernels);
   InstallStream(kernels);
   InstallPlanes(kernels);

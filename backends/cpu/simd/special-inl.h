@@ -39,14 +39,33 @@ struct ErfcFit<double> {
       -8.926828074886993e-09, -1.8948410160437267e-09};
 };
 
+// erf x is 1 - e^-(x + x q(x)). This is the q with nearly the least relative error in that, up to where it is 1.
 template <class T>
-constexpr double ErfcTerm(int i) {
-  return ErfcFit<T>::kTerms[i];
-}
+struct ErfFit;
 
-// (erf x / (2 / sqrt(pi)) - x) / x^3, times that constant.
-constexpr double ErfTerm(int i) {
-  return (i % 2 == 0 ? -2 : 2) * std::numbers::inv_sqrtpi / (Factorial(i + 1) * (2 * i + 3));
+template <>
+struct ErfFit<float> {
+  static constexpr double kEnd = 4;
+  static constexpr double kTerms[] = {0.12837917156407444,    0.6366193852730033,      0.10277779293763847,
+                                      -0.019152904423283726,  -0.00016072106964760426, 0.0016673787146216374,
+                                      -0.0006330422158336034, 0.00011770233993953683,  -9.263475351143368e-06};
+};
+
+template <>
+struct ErfFit<double> {
+  static constexpr double kEnd = 6;
+  static constexpr double kTerms[] = {
+      0.12837916709551256,     0.636619772367591,       0.10277260330131303,     -0.019128446993036334,
+      -0.00020919485465771616, 0.0016962076754501803,   -0.0005901324581443163,  2.5904597895990704e-05,
+      6.44202213908691e-05,    -2.957518716950797e-05,  3.1689651832503923e-06,  3.133771996560456e-06,
+      -2.0379193091639475e-06, 5.711552224951147e-07,   -1.2005482148557777e-08, -6.559917560903406e-08,
+      3.453675144763522e-08,   -1.0759825116764592e-08, 2.357568232083544e-09,   -3.755847650190303e-10,
+      4.295915028107005e-11,   -3.3594689729238864e-12, 1.6123761555033944e-13,  -3.586292121257379e-15};
+};
+
+template <class Fit>
+constexpr double TermOf(int i) {
+  return Fit::kTerms[i];
 }
 
 // e^(-x^2), apart from the rounding of that square.
@@ -62,7 +81,7 @@ HWY_INLINE Pack<T> UpperTail(Pack<T> x) {
   using V = Pack<T>;
   const V size = AtMost(MathAbs(x), ErfcFit<T>::kEnd);
   const V reciprocal = V(1) / (size + 2);
-  const V fit = Series<ErfcTerm<T>, std::size(ErfcFit<T>::kTerms)>(MulAdd(size + size, reciprocal, V(-1)));
+  const V fit = Series<TermOf<ErfcFit<T>>, std::size(ErfcFit<T>::kTerms)>(MulAdd(size + size, reciprocal, V(-1)));
   // Puts back, to first order, what rounding took from the quotient and from the square.
   const V quotient = fit * reciprocal;
   const V remainder = MulAdd(-quotient, size, MulAdd(quotient, V(-2), fit));
@@ -79,10 +98,9 @@ HWY_INLINE Pack<T> MathErfc(Pack<T> x) {
 
 template <class T>
 HWY_INLINE Pack<T> MathErf(Pack<T> x) {
-  using V = Pack<T>;
-  const V size = MathAbs(x);
-  const V excess = MulAdd(x * x, Series<ErfTerm, Format<T>::kErfTerms>(x * x), V(2 * std::numbers::inv_sqrtpi - 1));
-  return WithSignOf(Select(size < 0.9, MulAdd(size, excess, size), V(1) - MathErfc(size)), x);
+  const Pack<T> size = AtMost(MathAbs(x), ErfFit<T>::kEnd);
+  const Pack<T> excess = Series<TermOf<ErfFit<T>>, std::size(ErfFit<T>::kTerms)>(size);
+  return WithSignOf(Decay<T>(MulAdd(size, excess, size)).LessOne(), x);
 }
 
 #undef SPOOL_FUNCTOR
@@ -101,14 +119,80 @@ T ScalarLgamma(T x) {
   return static_cast<T>(lgamma_r(x, &sign));
 }
 
+// Stirling's series for log gamma, and that for its derivative, in odd and in even powers of 1 / x.
+constexpr double kBernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
+constexpr double StirlingTerm(int i) { return kBernoulli[i] / ((2 * i + 1) * (2 * i + 2)); }
+constexpr double DigammaTerm(int i) { return kBernoulli[i] / (2 * i + 2); }
+
+// For a positive x, to the precision of f32. Around its two zeros, where the series would cancel, it is a cubic.
+HWY_INLINE Pack<double> RoughLgamma(Pack<double> x) {
+  using V = Pack<double>;
+  constexpr int kSteps = 8;
+  constexpr double kZeta2 = std::numbers::pi * std::numbers::pi / 6;
+  constexpr double kZeta3 = 1.2020569031595943;
+  const auto small = x < kSteps;
+  V product = x;
+  for (int i = 1; i < kSteps; ++i) product = product * (x + i);
+  const V z = Select(small, x + kSteps, x);
+  const V reciprocal = V(1) / z;
+  const V series = MulAdd(reciprocal, Series<StirlingTerm, 5>(reciprocal * reciprocal), V(0.91893853320467274));
+  const V far = MulAdd(z - 0.5, MathLog(z), series - z) - MathLog(Select(small, product, V(1)));
+  const V second = Select(x < 1.5, V(0), V(1));
+  const V d = x - 1 - second;
+  const V cubic =
+      MulAdd(MulAdd((second - kZeta3) * (1.0 / 3), d, (V(kZeta2) - second) * 0.5), d, second - std::numbers::egamma);
+  return Select(MathAbs(d) < 1e-3, MulAdd(d, cubic, V(0)), far);
+}
+
+// For a positive x that is not tiny. The reciprocals that step it up share one division.
+HWY_INLINE Pack<double> PositiveDigamma(Pack<double> x) {
+  using V = Pack<double>;
+  constexpr int kSteps = 12;
+  const auto small = x < kSteps;
+  V numerator = 1;
+  V denominator = x;
+  for (int i = 1; i < kSteps; ++i) {
+    numerator = MulAdd(numerator, x + i, denominator);
+    denominator = denominator * (x + i);
+  }
+  const V z = Select(small, x + kSteps, x);
+  const V reciprocal = V(1) / z;
+  const V tail = reciprocal * MulAdd(reciprocal, Series<DigammaTerm, 8>(reciprocal * reciprocal), V(0.5));
+  return MathLog(z) - tail - Select(small, numerator / denominator, V(0));
+}
+
+template <Pack<double> (*kFunction)(Pack<double>), class T>
+HWY_NOINLINE void InDoubles(T* lanes) {
+  constexpr int64_t kWide = Pack<double>::kLanes;
+  for (int64_t i = 0; i < Pack<T>::kLanes; i += kWide)
+    StoreNarrow(kFunction(LoadWide(lanes + i, kWide)), lanes + i, kWide);
+}
+
+template <Pack<double> (*kFunction)(Pack<double>), class T>
+HWY_INLINE Pack<T> InDoubles(Pack<T> x) {
+  T lanes[Pack<T>::kLanes];
+  x.Store(lanes);
+  InDoubles<kFunction>(lanes);
+  return Pack<T>::Load(lanes);
+}
+
 template <class T>
 HWY_INLINE Pack<T> MathLgamma(Pack<T> x) {
-  return LaneByLane<T>(ScalarLgamma<T>, x);
+  if constexpr (!HWY_NATIVE_FMA || sizeof(T) == 8) {
+    return LaneByLane<T>(ScalarLgamma<T>, x);
+  } else {
+    const auto ordinary = (Pack<T>(0) < x) & (x < std::numeric_limits<T>::infinity());
+    const Pack<T> result = InDoubles<RoughLgamma>(x);
+    return AllOf(ordinary) ? result : Select(ordinary, result, LaneByLane<T>(ScalarLgamma<T>, x));
+  }
 }
 
 template <class T>
 HWY_INLINE Pack<T> MathPolygamma(Pack<T> order, Pack<T> x) {
-  return LaneByLane<T>(ScalarPolygamma<T>, order, x);
+  const auto ordinary = (order == 0) & (Pack<T>(0x1p-120) < x) & (x < std::numeric_limits<T>::infinity());
+  if (!HWY_NATIVE_FMA || AllOf(!ordinary)) return LaneByLane<T>(ScalarPolygamma<T>, order, x);
+  const Pack<T> result = InDoubles<PositiveDigamma>(x);
+  return AllOf(ordinary) ? result : Select(ordinary, result, LaneByLane<T>(ScalarPolygamma<T>, order, x));
 }
 
 }  // namespace spool::internal::HWY_NAMESPACE

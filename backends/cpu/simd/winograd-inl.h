@@ -62,24 +62,24 @@ HWY_INLINE void TransformSquare(const Load& load, const Store& store) {
 template <class T, size_t kSide>
 HWY_FLATTEN void ToTerms(const WinogradTile<T>& HWY_RESTRICT tile) {
   using V = Pack<T>;
-  for (int64_t at = 0; at < tile.channels; at += V::kLanes) {
-    TransformSquare<T, kSide, 4>([&](int64_t i) HWY_ATTR { return V::Load(tile.points[i] + at); },
+  ForEachPack<T>(tile.channels, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    TransformSquare<T, kSide, 4>([&](int64_t i) HWY_ATTR { return V::Load(tile.points[i] + at, lanes, 0); },
                                  [&](int64_t i, V term) HWY_ATTR { term.Store(tile.terms + i * tile.stride + at); });
-  }
+  });
 }
 
 template <class T, size_t kSide>
 HWY_FLATTEN bool FromTerms(const WinogradTile<T>& HWY_RESTRICT tile, const T* bias) {
   using V = Pack<T>;
   V total = 0;
-  for (int64_t at = 0; at < tile.channels; at += V::kLanes) {
-    const V addend = bias != nullptr ? V::Load(bias + at, tile.channels - at, 0) : V(-0.0);
+  ForEachPack<T>(tile.channels, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    const V addend = bias != nullptr ? V::Load(bias + at, lanes, 0) : V(-0.0);
     TransformSquare<T, 4, kSide>([&](int64_t i) HWY_ATTR { return V::Load(tile.terms + i * tile.stride + at); },
                                  [&](int64_t i, V point) HWY_ATTR {
                                    total = total + point;
-                                   (point + addend).Store(tile.points[i] + at);
+                                   (point + addend).Store(tile.points[i] + at, kSide == 2 ? lanes : V::kLanes);
                                  });
-  }
+  });
   return AllOf(PackMask<T>{hn::IsFinite(total.raw)});
 }
 

@@ -18,7 +18,7 @@ struct Place {
   ViewLayout layout = {};
 };
 
-Place PlaceOf(const Rewriter& graph, ValueId id) {
+Place PlaceOf(const JobRewriter& graph, ValueId id) {
   if (const Node concat = graph.OnlyUser(ops::kConcat, id)) {
     const int64_t axis = concat->attr(attr::kAxis);
     ViewLayout layout{DenseStrides(graph.spec(concat->outputs[0]).shape)};
@@ -41,7 +41,7 @@ Place PlaceOf(const Rewriter& graph, ValueId id) {
 }
 
 // Its inputs are the query, the key, the value, the cotangent, the result and the log sums.
-void FuseBackward(Rewriter& graph, Node grad, const std::vector<ValueId>& inputs) {
+void FuseBackward(JobRewriter& graph, Node grad, const std::vector<ValueId>& inputs) {
   std::array<Place, 3> places;
   for (int i = 0; i < 3; ++i) places[i] = PlaceOf(graph, grad->outputs[i]);
   const Node concat = places[0].concat;
@@ -73,7 +73,7 @@ void FuseBackward(Rewriter& graph, Node grad, const std::vector<ValueId>& inputs
 
 }  // namespace
 
-void FuseAttention(Rewriter& graph) {
+void FuseAttention(JobRewriter& graph) {
   for (const Node attend : graph.All(ops::kAttention)) {
     const TensorSpec result = graph.spec(attend->outputs[0]);
     if (attend->inputs.size() > 3 || !IsHalf(result.dtype) || result.shape.Product() == 0) continue;

@@ -11,12 +11,12 @@ using Node = Rewriter::Node;
 // A batch holds its memory for longer than its casts would one by one.
 constexpr int64_t kBatchElements = 1 << 25;
 
-bool IsConvolved(const Rewriter& graph, ValueId id) {
+bool IsConvolved(const JobRewriter& graph, ValueId id) {
   return std::ranges::any_of(graph.Users(id),
                              [](Node user) { return user->op == &ops::kConv || user->op == &ops::kConvInputGrad; });
 }
 
-void Batch(Rewriter& graph, absl::Span<const Node> casts) {
+void Batch(JobRewriter& graph, absl::Span<const Node> casts) {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<std::pair<TensorSpec, bool>> results;
@@ -37,7 +37,7 @@ void Batch(Rewriter& graph, absl::Span<const Node> casts) {
   });
 }
 
-void BatchWhere(Rewriter& graph, absl::FunctionRef<bool(Node)> chosen) {
+void BatchWhere(JobRewriter& graph, absl::FunctionRef<bool(Node)> chosen) {
   std::vector<Node> batch;
   int64_t elements = 0;
   for (const Node cast : graph.All(ops::kCast)) {
@@ -54,7 +54,7 @@ void BatchWhere(Rewriter& graph, absl::FunctionRef<bool(Node)> chosen) {
 }  // namespace
 
 // A cast that a map reads or writes is better left to that loop.
-void BatchCasts(Rewriter& graph) {
+void BatchCasts(JobRewriter& graph) {
   const auto is_map = [](Node node) { return node != nullptr && IsBuiltInElementwise(*node->op); };
   BatchWhere(graph, [&](Node cast) {
     return graph.Maker(cast->inputs[0]) == nullptr && graph.spec(cast->inputs[0]).dtype == DType::kF32 &&

@@ -3,7 +3,7 @@
 
 namespace spool::internal::cuda {
 
-void FuseLosses(Rewriter& graph) {
+void FuseLosses(JobRewriter& graph) {
   for (const Rewriter::Node loss : graph.All(ops::kClassLoss)) {
     const int64_t ignored = loss->attr(attr::kIgnoreIndex);
     const auto queue = [ignored, losses = graph.spec(loss->outputs[0])](Job& job, absl::Span<Tensor> in,

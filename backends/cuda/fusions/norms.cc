@@ -10,14 +10,7 @@ namespace {
 
 using Node = Rewriter::Node;
 
-// The Add that alone uses `id`, and its other input, which has the same dtype and shape.
-std::pair<Node, ValueId> ResidualOf(const Rewriter& graph, ValueId id) {
-  const Node add = graph.OnlyUser(ops::kAdd, id);
-  if (add == nullptr || graph.spec(add->inputs[0]) != graph.spec(add->inputs[1])) return {nullptr, kNoValue};
-  return {add, add->inputs[add->inputs[0] == id ? 1 : 0]};
-}
-
-bool Narrows(const Rewriter& graph, Node node) {
+bool Narrows(const JobRewriter& graph, Node node) {
   return node != nullptr && node->op == &ops::kCast && graph.spec(node->inputs[0]).dtype == DType::kF32 &&
          IsHalf(graph.spec(node->outputs[0]).dtype);
 }
@@ -31,12 +24,12 @@ Tensor AllocateLike(Job& job, const Tensor& x) {
   return job.Allocate(x.spec(), StridesIn(x.shape(), OrderOf(Array(x))));
 }
 
-void FuseForward(Rewriter& graph, Node norm, ValueId statistics) {
+void FuseForward(JobRewriter& graph, Node norm, ValueId statistics) {
   std::vector<Node> old{norm};
   std::vector<ValueId> inputs = norm->inputs;
   if (statistics != kNoValue) inputs.push_back(statistics);
   const auto take = [&](Node node) { return node != nullptr && old.emplace_back(node) != nullptr; };
-  const auto [add, residual] = ResidualOf(graph, norm->outputs[0]);
+  const auto [add, residual] = graph.ResidualOf(norm->outputs[0]);
   const bool adds = take(add);
   if (adds) inputs.push_back(residual);
   const bool relu = take(graph.OnlyUser(ops::kRelu, old.back()->outputs[0]));
@@ -57,7 +50,7 @@ void FuseForward(Rewriter& graph, Node norm, ValueId statistics) {
   graph.Replace(old, inputs, old.back()->outputs, queue);
 }
 
-void FuseTracking(Rewriter& graph, Node track, ValueId statistics) {
+void FuseTracking(JobRewriter& graph, Node track, ValueId statistics) {
   const Shape shape = graph.spec(track->inputs[0]).shape;
   const auto queue = [attrs = track->attrs, size = shape.Without(1).Product()](Job& job, absl::Span<Tensor> in,
                                                                                absl::Span<Tensor> out) {
@@ -68,25 +61,16 @@ void FuseTracking(Rewriter& graph, Node track, ValueId statistics) {
   graph.Replace({track}, {statistics, track->inputs[1], track->inputs[2], track->inputs[3]}, track->outputs, queue);
 }
 
-// Its cotangent may be Where(y != 0, g, 0), as that of a Relu is, and g may be a sum.
-void FuseBackward(Rewriter& graph, Node grad, ValueId statistics) {
+void FuseBackward(JobRewriter& graph, Node grad, ValueId statistics) {
   std::vector<Node> old{grad};
   std::vector<ValueId> inputs{grad->inputs[0], grad->inputs[1], grad->inputs[2], statistics};
   std::vector<ValueId> outputs = grad->outputs;
-  const auto is_whole = [&](ValueId id) { return graph.spec(id) == graph.spec(inputs[0]); };
-  const Node where = graph.MadeBy(ops::kWhere, grad->inputs[2]);
-  const Node mask = where != nullptr ? graph.MadeBy(ops::kNotEqual, where->inputs[0]) : nullptr;
-  if (mask != nullptr && is_whole(mask->inputs[0]) && graph.IsZero(mask->inputs[1]) && is_whole(where->inputs[1]) &&
-      graph.IsZero(where->inputs[2])) {
-    old.push_back(where);
-    outputs.push_back(where->outputs[0]);
-    inputs[2] = where->inputs[1];
-    inputs.push_back(mask->inputs[0]);
-    if (const Node add = graph.MadeBy(ops::kAdd, inputs[2]);
-        add != nullptr && graph.IsUsedOnce(inputs[2]) && std::ranges::all_of(add->inputs, is_whole)) {
-      inputs[2] = add->inputs[0];
-      inputs.push_back(add->inputs[1]);
-    }
+  if (const Rewriter::Masking masking = graph.MaskingOf(inputs[2]); masking.where != nullptr) {
+    old.push_back(masking.where);
+    outputs.push_back(masking.where->outputs[0]);
+    inputs[2] = masking.cotangent;
+    inputs.push_back(masking.mask);
+    if (masking.second_cotangent != kNoValue) inputs.push_back(masking.second_cotangent);
   }
   const auto queue = [attrs = grad->attrs](Job& job, absl::Span<Tensor> in, absl::Span<Tensor> out) {
     const bool masks = in.size() > 4;
@@ -112,7 +96,7 @@ void FuseBackward(Rewriter& graph, Node grad, ValueId statistics) {
 
 }  // namespace
 
-void FuseNorms(Rewriter& graph) {
+void FuseNorms(JobRewriter& graph) {
   for (const Node norm : graph.All(ops::kNormalize)) {
     const ValueId x = norm->inputs[0];
     if (graph.spec(x).shape.Product() == 0) continue;
@@ -137,14 +121,14 @@ void FuseNorms(Rewriter& graph) {
   }
 }
 
-void FuseNormGradients(Rewriter& graph) {
+void FuseNormGradients(JobRewriter& graph) {
   for (const Node grad : graph.All(ops::kNormalizeGrad)) {
     if (grad->attr(attr::kAcrossBatch) || graph.spec(grad->inputs[0]).shape.Product() == 0) continue;
     std::vector<Node> old{grad};
     std::vector<ValueId> inputs = grad->inputs;
     std::vector<ValueId> outputs = grad->outputs;
     if (const ValueId half = graph.HalfBehind(inputs[2]); half != kNoValue) inputs[2] = half;
-    if (const auto [add, residual] = ResidualOf(graph, outputs[0]); add != nullptr) {
+    if (const auto [add, residual] = graph.ResidualOf(outputs[0]); add != nullptr) {
       old.push_back(add);
       inputs.push_back(residual);
       outputs[0] = add->outputs[0];

@@ -9,7 +9,7 @@ using Node = Rewriter::Node;
 using Gelu = ProductCall::Gelu;
 
 // A Linear or a MatMul of two matrices of f16 or bf16.
-Node ProductThatMakes(const Rewriter& graph, ValueId id) {
+Node ProductThatMakes(const JobRewriter& graph, ValueId id) {
   const Node node = graph.Maker(id);
   if (node == nullptr || (node->op != &ops::kLinear && node->op != &ops::kMatMul)) return nullptr;
   const TensorSpec result = graph.spec(id);
@@ -20,7 +20,7 @@ Node ProductThatMakes(const Rewriter& graph, ValueId id) {
 
 // Replaces `product` and `last` by a node that makes the result of `last`. `finish` gets the array of `extra`.
 template <class Finish>
-void FuseProduct(Rewriter& graph, Node product, Node last, ValueId extra, bool keeps_product, Finish finish) {
+void FuseProduct(JobRewriter& graph, Node product, Node last, ValueId extra, bool keeps_product, Finish finish) {
   std::vector<ValueId> inputs = product->inputs;
   const bool biased = inputs.size() == 3;
   const TensorSpec narrow = graph.spec(product->outputs[0]);
@@ -47,13 +47,13 @@ void FuseProduct(Rewriter& graph, Node product, Node last, ValueId extra, bool k
 }
 
 // The value in f16 or bf16 that is cast to `wide` and to nothing else, reshapes aside.
-ValueId OwnHalfBehind(const Rewriter& graph, ValueId wide) {
+ValueId OwnHalfBehind(const JobRewriter& graph, ValueId wide) {
   return graph.BeforeOwnReshapes(graph.HalfBehind(graph.BeforeOwnReshapes(wide)));
 }
 
 }  // namespace
 
-void FuseGelus(Rewriter& graph) {
+void FuseGelus(JobRewriter& graph) {
   for (const Node gelu : graph.All(ops::kGeluTanh)) {
     const Node product = ProductThatMakes(graph, graph.BeforeReshapes(gelu->inputs[0]));
     if (product == nullptr) continue;
@@ -82,7 +82,7 @@ void FuseGelus(Rewriter& graph) {
   }
 }
 
-void FuseResiduals(Rewriter& graph) {
+void FuseResiduals(JobRewriter& graph) {
   for (const Node add : graph.All(ops::kAdd)) {
     if (graph.spec(add->inputs[0]) != graph.spec(add->inputs[1])) continue;
     for (int side = 0; side < 2; ++side) {
@@ -95,7 +95,7 @@ void FuseResiduals(Rewriter& graph) {
   }
 }
 
-void FuseWideResults(Rewriter& graph) {
+void FuseWideResults(JobRewriter& graph) {
   const auto widening = [&](ValueId id) {
     const Node cast = graph.OnlyUser(ops::kCast, graph.AfterOwnReshapes(id));
     return cast != nullptr && graph.HalfBehind(cast->outputs[0]) != kNoValue ? cast : nullptr;

@@ -13,7 +13,7 @@ enum OpNumber : int { SPOOL_ELEMENTWISE_OPS(SPOOL_NUMBER) };
 #undef SPOOL_NUMBER
 
 // A bool is the 0 or 1 of T.
-template <class Functor, int kInputs, Domain kDomain, class T>
+template <class Functor, int kInputs, Domain kDomain, Form kForm, class T>
 SPOOL_DEVICE T Apply(T a, T b, T c) {
   if constexpr (!InDomain(std::is_floating_point_v<T> ? DType::kF32 : DType::kI64, kDomain) &&
                 !InDomain(std::is_floating_point_v<T> ? DType::kF32 : DType::kBool, kDomain)) {
@@ -22,8 +22,10 @@ SPOOL_DEVICE T Apply(T a, T b, T c) {
     return T(Functor::Apply(a));
   } else if constexpr (kInputs == 2) {
     return T(Functor::Apply(a, b));
-  } else {
+  } else if constexpr (kForm == Form::kSelect) {
     return Functor::Apply(a == T(1), b, c);
+  } else {
+    return Functor::Apply(a, b, c);
   }
 }
 
@@ -33,7 +35,7 @@ template <class T>
 SPOOL_DEVICE T ApplyOp(int op, T a, T b, T c) {
   switch (op) {
 #define SPOOL_CASE(Name, inputs, domain, form) \
-  case k##Name: return Apply<Name##Functor, inputs, Domain::domain>(a, b, c);
+  case k##Name: return Apply<Name##Functor, inputs, Domain::domain, Form::form>(a, b, c);
     SPOOL_ELEMENTWISE_OPS(SPOOL_CASE)
 #undef SPOOL_CASE
     default: return a;

@@ -10,13 +10,14 @@ bool GpuTarget::Supports(const AbstractOperation& op) const {
   return (FindLauncher(op) != nullptr && &op.def() != &ops::kTimesSlope) || IsFactorisation(op.def());
 }
 
-void GpuTarget::Fuse(Graph& graph) const {
+std::vector<ValueId> GpuTarget::Fuse(Graph& graph, absl::Span<const ValueId> /*steady*/) const {
   for (const Fusion fusion : {FuseNorms, FuseNormGradients, FuseLosses, FuseAttention, FuseGelus, FuseResiduals,
                               FuseWideResults, BatchCasts}) {
-    Rewriter rewriter(gpu_, graph);
+    JobRewriter rewriter(gpu_, graph);
     fusion(rewriter);
     rewriter.Finish();
   }
+  return {};
 }
 
 std::unique_ptr<Program> GpuTarget::Lower(Graph graph, bool /*share_memory*/) const {

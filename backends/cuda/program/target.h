@@ -13,8 +13,8 @@ class GpuTarget final : public Target {
   const Fuser& fuser() const { return fuser_; }
 
   bool Supports(const AbstractOperation& op) const override;
-  bool has_own_fusions() const override { return true; }
-  void Fuse(Graph& graph) const override;
+  bool takes_epilogues() const override { return false; }
+  std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override;
   std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const override;
 
  private:

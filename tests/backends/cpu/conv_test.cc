@@ -96,6 +96,20 @@ TEST_P(ConvKernelTest, FewChannelsUnderManyFiltersMatchTheDefinition) {
   }
 }
 
+TEST_P(ConvKernelTest, NarrowGroupsAndSinglePixelsMatchTheDefinitionInEitherLayout) {
+  // Groups, channels, filters, kernel and stride.
+  constexpr int64_t kLayers[][5] = {{9, 4, 4, 3, 1},   {19, 1, 3, 3, 2}, {8, 3, 1, 2, 2},
+                                    {17, 1, 1, 3, 1},  {3, 1, 1, 4, 1},  {1, 1, 1, 5, 1},
+                                    {1, 64, 70, 1, 1}, {1, 64, 9, 1, 2}, {3, 5, 20, 1, 1}};
+  for (const auto& [groups, channels, filters, kernel, stride] : kLayers) {
+    const Tensor w = Sample({groups * filters, channels, kernel, kernel}, 1);
+    const ConvOptions options{{stride, stride}, {kernel / 2, kernel / 2}, {1, 1}, groups};
+    for (const Tensor& x :
+         {Sample({2, groups * channels, 17, 18}), Permute(Sample({2, 17, 18, groups * channels}), {0, 3, 1, 2})})
+      ASSERT_NO_FATAL_FAILURE(CompareWithTheDefinition(x, w, options)) << x.spec();
+  }
+}
+
 TEST_P(ConvKernelTest, AnInfinityOrAHugeValueDoesNotBecomeNan) {
   const Tensor w = Full({16, 16, 3, 3}, 0x1p-10, DType::kF64);
   for (const double large : {kInf, 0x1.8p1023}) {

@@ -123,6 +123,61 @@ TEST_P(ProductTest, PoolsManyPlanesAsItPoolsEachAlone) {
   }
 }
 
+TEST_P(ProductTest, HalvesOfAnySizeAndLayoutAreSummedInF32) {
+  constexpr int64_t kSizes[][3] = {{1, 301, 203}, {203, 301, 1},  {2, 77, 4200},  {150, 64, 7},  {9, 33, 50},
+                                   {5, 7, 3},     {131, 521, 70}, {1100, 35, 67}, {20, 259, 300}};
+  CpuContext several({.threads = 3, .widest = GetParam().second});
+  for (const auto& [m, k, n] : kSizes) {
+    for (int trial = 0; trial < 9; ++trial) {
+      const DType half = trial % 2 == 0 ? DType::kBF16 : DType::kF16;
+      const Tensor a = Stored(trial % 3, m, k, half);
+      const Tensor b = Stored(trial / 3, k, n, half);
+      const Tensor bias = Sample(n, 4, -1, 1, half);
+      const std::vector<double> want = EigenProduct(a, b);
+      const Tensor product = MatMul(a, b);
+      ASSERT_TRUE(Holds(product, {m, n}, want, half == DType::kBF16 ? 0x1p-8 : 0x1p-11)) << m << ' ' << trial;
+      const Tensor wide = Cast(a, DType::kF32);
+      const auto layer = [](const Tensor& x, const Tensor& w, const Tensor& c) { return Linear(x, Transpose(w), c); };
+      ASSERT_TRUE(Holds(layer(wide, b, bias) - Cast(bias, DType::kF32), {m, n}, want, 2e-5)) << m << ' ' << trial;
+      const ContextScope scope(several);
+      ASSERT_TRUE(Matches(MatMul(a, b), product)) << m << ' ' << trial;
+      ASSERT_TRUE(Matches(Compile(layer)(wide, b, bias), layer(wide, b, bias))) << m << ' ' << trial;
+    }
+  }
+}
+
+TEST_P(ProductTest, HalfWeightsAreNeverWidenedWhole) {
+  CpuContext cpu({.threads = 1, .widest = GetParam().second});
+  const ContextScope scope(cpu);
+  const Tensor weight = Sample({1024, 1024}, 0, -1, 1, DType::kBF16);
+  const auto layer = [](const Tensor& x, const Tensor& w) { return Linear(x, w); };
+  for (const int64_t rows : {1, 20}) {
+    const Tensor x = Sample({rows, 1024}, 1, -1, 1, DType::kF32);
+    cpu.ResetPeakMemory();
+    const int64_t before = cpu.memory().peak_bytes;
+    EXPECT_TRUE(Matches(Compile(layer)(x, weight), layer(x, weight)));
+    EXPECT_LT(cpu.memory().peak_bytes - before, weight.size());
+  }
+}
+
+TEST_P(ProductTest, ManyTinyProductsMatchASumOfTerms) {
+  for (const auto& [m, k, n] : {std::array<int64_t, 3>{3, 3, 3}, {4, 4, 1}, {1, 5, 2}, {2, 1, 5}}) {
+    for (const Tensor& a : {Sample({101, m, k}), Transpose(Sample({101, k, m}), 1, 2), Sample({1, m, k})}) {
+      const Tensor b = Sample({101, k, n}, 1);
+      EXPECT_TRUE(Matches(MatMul(a, b), Sum(Unsqueeze(a, 3) * Unsqueeze(b, 1), 2), 1e-15)) << a.spec() << b.spec();
+    }
+  }
+}
+
+TEST_P(ProductTest, ProductsOfIntegersAreExactAndWrapAround) {
+  for (const auto& [dtype, size] :
+       {std::pair(DType::kI64, 1e7), {DType::kI64, 1e17}, {DType::kI32, 1e6}, {DType::kI8, 100.0}}) {
+    const Tensor a = Cast(Sample({9, 37}) * size, dtype);
+    const Tensor b = Cast(Sample({37, 11}, 1) * size, dtype);
+    EXPECT_TRUE(Holds(All(MatMul(a, b) == Cast(Sum(Unsqueeze(a, 2) * b, 1), dtype)), {}, {1})) << dtype << size;
+  }
+}
+
 TEST_P(ProductTest, MultipliesIntegersAndHalves) {
   const Tensor a = F64({1, 2, 3, 4, 5, 6}, {2, 3});
   for (const DType dtype : {DType::kU8, DType::kI32, DType::kI64, DType::kF16, DType::kBF16}) {

@@ -1,5 +1,5 @@
 #include <spool/backends/cpu/kernels/elementwise.h>
-#include <spool/backends/cpu/program/fused_lowering.h>
+#include <spool/backends/cpu/loops/fused_lowering.h>
 
 #include <algorithm>
 #include <map>
@@ -24,21 +24,22 @@ constexpr const OpDef* kLoneActivations[] = {SPOOL_LONE_ACTIVATIONS(SPOOL_ADDRES
 struct Draft {
   const OpDef* op;
   Variant variant;
-  std::vector<int> operands;
+  PooledVector<int> operands;
   int result;
   int second_result = -1;
   FusedLoop::Argument argument = {};
 };
 
 // A pair runs where the earlier of the two did. The last result may take an input's memory, and so must stay the last.
-void JoinPairs(std::vector<Draft>& drafts) {
-  std::map<std::pair<const OpDef*, int>, Draft*> waiting_for;
+void JoinPairs(PooledVector<Draft>& drafts) {
+  using Partner = std::pair<const OpDef*, int>;
+  std::map<Partner, Draft*, std::less<>, PoolAllocator<std::pair<const Partner, Draft*>>> waiting_for;
   for (Draft& draft : drafts) {
     const auto* pair =
         std::ranges::find_if(kPairs, [&](const auto& ops) { return draft.op == ops.first || draft.op == ops.second; });
     if (pair == std::end(kPairs)) continue;
     const bool is_first = draft.op == pair->first;
-    if (const auto waiting = waiting_for.extract({draft.op, draft.operands[0]})) {
+    if (const auto waiting = waiting_for.extract(Partner(draft.op, draft.operands[0]))) {
       Draft& both = *waiting.mapped();
       if (&draft == &drafts.back() && &both + 1 != &draft) return;
       both = {pair->first, Variant::kPaired, draft.operands, is_first ? draft.result : both.result,
@@ -51,8 +52,8 @@ void JoinPairs(std::vector<Draft>& drafts) {
 }
 
 // A sum takes in the op that makes one of its terms, if nothing else uses that term.
-void JoinSums(const KernelDescription& kernel, const std::vector<int>& uses, std::vector<Draft>& drafts) {
-  std::vector<Draft*> terms(uses.size());
+void JoinSums(const KernelDescription& kernel, const PooledVector<int>& uses, PooledVector<Draft>& drafts) {
+  PooledVector<Draft*> terms(uses.size());
   for (Draft& draft : drafts) {
     for (int side = 0; side < 2 && draft.op == &ops::kAdd && draft.variant == Variant::kAlone; ++side) {
       Draft* term = terms[draft.operands[side]];
@@ -68,8 +69,8 @@ void JoinSums(const KernelDescription& kernel, const std::vector<int>& uses, std
 }
 
 // An activation takes in the product, sum and negation that make its argument, if nothing else uses them.
-void JoinArguments(const std::vector<int>& uses, std::vector<Draft>& drafts) {
-  std::vector<Draft*> makers(uses.size());
+void JoinArguments(const PooledVector<int>& uses, PooledVector<Draft>& drafts) {
+  PooledVector<Draft*> makers(uses.size());
   for (Draft& draft : drafts) {
     if (draft.op == nullptr) continue;
     makers[draft.result] = &draft;
@@ -97,22 +98,22 @@ void JoinArguments(const std::vector<int>& uses, std::vector<Draft>& drafts) {
 }
 
 // Gives each value a slot as the instructions are added, and uses a register again once its value is dead.
-FusedLoop Assemble(const KernelDescription& kernel, const std::vector<Draft>& drafts) {
+FusedLoop Assemble(const KernelDescription& kernel, const PooledVector<Draft>& drafts) {
   FusedLoop loop{.shape = kernel.shape, .num_inputs = kernel.num_inputs};
-  std::vector<int32_t> slots(kernel.dtypes.size(), kNoSlot);
+  PooledVector<int32_t> slots(kernel.dtypes.size(), kNoSlot);
   for (int input = 0; input < kernel.num_inputs; ++input) slots[input] = loop.num_slots++;
   for (const int output : kernel.outputs) {
     slots[output] = loop.num_slots++;
     loop.outputs.push_back(kernel.dtypes[output]);
   }
   for (const DType dtype : kernel.dtypes) loop.element_bytes = std::max(loop.element_bytes, SizeOf(dtype));
-  std::vector<int> uses(slots.size());
+  PooledVector<int> uses(slots.size());
   for (const Draft& draft : drafts) {
     for (const int operand : draft.operands) ++uses[operand];
   }
 
   const int32_t first_register = loop.num_slots;
-  std::vector<int32_t> free_registers;
+  PooledVector<int32_t> free_registers;
   const auto slot_for = [&](int result) {
     if (slots[result] != kNoSlot) return slots[result];
     if (free_registers.empty()) free_registers.push_back(loop.num_slots++);
@@ -142,11 +143,37 @@ FusedLoop Assemble(const KernelDescription& kernel, const std::vector<Draft>& dr
   return loop;
 }
 
+// A reduction widens its input itself, and can square f32 as it does. This takes those steps off the end of the kernel,
+// and gives whether one was a square.
+bool LeaveToReduction(KernelDescription& kernel) {
+  const auto last_is = [&](const OpDef& op, size_t back) {
+    return kernel.steps.size() > back && kernel.steps[kernel.steps.size() - 1 - back].op == &op;
+  };
+  const auto operand_dtype = [&](size_t back) {
+    return kernel.dtypes[kernel.steps[kernel.steps.size() - 1 - back].operands[0]];
+  };
+  const auto drop_last = [&] {
+    kernel.outputs[0] = kernel.steps.back().operands[0];
+    kernel.steps.pop_back();
+    kernel.dtypes.pop_back();
+  };
+  const bool sums = kernel.reduction->op == &ops::kSum || kernel.reduction->op == &ops::kMean;
+  const bool squared = sums && last_is(ops::kSquare, 0) && last_is(ops::kCast, 1) &&
+                       kernel.dtypes.back() == DType::kF64 && Widened(operand_dtype(1)) == DType::kF32;
+  if (squared) drop_last();
+  if (!last_is(ops::kCast, 0)) return squared;
+  const DType from = operand_dtype(0);
+  const DType to = kernel.dtypes.back();
+  if (IsFloating(from) == IsFloating(to) && Promote(from, to) == to) drop_last();
+  return squared;
+}
+
 }  // namespace
 
-FusedLoop LowerLoop(const KernelDescription& kernel) {
-  std::vector<Draft> drafts;
-  std::vector<int> uses(kernel.dtypes.size());
+FusedLoop LowerLoop(KernelDescription kernel) {
+  const bool squared = kernel.reduction.has_value() && LeaveToReduction(kernel);
+  PooledVector<Draft> drafts;
+  PooledVector<int> uses(kernel.dtypes.size());
   for (const auto& [op, operands] : kernel.steps) {
     drafts.push_back({op, op == &ops::kCast ? Variant::kCast : Variant::kAlone, operands,
                       kernel.num_inputs + static_cast<int>(drafts.size())});
@@ -157,7 +184,9 @@ FusedLoop LowerLoop(const KernelDescription& kernel) {
   JoinSums(kernel, uses, drafts);
   JoinArguments(uses, drafts);
   std::erase_if(drafts, [](const Draft& draft) { return draft.op == nullptr; });
-  return Assemble(kernel, drafts);
+  FusedLoop loop = Assemble(kernel, drafts);
+  loop.squared = squared;
+  return loop;
 }
 
 }  // namespace spool::internal

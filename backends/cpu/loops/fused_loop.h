@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 namespace spool::internal {
 
@@ -29,23 +28,26 @@ struct FusedLoop {
 
   struct Instruction {
     const OpDef* op;
-    Variant variant;
-    Argument argument;
+    Variant variant = Variant::kAlone;
+    Argument argument = {false, false, false};
     // The dtypes of the last operand and of the result.
     DType dtype;
     DType result_dtype;
     int32_t result;
-    int32_t second_result;
-    std::array<int32_t, 3> operands;
+    int32_t second_result = 0;
+    std::array<int32_t, 3> operands = {};
   };
 
   Shape shape;
   int num_inputs = 0;
-  std::vector<DType> outputs = {};
+  PooledVector<DType> outputs = {};
   int num_slots = 0;
   // The size of the widest dtype in the loop.
   int64_t element_bytes = 1;
-  std::vector<Instruction> code = {};
+  // With none, a reduction reads the only input.
+  PooledVector<Instruction> code = {};
+  // Whether a reduction is of the squares of the output, which is f32, in f64.
+  bool squared = false;
 };
 
 // One thread's registers and readers for one call.
@@ -60,14 +62,6 @@ class FusedRunner {
 
   // Computes `count` elements of each output from `position`. They go to the start of destinations[i].
   void Run(int64_t position, int64_t count, void* const* destinations);
-
-  // These let the only output be read as a StridedReader reads a tensor.
-  static const char* dense() { return nullptr; }
-  static int64_t Reach(int64_t /*position*/, int64_t limit) { return limit; }
-  const void* Read(int64_t position, int64_t count, void* buffer) {
-    Run(position, count, &buffer);
-    return buffer;
-  }
 
  private:
   // An input that is not dense in the order of the loop.
@@ -96,10 +90,11 @@ class FusedRunner {
   char* scratch_;
 };
 
-// Fills the outputs of `call`, which are those of `loop`.
+// Fills the outputs of `call`, which are those of `loop`. They have one order in memory, and no gaps.
 void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call);
 
-// Runs the Sum, Mean, Max or Min of `call` over the only output of `loop`, whose inputs `call` has.
+// Runs the Sum, Mean, Max or Min of `call` over the only output of `loop`, whose inputs `call` has. The result
+// has the LeadingOrder of those.
 void RunFusedReduction(const FusedLoop& loop, const CpuKernelCall& call);
 
 }  // namespace spool::internal

@@ -1,13 +1,12 @@
-// Rewriter: finds patterns in a graph, and puts nodes of a GPU's own in their place.
+// Rewriter: finds patterns in a graph, and puts other nodes in their place.
 #pragma once
 
-#include <spool/backends/cuda/program/job_function.h>
 #include <spool/ir/graph.h>
 
 #include <deque>
 #include <vector>
 
-namespace spool::internal::cuda {
+namespace spool::internal {
 
 // Pointers to nodes stay valid until Finish. Every query takes null or kNoValue, and then gives that.
 class Rewriter {
@@ -15,13 +14,13 @@ class Rewriter {
   using Node = const GraphNode*;
 
   // The graph has no nodes until Finish, which also drops those that nothing needs any more.
-  Rewriter(Gpu& gpu, Graph& graph);
+  explicit Rewriter(Graph& graph);
   void Finish();
 
-  Gpu& gpu() const { return gpu_; }
   const Graph& graph() const { return graph_; }
   TensorSpec spec(ValueId id) const { return graph_.values[id].spec; }
   ValueId AddValue(const TensorSpec& spec);
+  ValueId AddConstant(const Tensor& constant);
 
   // In their order.
   std::vector<Node> All(const OpDef& op) const;
@@ -43,11 +42,24 @@ class Rewriter {
   ValueId HalfBehind(ValueId id) const;
   bool IsZero(ValueId id) const;
 
-  // Lets `queue` compute the outputs, which are new values or those of the `old` nodes. It takes the turn of one of
-  // these, and may bring forward a few nodes that it needs. False, with no change, if there is no such turn.
-  bool Replace(absl::Span<const Node> old, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue);
-  // For new values, from inputs of `next`.
-  void InsertBefore(Node next, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue);
+  // The Add that alone uses `id`, and its other input, which has the same dtype and shape.
+  std::pair<Node, ValueId> ResidualOf(ValueId id) const;
+
+  // Where(mask != 0, cotangent, 0), as the gradient of a Relu is. The cotangent may be a sum that nothing else uses.
+  struct Masking {
+    Node where = nullptr;
+    ValueId mask = kNoValue;
+    ValueId cotangent = kNoValue;
+    ValueId second_cotangent = kNoValue;
+  };
+  // It has no `where` unless that makes `id`, from values of its own dtype and shape.
+  Masking MaskingOf(ValueId id) const;
+
+  // The outputs of `node` are new values or those of the `old` nodes. It takes the turn of one of these, and may bring
+  // forward a few nodes that it needs. False, with no change, if there is no such turn.
+  bool Replace(absl::Span<const Node> old, GraphNode node);
+  // For new values, from ones that are there before `next`.
+  void InsertBefore(Node next, GraphNode node);
 
  private:
   struct Entry : GraphNode {
@@ -61,14 +73,13 @@ class Rewriter {
   };
 
   void Add(GraphNode node, double turn);
-  void AddJob(Node like, double turn, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue);
+  void AddLike(Node like, GraphNode node, double turn);
   bool BringForward(const std::vector<ValueId>& inputs, absl::Span<const Node> old, double turn);
   static double TurnOf(Node node) { return static_cast<const Entry*>(node)->turn; }
 
-  Gpu& gpu_;
   Graph& graph_;
   std::deque<Entry> entries_;
   std::vector<Value> values_;
 };
 
-}  // namespace spool::internal::cuda
+}  // namespace spool::internal

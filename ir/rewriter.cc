@@ -1,13 +1,14 @@
-#include <spool/backends/cuda/fusions/rewriter.h>
+#include <spool/abstract/strided_handle.h>
 #include <spool/ir/node_operation.h>
+#include <spool/ir/rewriter.h>
 #include <spool/ops/op_list.h>
 
 #include <algorithm>
 #include <cmath>
 
-namespace spool::internal::cuda {
+namespace spool::internal {
 
-Rewriter::Rewriter(Gpu& gpu, Graph& graph) : gpu_(gpu), graph_(graph), values_(graph.values.size()) {
+Rewriter::Rewriter(Graph& graph) : graph_(graph), values_(graph.values.size()) {
   for (GraphNode& node : std::exchange(graph.nodes, {})) Add(std::move(node), static_cast<double>(entries_.size()));
   for (const ValueId output : graph.outputs) values_[output].is_output = true;
 }
@@ -29,6 +30,12 @@ void Rewriter::Add(GraphNode node, double turn) {
 ValueId Rewriter::AddValue(const TensorSpec& spec) {
   values_.emplace_back();
   return graph_.AddValue({spec});
+}
+
+ValueId Rewriter::AddConstant(const Tensor& constant) {
+  const ValueId id = AddValue(constant.spec());
+  graph_.values[id].constant = constant;
+  return id;
 }
 
 std::vector<Rewriter::Node> Rewriter::All(const OpDef& op) const {
@@ -83,6 +90,26 @@ bool Rewriter::IsZero(ValueId id) const {
   return number != nullptr && number->number().ToDouble() == 0 && !std::signbit(number->number().ToDouble());
 }
 
+std::pair<Rewriter::Node, ValueId> Rewriter::ResidualOf(ValueId id) const {
+  const Node add = OnlyUser(ops::kAdd, id);
+  if (add == nullptr || spec(add->inputs[0]) != spec(add->inputs[1])) return {nullptr, kNoValue};
+  return {add, add->inputs[add->inputs[0] == id ? 1 : 0]};
+}
+
+Rewriter::Masking Rewriter::MaskingOf(ValueId id) const {
+  const auto is_whole = [&](ValueId other) { return spec(other) == spec(id); };
+  const Node where = MadeBy(ops::kWhere, id);
+  const Node mask = where != nullptr ? MadeBy(ops::kNotEqual, where->inputs[0]) : nullptr;
+  if (mask == nullptr || !is_whole(mask->inputs[0]) || !IsZero(mask->inputs[1]) || !is_whole(where->inputs[1]) ||
+      !IsZero(where->inputs[2])) {
+    return {};
+  }
+  const Node add = MadeBy(ops::kAdd, where->inputs[1]);
+  if (add == nullptr || !IsUsedOnce(where->inputs[1]) || !std::ranges::all_of(add->inputs, is_whole))
+    return {where, mask->inputs[0], where->inputs[1]};
+  return {where, mask->inputs[0], add->inputs[0], add->inputs[1]};
+}
+
 // Moves what the inputs need to just before `turn`.
 bool Rewriter::BringForward(const std::vector<ValueId>& inputs, absl::Span<const Node> old, double turn) {
   constexpr size_t kFewNodes = 64;
@@ -107,8 +134,7 @@ bool Rewriter::BringForward(const std::vector<ValueId>& inputs, absl::Span<const
   return true;
 }
 
-bool Rewriter::Replace(absl::Span<const Node> old, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
-                       Queue queue) {
+bool Rewriter::Replace(absl::Span<const Node> old, GraphNode node) {
   const Node first = std::ranges::min(old, {}, TurnOf);
   const Node last = std::ranges::max(old, {}, TurnOf);
   const auto is_ready = [&](ValueId id) {
@@ -118,27 +144,26 @@ bool Rewriter::Replace(absl::Span<const Node> old, std::vector<ValueId> inputs, 
     return std::ranges::all_of(
         values_[id].users, [&](Node user) { return TurnOf(user) > TurnOf(last) || std::ranges::count(old, user) > 0; });
   };
-  const bool late = std::ranges::all_of(inputs, is_ready) && std::ranges::all_of(outputs, can_wait);
-  if (!late && !BringForward(inputs, old, TurnOf(first))) return false;
-  for (const Node node : old) {
-    Entry* const entry = values_[node->outputs[0]].maker;
+  const bool late = std::ranges::all_of(node.inputs, is_ready) && std::ranges::all_of(node.outputs, can_wait);
+  if (!late && !BringForward(node.inputs, old, TurnOf(first))) return false;
+  for (const Node gone : old) {
+    Entry* const entry = values_[gone->outputs[0]].maker;
     entry->replaced = true;
     for (const ValueId input : entry->inputs) std::erase(values_[input].users, entry);
   }
-  AddJob(first, TurnOf(late ? last : first), std::move(inputs), std::move(outputs), std::move(queue));
+  AddLike(first, std::move(node), TurnOf(late ? last : first));
   return true;
 }
 
-void Rewriter::InsertBefore(Node next, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue) {
-  AddJob(next, std::nextafter(TurnOf(next), -1), std::move(inputs), std::move(outputs), std::move(queue));
+// Nodes with equal turns keep the order in which they were added.
+void Rewriter::InsertBefore(Node next, GraphNode node) {
+  AddLike(next, std::move(node), std::nextafter(TurnOf(next), -1));
 }
 
-void Rewriter::AddJob(Node like, double turn, std::vector<ValueId> inputs, std::vector<ValueId> outputs, Queue queue) {
-  FunctionPtr function =
-      JobFunction(gpu_, static_cast<int>(inputs.size()), static_cast<int>(outputs.size()), std::move(queue));
-  Origin origin = like->origin;
-  if (origin.function == nullptr) origin.function = like->op->name;
-  Add({&ops::kCall, std::move(inputs), std::move(outputs), {{&attr::kFunction, std::move(function)}}, origin}, turn);
+void Rewriter::AddLike(Node like, GraphNode node, double turn) {
+  node.origin = like->origin;
+  if (node.origin.function == nullptr) node.origin.function = like->op->name;
+  Add(std::move(node), turn);
 }
 
-}  // namespace spool::internal::cuda
+}  // namespace spool::internal

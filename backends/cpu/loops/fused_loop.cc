@@ -1,8 +1,8 @@
-#include <spool/abstract/tensors/convert.h>
 #include <spool/backends/cpu/cpu_device.h>
-#include <spool/backends/cpu/fused_loop.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
+#include <spool/backends/cpu/layout.h>
+#include <spool/backends/cpu/loops/fused_loop.h>
 
 #include <hwy/cache_control.h>
 
@@ -19,8 +19,9 @@ constexpr int64_t kLanes = 16;
 constexpr int64_t kShortestTile = 128;
 // The registers in use should stay in the first-level cache.
 constexpr int64_t kRegisterFileBytes = 16 << 10;
-// A tensor with more elements than this is taken not to be in cache.
-constexpr int64_t kUncachedSize = 1 << 17;
+// A tensor with more elements than this is in the last cache at best, and operands of more bytes in all are not there.
+constexpr int64_t kLargeSize = 1 << 17;
+constexpr int64_t kUncachedBytes = 16 << 20;
 // An output larger than this would be out of the cache again before it was read, so it need not enter it.
 constexpr int64_t kStreamedBytes = 8 << 20;
 // In vector operations for each line of the cache.
@@ -43,23 +44,29 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
     streamed_ = call.input(i).data() != call.output(static_cast<int>(loop.outputs.size()) - 1).data();
   }
 
+  // The processor fetches ahead by itself for a single instruction, and from its last cache.
+  int64_t bytes = only_read ? 0 : size * loop.element_bytes * std::ssize(loop.outputs);
+  for (const StridedHandle* input : call.inputs()) bytes += input->size() * SizeOf(input->dtype());
+  const bool prefetches = bytes > kUncachedBytes && loop.code.size() > 1;
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
     const StridedHandle& input = call.input(i);
     if (!in_order || !input.dense() || input.size() != size) {
-      gathered_.push_back({i,
-                           {input.data(), input.dtype(), loop.shape.Permuted(order),
-                            BroadcastStrides(input, loop.shape).Permuted(order)}});
-    } else if (size > kUncachedSize) {
-      prefetched_.emplace_back(i, SizeOf(input.dtype()));
+      if (const StridedArray array(input, loop.shape, order); array.dense() == nullptr) {
+        gathered_.reserve(loop.num_inputs);
+        gathered_.push_back({i, {call.device().simd(), array}});
+        continue;
+      }
     }
+    if (prefetches) prefetched_.emplace_back(i, SizeOf(input.dtype()));
   }
-  for (int i = loop.num_inputs; i < first_register && size > kUncachedSize && !only_read && !streamed_; ++i)
+  for (int i = loop.num_inputs; i < first_register && prefetches && !only_read && !streamed_; ++i)
     prefetched_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
 
   const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
-  const int64_t longest =
-      std::clamp(RoundedUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile), kShortestTile, kTile);
+  // The lines of large operands pass through that cache too.
+  const int64_t longest = std::clamp(RoundedUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile),
+                                     kShortestTile, size > kLargeSize && loop.code.size() > 1 ? kTile / 2 : kTile);
   tile_ = RoundedUp(std::clamp<int64_t>(size, 1, longest), std::max(kLanes, kLine / loop.element_bytes));
   scratch_ = PoolAllocator<char>().allocate(loop.num_slots * tile_ * loop.element_bytes);
   for (int slot = 0; slot < loop.num_slots; ++slot) slots_[slot] = Register(slot);
@@ -90,7 +97,7 @@ void FusedRunner::PointAtInputs(int64_t position, int64_t count) {
   auto next = gathered_.begin();
   for (int i = 0; i < loop_.num_inputs; ++i) {
     if (next != gathered_.end() && next->input == i) {
-      slots_[i] = (next++)->reader.Read(position, count, Register(i));
+      slots_[i] = (next++)->reader.Read(position, count);
     } else {
       slots_[i] = call_.in<char>(i) + position * SizeOf(call_.input(i).dtype());
     }
@@ -128,7 +135,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
           count, writable(step.result), paired ? writable(step.second_result) : nullptr,
           {operands[0], scaled ? operands[1] : nullptr, shifted ? operands[2] : nullptr, negated});
     } else if (step.variant == FusedLoop::Variant::kCast) {
-      ConvertElements(step.dtype, operands[0], step.result_dtype, writable(step.result), count);
+      simd.Convert(step.dtype, operands[0], step.result_dtype, writable(step.result), count);
     } else {
       const bool summed = step.variant == FusedLoop::Variant::kSummed;
       const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);
@@ -145,12 +152,12 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
 }
 
 void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call) {
+  const Axes order = OrderOf(call.output());
   call.device().ParallelFor(loop.shape.Product(), std::ssize(loop.code), [&](int64_t begin, int64_t end) {
     SmallVector<void*, 8> destinations;
     for (int i = 0; i < std::ssize(loop.outputs); ++i)
       destinations.emplace_back(call.out<char>(i) + begin * SizeOf(loop.outputs[i]));
-    FusedRunner(loop, call, Axes::Iota(loop.shape.size()), /*only_read=*/false)
-        .Run(begin, end - begin, destinations.data());
+    FusedRunner(loop, call, order, /*only_read=*/false).Run(begin, end - begin, destinations.data());
   });
 }
 

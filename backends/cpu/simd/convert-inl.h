@@ -1,0 +1,99 @@
+// The conversions that are worth a loop for each instruction set.
+// It has no guard: it is included once for each instruction set.
+#include <spool/abstract/tensors/convert.h>
+#include <spool/backends/cpu/simd/kernels.h>
+#include <spool/backends/cpu/simd/pack-inl.h>
+
+#include <bit>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::internal::HWY_NAMESPACE {
+namespace {
+
+// For the pairs in which C++ converts as Cast does. Compilers vectorise loads of bytes, but not of bools.
+template <class From, class To>
+void ConvertPlainly(const void* source, void* destination, int64_t count) {
+  const auto* HWY_RESTRICT in =
+      static_cast<const std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>*>(source);
+  auto* HWY_RESTRICT out = static_cast<To*>(destination);
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<To>(in[i]);
+}
+
+// Few instruction sets convert 64-bit integers. Each half becomes the fraction of a number, and only their sum rounds.
+void IntegersToDoubles(const void* source, void* destination, int64_t count) {
+  const auto* HWY_RESTRICT in = static_cast<const uint64_t*>(source);
+  auto* HWY_RESTRICT out = static_cast<double*>(destination);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto high = std::bit_cast<double>(in[i] >> 32 ^ std::bit_cast<uint64_t>(0x1p84 + 0x1p63));
+    const auto low = std::bit_cast<double>((in[i] & UINT32_MAX) | std::bit_cast<uint64_t>(0x1p52));
+    out[i] = high - (0x1p84 + 0x1p63 + 0x1p52) + low;
+  }
+}
+
+void WidenBFloats(const void* source, void* destination, int64_t count) {
+  const auto* HWY_RESTRICT in = static_cast<const BFloat16*>(source);
+  auto* HWY_RESTRICT out = static_cast<float*>(destination);
+  for (int64_t i = 0; i < count; ++i) out[i] = std::bit_cast<float>(uint32_t{in[i].bits} << 16);
+}
+
+// Adding half of the last place, less one if that place is even, rounds to the nearest even.
+void RoundToBFloats(const void* source, void* destination, int64_t count) {
+  const auto* HWY_RESTRICT in = static_cast<const float*>(source);
+  auto* HWY_RESTRICT out = static_cast<BFloat16*>(destination);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(in[i]);
+    const uint32_t rounded = in[i] == in[i] ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000;
+    out[i].bits = static_cast<uint16_t>(rounded >> 16);
+  }
+}
+
+#if SPOOL_NATIVE_F16
+
+void WidenFloat16s(const void* source, void* destination, int64_t count) {
+  const auto* in = static_cast<const Float16*>(source);
+  auto* out = static_cast<float*>(destination);
+  const int64_t whole = count - count % Pack<float>::kLanes;
+  HWY_UNROLL(4) for (int64_t i = 0; i < whole; i += Pack<float>::kLanes) LoadHalves(in + i).Store(out + i);
+  if (whole < count) ConvertElements(DType::kF16, in + whole, DType::kF32, out + whole, count - whole);
+}
+
+void RoundToFloat16s(const void* source, void* destination, int64_t count) {
+  const hn::Rebind<hwy::float16_t, Pack<float>::Tag> narrow;
+  const auto* in = static_cast<const float*>(source);
+  auto* out = static_cast<hwy::float16_t*>(destination);
+  const int64_t whole = count - count % Pack<float>::kLanes;
+  HWY_UNROLL(4) for (int64_t i = 0; i < whole; i += Pack<float>::kLanes) {
+    hn::StoreU(hn::DemoteTo(narrow, Pack<float>::Load(in + i).raw), narrow, out + i);
+  }
+  if (whole < count) ConvertElements(DType::kF32, in + whole, DType::kF16, out + whole, count - whole);
+}
+
+#endif
+
+template <class To, class... From>
+void InstallPlainConversions(SimdKernels& kernels) {
+  ((kernels.converts[static_cast<int>(DTypeOf<From>())][static_cast<int>(DTypeOf<To>())] = ConvertPlainly<From, To>),
+   ...);
+}
+
+void InstallConversions(SimdKernels& kernels) {
+  const auto install = [&](DType half, ConvertLoop widen, ConvertLoop round) {
+    kernels.converts[static_cast<int>(half)][static_cast<int>(DType::kF32)] = widen;
+    kernels.converts[static_cast<int>(DType::kF32)][static_cast<int>(half)] = round;
+  };
+  install(DType::kBF16, WidenBFloats, RoundToBFloats);
+#if SPOOL_NATIVE_F16
+  install(DType::kF16, WidenFloat16s, RoundToFloat16s);
+#endif
+  if constexpr (HWY_TARGET != HWY_SSE4) {
+    InstallPlainConversions<float, bool, uint8_t, int8_t, int32_t, int64_t, double>(kernels);
+    InstallPlainConversions<double, bool, int32_t, float>(kernels);
+    kernels.converts[static_cast<int>(DType::kI64)][static_cast<int>(DType::kF64)] = IntegersToDoubles;
+    InstallPlainConversions<int64_t, bool, uint8_t, int32_t>(kernels);
+    InstallPlainConversions<bool, float>(kernels);
+  }
+}
+
+}  // namespace
+}  // namespace spool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,85 @@
+"""Times in PyTorch each call that spool_ops has timed, and prints Spool's speed-ups, the least last.
+
+Usage: sweep_torch.py SPOOL_OPS [REGEX]
+"""
+
+import collections
+import statistics
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+
+import torch
+
+CLIFF = 0.7
+DTYPES = {"bf16": torch.bfloat16, "f64": torch.float64}
+
+
+def draw(word: str, form: str) -> torch.Tensor:
+    """An input, as bench/ops/calls.inc describes it."""
+    limit, _, sizes = word[1:].rpartition(":")
+    shape = [int(size) for size in sizes.split("x") if size]
+    x = torch.randint(int(limit), shape) if limit else torch.randn(shape)
+    if word[0] == "u":
+        x = x.uniform_(0.1, 0.9)
+    elif word[0] == "s":
+        x = x @ x.mT / (4 * shape[-1]) + 0.75 * torch.eye(shape[-1])
+    elif word[0] == "b":
+        x = x > 0
+    if form == "turned" and x.dim() > 1:
+        axis = int(x.dim() > 2)
+        return x.movedim(axis, -1).contiguous().movedim(-1, axis)
+    return x.to(DTYPES.get(form, x.dtype)) if x.is_floating_point() else x
+
+
+def rope(x: torch.Tensor) -> torch.Tensor:
+    a, b = x.chunk(2, -1)
+    angles = torch.arange(x.shape[-2])[:, None] * 10000 ** (-torch.arange(a.shape[-1]) / a.shape[-1])
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), -1)
+
+
+def job_for(call: str, inputs: str, form: str) -> Callable[[], object]:
+    names = dict(zip("xyz", (draw(word, form) for word in inputs.split())))
+    f: Callable[[], torch.Tensor] = eval(
+        f"lambda: {call}", names | {"torch": torch, "F": torch.nn.functional, "L": torch.linalg, "rope": rope}
+    )
+    if form != "grad":
+        return f
+    x = names["x"].requires_grad_()
+    # Of several results, Spool's call takes the values: the first, but for the second of Qr and Svd.
+    part = int(call.startswith(("L.qr", "L.svd")))
+    one = (lambda: f()[part]) if isinstance(f(), tuple) else f
+    cotangent = torch.randn(one().shape, dtype=one().dtype)
+    return lambda: torch.autograd.grad(one(), x, cotangent)
+
+
+def seconds(job: Callable[[], object]) -> float:
+    first = min(timeit.repeat(job, number=1, repeat=2))
+    calls = int(2e-4 / first) + 1
+    return min(first, min(timeit.repeat(job, number=calls, repeat=2 if first > 0.05 else 7)) / calls)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    rows = []
+    by_form = collections.defaultdict(list)
+    for line in subprocess.check_output(sys.argv[1:], text=True).splitlines():
+        call, inputs, form, peer, ours = line.split("\t")
+        try:
+            theirs = seconds(job_for(peer, inputs, form))
+        except RuntimeError as error:
+            print(f"PyTorch cannot run {peer} as {form}: {str(error).splitlines()[0]}", file=sys.stderr)
+            continue
+        rows.append((theirs / float(ours), float(ours), theirs, f"{form:6} {call} of {inputs}"))
+        by_form[form].append(rows[-1][0])
+    for ratio, ours_took, theirs, name in sorted(rows, reverse=True):
+        print(f"{ratio:6.2f}x  Spool {1e3 * ours_took:7.3f} ms  PyTorch {1e3 * theirs:7.3f} ms  {name}")
+    for form, ratios in by_form.items():
+        below = sum(ratio < CLIFF for ratio in ratios)
+        print(f"{form:6} geometric mean {statistics.geometric_mean(ratios):.2f}x; {below} of {len(ratios)} below {CLIFF}x")
+
+
+if __name__ == "__main__":
+    main()
