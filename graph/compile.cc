@@ -15,9 +15,10 @@ struct Entry {
   FlagLog flags;
   CaptureLog captures;
   std::shared_ptr<const void> structure;
-  // The positions of the undefined tensors in the result. The graph's outputs are the others, and one more, so that
-  // even a call without any can fail.
+  // The positions of the undefined tensors in the result. The graph's outputs are the others.
   std::vector<size_t> undefined;
+  // Whether there are none, so that the graph has an output only for a call to fail in.
+  bool only_status = false;
   std::shared_ptr<const GraphFunction> function;
 };
 
@@ -136,7 +137,8 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
       for (size_t i = 0; i < num_leaves; ++i) {
         if (!result.leaves[i].defined()) fresh->undefined.push_back(i);
       }
-      result.leaves.push_back(Immediate(true, DType::kBool));
+      fresh->only_status = fresh->undefined.size() == num_leaves;
+      if (fresh->only_status) result.leaves.push_back(Immediate(true, DType::kBool));
       return Defined(result.leaves);
     };
     PublicCall call("Compile");
@@ -158,7 +160,7 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
   std::erase_if(inputs, [](const Tensor& input) { return !input.defined(); });
   entry->function->CallTaking(absl::MakeSpan(inputs), absl::MakeSpan(outputs));
   if (!CarriesError(outputs.back())) entry->flags.ApplyWrites();
-  outputs.pop_back();
+  if (entry->only_status) outputs.pop_back();
   for (const size_t gap : entry->undefined) outputs.emplace(outputs.begin() + static_cast<int64_t>(gap));
   return {std::move(outputs), entry->structure};
 }

@@ -1,6 +1,7 @@
 #include <spool/abstract/cancellation.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/state/transaction.h>
+#include <spool/base/small_vector.h>
 #include <spool/graph/executable.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/trace/tracer.h>
@@ -128,16 +129,11 @@ Executable::Executable(const AbstractContext& device, Graph optimized, const Pas
     (i + assigned.size() < passed_on.size() ? update_inputs_ : assigned_).push_back(std::move(use));
   }
 
-  std::vector<Use*> last_uses(num_slots_);
-  for (std::vector<Use>* list : {&arguments_, &outputs_, &update_inputs_, &assigned_}) {
-    for (Use& use : *list) {
-      if (use.slot >= 0) last_uses[use.slot] = &use;
-    }
-  }
-  for (Use* use : last_uses) {
-    if (use != nullptr) use->last = true;
-  }
   FindWrittenSlots();
+  FindUpdater();
+  FindLastUses();
+  written_by_address_ = written_;
+  std::ranges::sort(written_by_address_, {}, [](const Variable& variable) { return variable.cell().handle(); });
   program_ = target_->Lower(std::move(pure), options.plan_memory);
 }
 
@@ -191,12 +187,52 @@ void Executable::FindWrittenSlots() {
   for (const Use& use : arguments_) argument_slots_.push_back(use.slot);
 }
 
-Tensor Executable::Use::From(TensorList& slots) const {
+void Executable::FindUpdater() {
+  if (update_ == nullptr || written_slots_.empty()) return;
+  const size_t count = update_->outputs.size();
+  std::vector<int> uses(num_slots_);
+  for (const std::vector<Use>* list : {&update_inputs_, &assigned_}) {
+    for (const Use& use : *list) {
+      if (use.slot >= 0) ++uses[use.slot];
+    }
+  }
+  std::vector<size_t> updated;
+  for (size_t i = 0; i < assigned_.size() && updated.size() < count; ++i) {
+    const int result = first_result_ - static_cast<int>(count - updated.size());
+    const int source = update_inputs_[updated.size()].slot;
+    if (assigned_[i].slot == result && written_slots_[i] == source && uses[result] + uses[source] == 2)
+      updated.push_back(i);
+  }
+  if (updated.size() == count) updater_ = target_->UpdaterFor(*update_->op);
+  if (updater_ != nullptr) updated_ = std::move(updated);
+}
+
+// What the updater writes over is in a slot only for the program, or if the update has to run as an op.
+void Executable::FindLastUses() {
+  std::vector<Use*> last_uses(num_slots_);
+  const auto seized = absl::MakeSpan(update_inputs_).first(updated_.size());
+  for (const absl::Span<Use> list :
+       {absl::MakeSpan(arguments_), absl::MakeSpan(outputs_), absl::MakeSpan(update_inputs_).subspan(seized.size()),
+        absl::MakeSpan(assigned_)}) {
+    for (Use& use : list) {
+      if (use.slot >= 0) last_uses[use.slot] = &use;
+    }
+  }
+  for (Use* use : last_uses) {
+    if (use != nullptr) use->last = true;
+  }
+  for (Use& use : seized) use.last = true;
+  for (size_t slot = graph_.inputs.size(); slot < graph_.inputs.size() + read_.size(); ++slot) {
+    if (last_uses[slot] != nullptr || updater_ == nullptr) read_first_.push_back(slot);
+  }
+}
+
+Tensor Executable::Use::From(Slots slots) const {
   if (slot < 0) return constant;
   return last ? std::move(slots[slot]) : slots[slot];
 }
 
-TensorList Executable::Gather(const std::vector<Use>& uses, TensorList& slots) {
+TensorList Executable::Gather(const std::vector<Use>& uses, Slots slots) {
   TensorList tensors;
   tensors.reserve(uses.size());
   for (const Use& use : uses) tensors.push_back(use.From(slots));
@@ -205,37 +241,40 @@ TensorList Executable::Gather(const std::vector<Use>& uses, TensorList& slots) {
 
 Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const {
   std::optional<Transaction> transaction;
-  if (!written_.empty()) transaction.emplace(written_);
+  if (!written_.empty()) transaction.emplace(written_, written_by_address_);
 
-  TensorList slots(num_slots_);
-  auto next = std::ranges::move(inputs, slots.begin()).out;
-  for (const Variable& variable : read_) {
-    *next = ReadNow(variable);
-    if (CarriesError(*next)) return *next;
-    ++next;
+  SmallVector<Tensor, 64> held;
+  for (Tensor& input : inputs) held.emplace_back(std::move(input));
+  while (std::cmp_less(held.size(), num_slots_)) held.emplace_back();
+  const Slots slots = absl::MakeSpan(held);
+  for (const size_t slot : read_first_) {
+    slots[slot] = ReadNow(read_[slot - inputs.size()]);
+    if (CarriesError(slots[slot])) return slots[slot];
   }
   if (prelude_.has_value()) {
-    if (Tensor failure = prelude_->Get(device, {&*next, prelude_->kept().size()}); failure.defined()) return failure;
-  } else if (!written_slots_.empty()) {
+    const auto kept = slots.subspan(inputs.size() + read_.size(), prelude_->kept().size());
+    if (Tensor failure = prelude_->Get(device, kept); failure.defined()) return failure;
+  } else if (!written_slots_.empty() && updater_ == nullptr) {
     if (std::optional<Tensor> failure = RunInPlace(*transaction, slots, outputs)) return *std::move(failure);
   }
   {
-    TensorList arguments = Gather(arguments_, slots);
-    Tensor failure = program_->Run(device, absl::MakeSpan(arguments), absl::MakeSpan(slots).subspan(first_result_));
+    SmallVector<Tensor, 32> arguments;
+    for (const Use& use : arguments_) arguments.emplace_back(use.From(slots));
+    Tensor failure = program_->Run(device, absl::MakeSpan(arguments), slots.subspan(first_result_));
     if (failure.defined()) return failure;
   }
   if (CancellationRequested()) return PublicCall("Compile").Fail(WasCancelled());
-  if (transaction.has_value()) return Write(*transaction, slots, outputs);
+  if (transaction.has_value()) return Write(device, *transaction, slots, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i].From(slots);
   return {};
 }
 
-Tensor Executable::Update(absl::Span<Tensor> inputs, TensorList& slots) const {
+Tensor Executable::Update(absl::Span<Tensor> inputs, Slots slots) const {
   const OriginScope named(update_->origin);
   OpCall update(*update_->op);
   for (Tensor& input : inputs) update.Add(std::move(input));
   const size_t count = update_->outputs.size();
-  const absl::Span<Tensor> updated = absl::MakeSpan(slots).subspan(first_result_ - count, count);
+  const absl::Span<Tensor> updated = slots.subspan(first_result_ - count, count);
   update.SetAll(Attrs(update_->attrs)).Run(updated);
   return CarriesError(updated[0]) ? updated[0] : Tensor();
 }
@@ -246,12 +285,25 @@ Tensor Executable::Commit(Transaction& transaction, absl::Span<const Tensor> val
   return CarriesError(done) ? done : Tensor();
 }
 
-Tensor Executable::Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const {
+bool Executable::UpdateDirectly(AbstractContext& device, Transaction& transaction, Slots slots) const {
+  if (updater_ == nullptr) return false;
+  PooledVector<const AbstractTensorHandle*> inputs(update_inputs_.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Use& use = update_inputs_[i];
+    inputs[i] =
+        i < updated_.size() ? transaction.Seize(updated_[i]) : (use.slot < 0 ? use.constant : slots[use.slot]).handle();
+  }
+  return updater_(device, *update_, inputs);
+}
+
+Tensor Executable::Write(AbstractContext& device, Transaction& transaction, Slots slots,
+                         absl::Span<Tensor> outputs) const {
   const auto found = std::find_if(slots.begin() + first_result_, slots.end(), IsPending);
   const Tensor pending = found != slots.end() ? *found : Tensor();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i].From(slots);
 
-  if (update_ != nullptr) {
+  if (update_ != nullptr && !UpdateDirectly(device, transaction, slots)) {
+    for (const size_t i : updated_) slots[written_slots_[i]] = ReadNow(written_[i]);
     TensorList inputs = Gather(update_inputs_, slots);
     if (Tensor error = ErrorThatWouldBeMissed(pending, inputs); error.defined()) return error;
     transaction.BeginLastOp();
@@ -262,10 +314,10 @@ Tensor Executable::Write(Transaction& transaction, TensorList& slots, absl::Span
   return Commit(transaction, values);
 }
 
-std::optional<Tensor> Executable::RunInPlace(Transaction& transaction, TensorList& slots,
-                                             absl::Span<Tensor> outputs) const {
+std::optional<Tensor> Executable::RunInPlace(Transaction& transaction, Slots slots, absl::Span<Tensor> outputs) const {
   const auto finish = [&](absl::Span<Tensor> sources, absl::Span<Tensor> results) {
-    TensorList own(num_slots_);
+    TensorList held(num_slots_);
+    const Slots own = absl::MakeSpan(held);
     std::ranges::move(sources, own.begin());
     std::ranges::move(results, own.begin() + first_result_);
     TensorList finished = Gather(outputs_, own);
@@ -275,7 +327,7 @@ std::optional<Tensor> Executable::RunInPlace(Transaction& transaction, TensorLis
     return finished;
   };
   if (CancellationRequested()) return std::nullopt;
-  const auto sources = absl::MakeConstSpan(slots).first(graph_.inputs.size() + read_.size());
+  const auto sources = slots.first(graph_.inputs.size() + read_.size());
   std::optional<Tensor> failure = program_->RunInPlace({sources, argument_slots_, written_slots_, finish}, outputs);
   if (!failure.has_value() || failure->defined()) return failure;
   TensorList values;

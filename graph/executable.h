@@ -33,6 +33,8 @@ class Executable {
   Tensor Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const;
 
  private:
+  using Slots = absl::Span<Tensor>;
+
   // A run keeps its tensors in slots: the inputs, the values of the variables and of the prelude, and the results of
   // the update and of the program. This is one use of a slot, or else of a constant.
   struct Use {
@@ -41,17 +43,21 @@ class Executable {
     // The last use takes the slot's reference.
     bool last = false;
 
-    Tensor From(TensorList& slots) const;
+    Tensor From(Slots slots) const;
   };
 
-  static TensorList Gather(const std::vector<Use>& uses, TensorList& slots);
+  static TensorList Gather(const std::vector<Use>& uses, Slots slots);
   // All that follows the program, if the graph writes variables.
-  Tensor Write(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const;
+  Tensor Write(AbstractContext& device, Transaction& transaction, Slots slots, absl::Span<Tensor> outputs) const;
+  // Gives false if the update must run as an op.
+  bool UpdateDirectly(AbstractContext& device, Transaction& transaction, Slots slots) const;
   // The program and that together, if the target can.
-  std::optional<Tensor> RunInPlace(Transaction& transaction, TensorList& slots, absl::Span<Tensor> outputs) const;
-  Tensor Update(absl::Span<Tensor> inputs, TensorList& slots) const;
+  std::optional<Tensor> RunInPlace(Transaction& transaction, Slots slots, absl::Span<Tensor> outputs) const;
+  Tensor Update(absl::Span<Tensor> inputs, Slots slots) const;
   Tensor Commit(Transaction& transaction, absl::Span<const Tensor> values) const;
   void FindWrittenSlots();
+  void FindUpdater();
+  void FindLastUses();
   // Lets the target fuse `pure`, and finds the variables and the values of a prelude that it and the writes need.
   // Gives the ids of those, after the graph's inputs.
   std::vector<ValueId> FuseAndFindSources(Graph& pure, const std::vector<ValueId>& passed_on,
@@ -65,6 +71,9 @@ class Executable {
   std::unique_ptr<Program> program_;
   std::vector<Variable> read_;
   std::vector<Variable> written_;
+  std::vector<Variable> written_by_address_;
+  // The slots that are filled from `read_` before the program runs.
+  std::vector<size_t> read_first_;
   // An update that cannot be undone, and whose results are only assigned. It runs after all else, and so in place.
   const GraphNode* update_ = nullptr;
   // Whom an error in the assignment names.
@@ -79,6 +88,9 @@ class Executable {
   // For RunInPlace. Empty unless each variable that is written is read, and written once.
   std::vector<int> argument_slots_;
   std::vector<int> written_slots_;
+  // Null unless each result of the update replaces its input, in the variable at that place in `written_`.
+  Target::Updater updater_ = nullptr;
+  std::vector<size_t> updated_;
 };
 
 }  // namespace spool::internal

@@ -2,6 +2,10 @@
 
 namespace spool::internal {
 
-void Key::Grow(size_t size) { bytes_.resize(std::max<size_t>(2 * size, 128)); }
+void Key::AppendToAll(std::string_view more) {
+  if (all_.empty()) all_.assign(first_.begin(), first_.begin() + size_);
+  all_.insert(all_.end(), more.begin(), more.end());
+  size_ = all_.size();
+}
 
 }  // namespace spool::internal

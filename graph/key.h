@@ -6,6 +6,7 @@
 #include <spool/base/pool.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <string_view>
 #include <type_traits>
@@ -14,7 +15,7 @@ namespace spool::internal {
 
 class Key {
  public:
-  std::string_view bytes() const { return {bytes_.data(), size_}; }
+  std::string_view bytes() const { return {size_ <= kInline ? first_.data() : all_.data(), size_}; }
 
   // False if a struct had members that it could not see.
   bool complete() const { return complete_; }
@@ -33,7 +34,8 @@ class Key {
     }
   }
   void Add(const Dims& dims) {
-    Add(std::string_view(reinterpret_cast<const char*>(dims.begin()), dims.size() * sizeof(int64_t)));
+    Add(dims.size());
+    for (const int64_t size : dims) Add(size);
   }
 
   void Add(UnlistedMembers) { complete_ = false; }
@@ -56,13 +58,17 @@ class Key {
  private:
   // A compiled call on a tiny model would otherwise spend a tenth of its time here.
   void Append(std::string_view more) {
-    if (size_ + more.size() > bytes_.size()) Grow(size_ + more.size());
-    std::ranges::copy(more, bytes_.data() + size_);
+    if (size_ + more.size() > kInline) return AppendToAll(more);
+    std::ranges::copy(more, first_.data() + size_);
     size_ += more.size();
   }
-  void Grow(size_t size);
+  void AppendToAll(std::string_view more);
 
-  PooledVector<char> bytes_;
+  static constexpr size_t kInline = 160;
+
+  // The bytes are in the first of these while they fit.
+  std::array<char, kInline> first_;
+  PooledVector<char> all_;
   size_t size_ = 0;
   bool complete_ = true;
 };

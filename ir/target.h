@@ -45,6 +45,13 @@ class Target {
   // `steady` inputs are seldom changed. Gives values that follow from those alone, and are to be kept between runs.
   virtual std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const = 0;
 
+  // Runs a checked update over the inputs that its results replace, to each of which the caller has the only reference.
+  // It gives false if it has done nothing, and cannot fail otherwise.
+  using Updater = bool (*)(AbstractContext& device, const GraphNode& update,
+                           absl::Span<const AbstractTensorHandle* const> inputs);
+  // Null if `op` must run as any other does.
+  virtual Updater UpdaterFor(const OpDef& /*op*/) const { return nullptr; }
+
   // `graph` uses no variables. Without `share_memory`, values need not share memory.
   virtual std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const = 0;
 

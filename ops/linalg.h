@@ -1,4 +1,4 @@
-// Matrix products. The operands must have the same dtype.
+// Matrix products. The operands must have the same dtype, except that f32 takes f16 or bf16 weights, and gives f32.
 #pragma once
 
 #include <spool/abstract/tensor.h>

@@ -16,8 +16,8 @@ namespace spool::internal {
 //   return transaction.Commit({Scatter(ReadNow(table), indices, rows, 0)});
 class Transaction {
  public:
-  // The variables must outlive it.
-  explicit Transaction(absl::Span<const Variable> variables);
+  // The variables must outlive it. It locks them sooner if it is given them `sorted` by the address of their cells too.
+  explicit Transaction(absl::Span<const Variable> variables, absl::Span<const Variable> sorted = {});
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction();
@@ -26,7 +26,8 @@ class Transaction {
   // write over the values even if it has no Undo.
   void BeginLastOp() { in_last_op_ = true; }
 
-  // Assigns a value to each variable, in the current context. Gives the result of that op.
+  // Assigns a value to each variable, in the current context. Gives the result of that op. A variable that has been
+  // seized needs none.
   Tensor Commit(absl::Span<const Tensor> values);
 
   // What follows is for devices.
@@ -36,6 +37,9 @@ class Transaction {
   // Looks for the value on loan for which `is_only_sharer` holds: only it and the caller's tensor refer to the caller's
   // memory. If there is one, its readers now wait.
   bool Claim(absl::FunctionRef<bool(const AbstractTensorHandle& value)> is_only_sharer);
+
+  // The value of variable `i`, or null, with no reference to it. Its readers now wait.
+  const AbstractTensorHandle* Seize(size_t i);
 
   // For the value that was claimed last: `undo` is ready to execute, and writes the elements of `saved` back.
   void Journal(OperationPtr undo, Tensor saved);

@@ -53,7 +53,7 @@ void WriteLock::Add(const Tensor& cell) {
 
 void WriteLock::LockAll(bool urgent) {
   // Everybody locks in one order, so that two writers cannot wait for each other.
-  std::sort(cells_.begin(), cells_.end(), std::less());
+  if (!std::ranges::is_sorted(cells_)) std::ranges::sort(cells_);
   for (const VariableCell* cell : cells_) {
     // A mutex is not fair, so a training loop would take it again before a waiting thread has woken. The pause is
     // bounded, since that thread may be waiting for this one.

@@ -12,21 +12,27 @@ namespace {
 // So many lines of the cache, one for each row, stay in the first level while a tile is copied.
 constexpr int64_t kSide = 64;
 
-template <int64_t kBytes>
+// T is any type of the elements' size.
+template <class T>
 void CopyRun(const char* source, int64_t source_step, char* destination, int64_t destination_step, int64_t count) {
-  if (source_step == 0 && destination_step == kBytes) {
-    char element[kBytes];
-    std::memcpy(element, source, kBytes);
-    if (count > 64 && std::count(element, element + kBytes, 0) == kBytes)
-      return void(std::memset(destination, 0, count * kBytes));
-    for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, element, kBytes);
-  } else if (kBytes >= 4 && source_step == -kBytes && destination_step == kBytes) {
-    for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, source - i * kBytes, kBytes);
-  } else {
+  constexpr int64_t kBytes = sizeof(T);
+  const auto copy = [=](int64_t from_step, int64_t to_step) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(destination + i * destination_step, source + i * source_step, kBytes);
+    for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * to_step, source + i * from_step, kBytes);
+  };
+  if (destination_step != kBytes) return copy(source_step, destination_step);
+  if (source_step == 0) {
+    T element;
+    std::memcpy(&element, source, kBytes);
+    if (count > 64 && element == 0) return void(std::memset(destination, 0, count * kBytes));
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, &element, kBytes);
+    return;
   }
+  // Compilers vectorise a copy whose steps they know.
+  if (kBytes >= 4 && source_step == -kBytes) return copy(-kBytes, kBytes);
+  if (kBytes == 4 && source_step == 2 * kBytes) return copy(2 * kBytes, kBytes);
+  copy(source_step, kBytes);
 }
 
 // Rows of at least kPiece bytes that are too short to pay for calls of memcpy. The last piece overlaps the one before.
@@ -42,7 +48,7 @@ void CopyRows(int64_t rows, int64_t bytes, MatrixSide<const char> from, MatrixSi
   if (from.row_step == bytes && to.row_step == bytes) return void(std::memcpy(to.data, from.data, rows * bytes));
   if (bytes == 2 || bytes == 4 || bytes == 8)
     return CopyElements(bytes, from.data, from.row_step, to.data, to.row_step, rows);
-  if (bytes >= 32 && bytes <= 128) return CopyShortRows<32>(rows, bytes, from, to);
+  if (bytes >= 32 && bytes <= 256) return CopyShortRows<32>(rows, bytes, from, to);
   if (bytes >= 8 && bytes < 32) return CopyShortRows<8>(rows, bytes, from, to);
   if (bytes >= 2 && bytes < 8) return CopyShortRows<2>(rows, bytes, from, to);
   for (int64_t row = 0; row < rows; ++row)
@@ -115,10 +121,10 @@ void CopyElements(int64_t element_bytes, const void* source, int64_t source_step
     return;
   }
   switch (element_bytes) {
-    case 1: return CopyRun<1>(from, source_step, to, destination_step, count);
-    case 2: return CopyRun<2>(from, source_step, to, destination_step, count);
-    case 4: return CopyRun<4>(from, source_step, to, destination_step, count);
-    default: return CopyRun<8>(from, source_step, to, destination_step, count);
+    case 1: return CopyRun<uint8_t>(from, source_step, to, destination_step, count);
+    case 2: return CopyRun<uint16_t>(from, source_step, to, destination_step, count);
+    case 4: return CopyRun<uint32_t>(from, source_step, to, destination_step, count);
+    default: return CopyRun<uint64_t>(from, source_step, to, destination_step, count);
   }
 }
 

@@ -155,28 +155,30 @@ struct TanhCurvatureFunctor {
   }
 };
 
-// Both forms are x times a distribution function. They use Erfc and Sigmoid, since 1 + Erf and 1 + Tanh cancel in the
-// lower tail. Past 40 that function is 0 or 1 in every dtype, and stopping there keeps infinity from meeting zero.
+// Both forms are x times a distribution function. They use its tail and Sigmoid, since 1 + Erf and 1 + Tanh cancel in
+// the lower tail. Past 40 that function is 0 or 1 in every dtype, and stopping there keeps infinity from meeting zero.
 struct GeluFunctor {
   template <class V>
   SPOOL_FUNCTOR V Bounded(V x) {
     return Select(x < V(-40), V(-40), Select(V(40) < x, V(40), x));
   }
   template <class V>
-  SPOOL_FUNCTOR V Argument(V x) {
-    return Bounded(x) * V(-0.70710678118654752);
+  SPOOL_FUNCTOR V Size(V x) {
+    return Select(V(40) < MathAbs(x), V(40), MathAbs(x));
   }
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    return Select(x < V(-40), V(-40), x) * (V(0.5) * MathErfc(Argument(x)));
+    const V lost = Size(x) * MathNormalTail(Size(x));
+    return Select(x < V(0), -lost, x - lost);
   }
 };
 
 struct GeluSlopeFunctor {
   template <class V>
   SPOOL_FUNCTOR V Apply(V x) {
-    const V z = GeluFunctor::Argument(x);
-    return V(0.5) * MathErfc(z) - V(0.56418958354775629) * z * MathGaussian(z);
+    const V size = GeluFunctor::Size(x);
+    const V left = MathNormalTail(size) - V(0.39894228040143268) * size * MathNormalBell(size);
+    return Select(x < V(0), left, V(1) - left);
   }
 };
 

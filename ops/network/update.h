@@ -49,8 +49,12 @@ struct AdamCoefficients {
     const double rate = learning_rate * settings[0];
     weight_decay = decoupled ? 0 : settings[1];
     shrinkage = decoupled ? 1 - rate * settings[1] : 1;
-    step_size = rate / (1 - std::pow(beta1, steps));
-    unbias = 1 / std::sqrt(1 - std::pow(beta2, steps));
+    if (steps != completed_steps) {
+      completed_steps = steps;
+      mean_bias = 1 - std::pow(beta1, steps);
+      unbias = 1 / std::sqrt(1 - std::pow(beta2, steps));
+    }
+    step_size = rate / mean_bias;
   }
 
   double beta1;
@@ -63,6 +67,9 @@ struct AdamCoefficients {
   double step_size = 0;
   // The bias correction of the root mean square.
   double unbias = 0;
+  // The parameters of one step mostly have one count, and so share its powers.
+  double completed_steps = -1;
+  double mean_bias = 0;
 };
 
 }  // namespace spool::internal

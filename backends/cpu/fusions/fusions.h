@@ -13,6 +13,9 @@ void FuseBatchNorms(Graph& graph);
 // and then a residual and an activation.
 void FoldIntoFilters(Graph& graph);
 
+// An activation between two products computes its slope too, which shares most of its work and takes its input's place.
+void PairSlopes(Graph& graph);
+
 // A matrix product reads the f16 or bf16 value of which its operand is a cast.
 void ReadHalvesDirectly(Graph& graph);
 

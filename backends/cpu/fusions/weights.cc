@@ -95,6 +95,9 @@ class WeightPacker {
         &kPackLinear, weights, {}, {{&attr::kAxis, int64_t{IsLinear(product) ? 0 : 1}}}, product.origin};
     const ValueId packed = AddPacking(packing, {y.dtype, size});
     if (packed == kNoValue) return;
+    // Finding it by name would take a tenth of a tiny layer's time.
+    const OpDef* activation = ops::Find(product.attr(attr::kActivation));
+    product.attrs = {{&attr::kMode, int64_t{activation != nullptr ? activation->id : 0}}};
     product.op = &kPackedLinear;
     product.inputs = {product.inputs[0], packed};
   }

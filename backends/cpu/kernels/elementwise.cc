@@ -6,6 +6,23 @@
 #include <spool/ops/attributes.h>
 
 namespace spool::internal {
+namespace {
+
+// Dense operands of one size that are too small for threads need no plan.
+bool TryAligned(const CpuKernelCall& call) {
+  const StridedHandle& y = call.output();
+  const ElementwiseLoop loop = call.device().simd().Elementwise(call.def(), call.inputs().back()->dtype());
+  if (loop == nullptr || !y.dense() || y.size() > 8 * kTile) return false;
+  const void* operands[3];
+  for (int i = 0; i < call.num_inputs(); ++i) {
+    if (!call.input(i).dense() || call.input(i).size() != y.size()) return false;
+    operands[i] = call.input(i).data();
+  }
+  loop(y.size(), y.data(), operands);
+  return true;
+}
+
+}  // namespace
 
 ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
   const std::string& name = call.attr(attr::kActivation);
@@ -16,6 +33,7 @@ ElementwiseLoop ActivationOf(const CpuKernelCall& call) {
 absl::Status ElementwiseKernel(const CpuKernelCall& call) {
   const int count = call.num_inputs();
   const DType dtype = call.output().dtype();
+  if (TryAligned(call)) return absl::OkStatus();
   FusedLoop loop{.shape = call.output().shape(), .num_inputs = count, .outputs = {dtype}, .num_slots = count + 1};
   const auto add_cast = [&](DType from, int32_t operand, DType to, int32_t result) {
     loop.code.push_back({.op = &ops::kCast,

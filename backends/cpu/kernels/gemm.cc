@@ -164,6 +164,11 @@ template <class T>
 void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped, T* scratch) {
   const Gemm<T> q = swapped ? Swapped(p) : p;
   const int64_t depth = EvenPiece(q.k, kDotDepth);
+  // A short row is not worth a call to add its bias.
+  const bool biased = p.bias != nullptr && !swapped;
+  for (int64_t column = 0; biased && column < p.n; ++column) {
+    for (int64_t row = 0; row < p.m; ++row) p.c[row * p.c_stride + column] = p.bias[column];
+  }
   for (int64_t done = 0; done < q.k; done += depth) {
     DotProducts<T> dots{.m = q.m,
                         .n = q.n,
@@ -175,7 +180,7 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
                         .c = p.c,
                         .c_row_stride = swapped ? 1 : p.c_stride,
                         .c_column_stride = swapped ? p.c_stride : 1,
-                        .accumulate = done > 0};
+                        .accumulate = biased || done > 0};
     if (q.b.row_stride != 1) {
       dots.b_stride = SpreadOverCache(dots.k);
       if (q.b.column_stride == 1) simd.transpose({dots.b, q.b.row_stride, dots.k, q.n, scratch, dots.b_stride});
@@ -186,7 +191,7 @@ void MultiplyInDots(const FloatKernels<T>& simd, const Gemm<T>& p, bool swapped,
     }
     simd.multiply_dots(dots);
   }
-  AddBiasAndActivate(simd, p, 0, p.m, 0, p.n);
+  biased ? ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride) : AddBiasAndActivate(simd, p, 0, p.m, 0, p.n);
 }
 
 template <class T>

@@ -80,12 +80,15 @@ bool SuitsDots(const FloatKernels<T>& simd, const Gemm<T>& p) {
 template <class T>
 GemmMethod ChooseMethod(const FloatKernels<T>& simd, const Gemm<T>& p) {
   if (p.m * (p.n + 4) * p.k <= 256) return {};
+  // Whole tiles on a b that they read in place cannot be beaten.
+  if (p.m > 2 * kGemmTileRows && (p.n & (simd.panel_columns - 1)) == 0 && p.n > kMaxDotColumns && ReadsInPlace(p))
+    return {};
   const Gemm<T> swapped = Swapped(p);
   if (!p.accumulate && p.n <= p.m && SuitsDots(simd, p)) return {.dots = true};
   if (!p.accumulate && SuitsDots(simd, swapped)) return {.swapped = true, .dots = true};
   if (!p.accumulate && p.n <= 4 && SuitsDots(simd, p)) return {.dots = true};
 
-  const double turning_a_row = p.c_stride <= 4 ? 0.5 : 3 * VectorsFor(simd, p.n);
+  const double turning_a_row = (p.c_stride <= 4 ? 0.5 : 3 * VectorsFor(simd, p.n)) + (p.bias != nullptr ? 8 : 0);
   const double turning = p.m == 1 || p.c_stride == 1 ? 0 : 40 + static_cast<double>(p.m) * turning_a_row;
   GemmMethod method{.swapped = !p.accumulate && TileCost(simd, swapped) + turning < TileCost(simd, p)};
   // With so few rows, b is read where it lies and only once. Shallow blocks walk along its rows.

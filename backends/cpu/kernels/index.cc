@@ -156,6 +156,25 @@ const void* InOrder(const CpuDevice& device, const StridedHandle& array, const A
   return ArrayOf(copy).data();
 }
 
+// Where the part of `array` starts that the indices name, if they only count up along the axis, as those of a
+// DynamicSlice do. Otherwise null.
+char* StartOfSlice(const CpuKernelCall& call, const StridedHandle& array) {
+  const StridedHandle& indices = call.input(1);
+  const int64_t axis = call.attr(attr::kAxis);
+  const Dims strides = indices.strides();
+  const int64_t count = indices.shape()[axis];
+  if (indices.size() == 0 || (count > 1 && strides[axis] == 0)) return nullptr;
+  for (int other = 0; other < strides.size(); ++other) {
+    if (other != axis && strides[other] != 0 && indices.shape()[other] > 1) return nullptr;
+  }
+  const auto* const index = call.in<int64_t>(1);
+  if (index[0] < 0 || index[0] > array.shape()[axis] - count) return nullptr;
+  for (int64_t i = 1; i < count; ++i) {
+    if (index[i * strides[axis]] != index[0] + i) return nullptr;
+  }
+  return static_cast<char*>(array.data()) + index[0] * array.strides()[axis] * SizeOf(array.dtype());
+}
+
 // T is any type of the elements' size.
 template <class T>
 absl::Status Gather(const CpuKernelCall& call) {
@@ -176,15 +195,36 @@ absl::Status Gather(const CpuKernelCall& call) {
   return walk.ForEachRun([=](int64_t to, int64_t from) { CopyRun(in + from, run, out + to); });
 }
 
-// Sums in f32, and rounds once. Only the places that are added to are converted, or ever touched in the sums.
+template <class T>
+absl::Status AddRuns(const IndexWalk& walk, const T* in, T* out, char* start) {
+  const int64_t run = walk.run();
+  if (run == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
+  const auto add_run = [=](int64_t from, int64_t to) {
+    for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
+  };
+  return walk.ForEachRun(add_run, start);
+}
+
+// Sums in f32, and rounds once.
 absl::Status AddHalves(const CpuKernelCall& call, const IndexWalk& walk, const uint16_t* updates, char* start) {
   const SimdKernels& simd = call.device().simd();
   const DType dtype = call.output().dtype();
   const int64_t run = walk.run();
+  const int64_t size = call.output().size();
   auto* const out = call.out<uint16_t>();
-  const Scratch<float> wide(call.device(), 1, call.output().size());
+  // Short runs are slow to convert one by one. Else only the places that are added to are converted, or ever touched.
+  const bool whole = 64 * (call.input(2).size() / run) >= size && run < 64;
+  const Scratch<float> wide(call.device(), 1, size + (whole ? call.input(2).size() : 0));
   SPOOL_RETURN_IF_ERROR(wide.status());
   float* const sums = wide[0];
+  if (whole) {
+    CopyUnlessInPlace(call, 0);
+    simd.Convert(dtype, out, DType::kF32, sums, size);
+    simd.Convert(dtype, updates, DType::kF32, sums + size, call.input(2).size());
+    SPOOL_RETURN_IF_ERROR(AddRuns(walk, sums + size, sums, nullptr));
+    simd.Convert(DType::kF32, sums, dtype, out, size);
+    return absl::OkStatus();
+  }
   const auto widen = [&](int64_t, int64_t to) { simd.Convert(dtype, out + to, DType::kF32, sums + to, run); };
   const auto add = [&](int64_t from, int64_t to) {
     float terms[kTile];
@@ -200,24 +240,25 @@ absl::Status AddHalves(const CpuKernelCall& call, const IndexWalk& walk, const u
   return walk.ForEachRun(round);
 }
 
-template <class T>
-absl::Status AddRuns(const IndexWalk& walk, const T* in, T* out, char* start) {
-  const int64_t run = walk.run();
-  if (run == 1) return walk.ForEachRun([=](int64_t from, int64_t to) { out[to] += in[from]; }, start);
-  const auto add_run = [=](int64_t from, int64_t to) {
-    for (int64_t i = 0; i < run; ++i) out[to + i] += in[from + i];
-  };
-  return walk.ForEachRun(add_run, start);
-}
-
 }  // namespace
 
 absl::Status GatherKernel(const CpuKernelCall& call) {
+  const StridedHandle& out = call.output();
+  if (const char* slice = StartOfSlice(call, call.input(0))) {
+    CopyStrided(call.device(), out.spec(), slice, call.input(0).strides(), out.data(), out.strides());
+    return absl::OkStatus();
+  }
   return WithBitsOf(call.input(0).dtype(), [&]<class T>(T) { return Gather<T>(call); });
 }
 
 absl::Status ScatterKernel(const CpuKernelCall& call) {
   const DType dtype = call.output().dtype();
+  if (char* slice = call.def().id == ops::kScatterId ? StartOfSlice(call, call.output()) : nullptr) {
+    CopyUnlessInPlace(call, 0);
+    const StridedHandle& part = call.input(2);
+    CopyStrided(call.device(), part.spec(), part.data(), part.strides(), slice, call.output().strides());
+    return absl::OkStatus();
+  }
   const Axes order = OrderOf(call.output());
   Tensor copy;
   const void* const updates = InOrder(call.device(), call.input(2), order, copy);

@@ -18,6 +18,7 @@ constexpr int64_t kTinyMatrix = 25;
 
 template <class T>
 MatrixView<T> LastTwoAxes(const StridedHandle& array) {
+  if (array.dense()) return {static_cast<const T*>(array.data()), array.shape().back(), 1};
   const Dims strides = array.strides();
   return {static_cast<const T*>(array.data()), strides[strides.size() - 2], strides.back()};
 }

@@ -1,5 +1,4 @@
 #include <spool/backends/cpu/kernel_table.h>
-#include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/kernels/packed_linear.h>
 #include <spool/ops/attributes.h>
@@ -23,7 +22,7 @@ void PackLinear(const CpuKernelCall& call) {
   T* const bias = call.out<T>();
   T* const packed = bias + RoundedUp(n, kWidestPanel);
   // Adding -0 changes nothing.
-  std::fill(bias, packed, -T{0});
+  std::fill_n(bias, call.output().size(), -T{0});
   if (call.num_inputs() == 2) std::copy_n(call.in<T>(1), n, bias);
   if (!HasFewOutputs(n, simd.panel_columns)) return Panels<T>{packed, k, n}.Pack(simd, weight, 0, k);
   for (int64_t i = 0; i < n * k; ++i) packed[i] = *weight.At(i % k, i / k);
@@ -37,25 +36,27 @@ absl::Status PackedLinear(const CpuKernelCall& call) {
   const int64_t k = call.input(0).shape()[1];
   const T* const bias = call.in<T>(1);
   T* const packed = const_cast<T*>(bias) + RoundedUp(n, kWidestPanel);
-  const ElementwiseLoop activation = ActivationOf(call);
+  const int64_t id = call.attr(attr::kMode);
+  const ElementwiseLoop activation =
+      id != 0 ? call.device().simd().Elementwise(*ops::All()[id], DTypeOf<T>()) : nullptr;
   if (HasFewOutputs(n, simd.panel_columns)) {
     for (int64_t row = 0; row < m; ++row) std::copy_n(bias, n, call.out<T>() + row * n);
     simd.multiply_dots({m, n, k, call.in<T>(0), k, packed, k, call.out<T>(), n, 1, /*accumulate=*/true});
     ActivateRows(activation, call.out<T>(), m, n, n);
     return absl::OkStatus();
   }
-  call.device().ParallelFor(DivideUp(n, kWidestPanel), GemmCost(m + 4, kWidestPanel, k),
-                            [&](int64_t begin, int64_t end) {
-                              const int64_t first = begin * kWidestPanel;
-                              const Panels<T> panels{packed + first * k, k, std::min(end * kWidestPanel, n) - first};
-                              panels.Multiply(simd, {.m = m,
-                                                     .a = call.in<T>(0),
-                                                     .a_stride = k,
-                                                     .c = call.out<T>() + first,
-                                                     .c_stride = n,
-                                                     .bias = bias + first});
-                              ActivateRows(activation, call.out<T>() + first, m, panels.n, n);
-                            });
+  const auto multiply = [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * kWidestPanel;
+    const Panels<T> panels{packed + first * k, k, std::min(end * kWidestPanel, n) - first};
+    T* const y = call.out<T>() + first;
+    if (m == 1) {
+      simd.multiply_row(panels.n, k, call.in<T>(0), panels.data, bias + first, y);
+    } else {
+      panels.Multiply(simd, {.m = m, .a = call.in<T>(0), .a_stride = k, .c = y, .c_stride = n, .bias = bias + first});
+    }
+    ActivateRows(activation, y, m, panels.n, n);
+  };
+  call.device().ParallelFor(DivideUp(n, kWidestPanel), GemmCost(m + 4, kWidestPanel, k), multiply);
   return absl::OkStatus();
 }
 

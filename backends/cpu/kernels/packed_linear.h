@@ -7,7 +7,7 @@ namespace spool::internal {
 
 // (weight, optional bias) -> packed. The weight has its outputs along `axis`.
 extern const OpDef kPackLinear;
-// (x, packed) -> y, with any `activation`.
+// (x, packed) -> y. Its `mode` is the id of an activation, or 0.
 extern const OpDef kPackedLinear;
 
 // The elements of `packed` for y [m, n] and x [m, k], or 0 if packing would gain nothing.

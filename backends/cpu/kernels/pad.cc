@@ -1,6 +1,7 @@
-// Padding of every mode and axis in one pass, a row of the result at a time.
+// Padding of every mode and axis in one pass, a few rows of the result at a time.
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel_table.h>
+#include <spool/backends/cpu/strided_copy.h>
 #include <spool/base/small_vector.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/rearrange.h>
@@ -46,25 +47,35 @@ void PadRows(const CpuKernelCall& call, absl::Span<const PaddedAxis> axes, int64
   const int64_t end = std::clamp<int64_t>(row.before + row.size, first, length);
   T value;
   std::memcpy(&value, call.input(1).data(), sizeof(T));
-  // For each entry of the margins: where it is, and where it comes from.
-  PooledVector<std::pair<int64_t, int64_t>> margins;
-  for (int64_t entry = 0; entry < length; ++entry) {
-    if (entry == first) entry = end;
-    if (entry < length) margins.emplace_back(entry * run, row.SourceOf(entry, mode) * run);
-  }
-  const auto write_row = [=, &margins](const T* in, T* out) {
-    if (end > first) std::memcpy(out + first * run, in + (first - row.before) * run, (end - first) * run * sizeof(T));
-    for (const auto& [to, from] : margins) {
-      if (run == 1) {
-        out[to] = from < 0 ? value : in[from];
-      } else {
-        from < 0 ? std::fill_n(out + to, run, value) : std::copy_n(in + from, run, out + to);
-      }
+  // A part of each row's margins. The constant comes from -1.
+  struct Margin {
+    int64_t to, from, count, step;
+  };
+  PooledVector<Margin> margins;
+  for (const auto& [start, stop] : {std::pair<int64_t, int64_t>{0, first}, {end, length}}) {
+    // The sources of a margin are evenly spaced.
+    const int64_t entries = run == 1 || mode == PadMode::kConstant ? stop - start : 1;
+    for (int64_t entry = start; entry < stop; entry += entries) {
+      const int64_t from = row.SourceOf(entry, mode);
+      margins.push_back(
+          {entry * run, from * run, entries * run, entries > 1 ? row.SourceOf(entry + 1, mode) - from : 1});
     }
+  }
+  const int64_t width = length * run;
+  const SimdKernels& simd = call.device().simd();
+  const auto write_rows = [&](int64_t rows, const T* in, int64_t stride, T* out) {
+    CopyMatrix<T>(simd, rows, (end - first) * run, {in + (first - row.before) * run, stride, 1},
+                  {out + first * run, width, 1});
+    for (const auto& [to, from, count, step] : margins)
+      CopyMatrix<T>(simd, rows, count,
+                    from < 0 ? MatrixSide<const T>{&value, 0, 0} : MatrixSide<const T>{in + from, stride, step},
+                    {out + to, width, 1});
   };
 
   const PaddedAxis column = axes[1];
-  const int64_t matrix_size = column.padded() * length * run;
+  const int64_t matrix_size = column.padded() * width;
+  // So many rows are still in the cache when their margins are written.
+  const int64_t band = 2048 / width + 1;
   call.device().ParallelFor(call.output().size() / matrix_size, matrix_size, [&](int64_t begin, int64_t last) {
     for (int64_t matrix = begin; matrix < last; ++matrix) {
       const T* in = call.in<T>(0);
@@ -75,10 +86,16 @@ void PadRows(const CpuKernelCall& call, absl::Span<const PaddedAxis> axes, int64
         if (inside) in += source * axes[i].stride;
       }
       T* out = call.out<T>() + matrix * matrix_size;
-      for (int64_t entry = 0; entry < column.padded(); ++entry, out += length * run) {
+      for (int64_t entry = 0, rows = 0; entry < column.padded(); entry += rows) {
         const int64_t source = column.SourceOf(entry, mode);
-        inside&& source >= 0 ? write_row(in + source * column.stride, out)
-                             : void(std::fill_n(out, length * run, value));
+        rows = source >= 0 && source == entry - column.before
+                   ? std::min({band, column.size - source, column.padded() - entry})
+                   : 1;
+        if (inside && source >= 0) {
+          write_rows(rows, in + source * column.stride, column.stride, out + entry * width);
+        } else {
+          std::fill_n(out + entry * width, rows * width, value);
+        }
       }
     }
   });

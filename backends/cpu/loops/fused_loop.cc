@@ -27,14 +27,58 @@ constexpr int64_t kStreamedBytes = 8 << 20;
 // In vector operations for each line of the cache.
 constexpr int64_t kShortChain = 12;
 
+inline void RunInstruction(const SimdKernels& simd, const FusedLoop::Instruction& step, const void* const* slots,
+                           int64_t count) {
+  const auto writable = [slots](int32_t slot) { return const_cast<void*>(slots[slot]); };
+  const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
+  if (step.variant >= FusedLoop::Variant::kActivation) {
+    const bool paired = step.variant == FusedLoop::Variant::kPaired;
+    const auto [scaled, shifted, negated] = step.argument;
+    simd.Activation(*step.op, paired, step.dtype)(
+        count, writable(step.result), paired ? writable(step.second_result) : nullptr,
+        {operands[0], scaled ? operands[1] : nullptr, shifted ? operands[2] : nullptr, negated});
+  } else if (step.variant == FusedLoop::Variant::kCast) {
+    simd.Convert(step.dtype, operands[0], step.result_dtype, writable(step.result), count);
+  } else {
+    const bool summed = step.variant == FusedLoop::Variant::kSummed;
+    const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);
+    loop(count, writable(step.result), operands);
+  }
+}
+
+// Reading back part of a vector that was just stored stalls, which a long chain on a few elements does at each step.
+bool NeedsPadding(const FusedLoop& loop, int64_t size) {
+  return size < kShortestTile && size % kLanes != 0 && loop.code.size() > 2 * (loop.num_inputs + loop.outputs.size());
+}
+
+// Setting up a runner would take as long as a small loop does, whose operands are all dense.
+bool TryAsOneTile(const FusedLoop& loop, const CpuKernelCall& call) {
+  constexpr int kMostSlots = 16;
+  const int64_t size = call.output().size();
+  const int64_t bytes = RoundedUp(size * loop.element_bytes, kLine);
+  const int64_t first_register = loop.num_inputs + std::ssize(loop.outputs);
+  if (loop.num_slots > kMostSlots ||
+      bytes * std::max<int64_t>(loop.num_slots - first_register, 1) > kRegisterFileBytes || NeedsPadding(loop, size))
+    return false;
+  alignas(kLine) char registers[kRegisterFileBytes];
+  const void* slots[kMostSlots];
+  for (int i = 0; i < first_register; ++i) {
+    const StridedHandle& array = i < loop.num_inputs ? call.input(i) : call.output(i - loop.num_inputs);
+    if (!array.dense() || array.size() != size) return false;
+    slots[i] = array.data();
+  }
+  for (int64_t i = first_register; i < loop.num_slots; ++i) slots[i] = registers + (i - first_register) * bytes;
+  for (const FusedLoop::Instruction& step : loop.code) RunInstruction(call.device().simd(), step, slots, size);
+  return true;
+}
+
 }  // namespace
 
 FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const Axes& order, bool only_read)
     : loop_(loop), call_(call), slots_(loop.num_slots) {
   const int64_t size = loop.shape.Product();
   const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
-  // Reading back part of a vector that was just stored stalls, which a long chain on a few elements does at each step.
-  padded_ = size < kShortestTile && size % kLanes != 0 && std::ssize(loop.code) > 2 * int64_t{first_register};
+  padded_ = NeedsPadding(loop, size);
   // A long chain has the time to fetch its outputs' lines, and would only be held up by copying to them.
   const bool waits_on_memory = std::ssize(loop.code) * kLine <= kShortChain * call.device().simd().vector_bytes;
   streamed_ = !only_read && waits_on_memory && size * loop.element_bytes > kStreamedBytes;
@@ -63,6 +107,7 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
   for (int i = loop.num_inputs; i < first_register && prefetches && !only_read && !streamed_; ++i)
     prefetched_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
 
+  untiled_ = gathered_.empty() && loop.code.size() == 1 && !streamed_;
   const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
   // The lines of large operands pass through that cache too.
   const int64_t longest = std::clamp(RoundedUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile),
@@ -76,7 +121,7 @@ FusedRunner::~FusedRunner() { PoolAllocator<char>().deallocate(scratch_, Registe
 
 void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations) {
   for (int64_t done = 0; done < count;) {
-    int64_t length = std::min(tile_, count - done);
+    int64_t length = untiled_ ? count - done : std::min(tile_, count - done);
     for (const Gathered& input : gathered_) length = input.reader.Reach(position + done, length);
     PointAtInputs(position + done, length);
     if (padded_ && length == loop_.shape.Product()) return RunPadded(length, destinations);
@@ -123,24 +168,10 @@ void FusedRunner::RunPadded(int64_t count, void* const* destinations) {
 void FusedRunner::Execute(int64_t count, int64_t next_count) {
   const SimdKernels& simd = call_.device().simd();
   const void* const* const slots = slots_.data();
-  const auto writable = [slots](int32_t slot) { return const_cast<void*>(slots[slot]); };
   const int64_t share = RoundedUp(next_count / std::ssize(loop_.code) + 1, kLanes);
   int64_t fetched = 0;
   for (const FusedLoop::Instruction& step : loop_.code) {
-    const void* const operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
-    if (step.variant >= FusedLoop::Variant::kActivation) {
-      const bool paired = step.variant == FusedLoop::Variant::kPaired;
-      const auto [scaled, shifted, negated] = step.argument;
-      simd.Activation(*step.op, paired, step.dtype)(
-          count, writable(step.result), paired ? writable(step.second_result) : nullptr,
-          {operands[0], scaled ? operands[1] : nullptr, shifted ? operands[2] : nullptr, negated});
-    } else if (step.variant == FusedLoop::Variant::kCast) {
-      simd.Convert(step.dtype, operands[0], step.result_dtype, writable(step.result), count);
-    } else {
-      const bool summed = step.variant == FusedLoop::Variant::kSummed;
-      const ElementwiseLoop loop = summed ? simd.Summed(*step.op, step.dtype) : simd.Elementwise(*step.op, step.dtype);
-      loop(count, writable(step.result), operands);
-    }
+    RunInstruction(simd, step, slots, count);
     if (fetched >= next_count) continue;
     const int64_t end = std::min(fetched + share, next_count);
     for (const auto& [slot, bytes] : prefetched_) {
@@ -152,6 +183,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
 }
 
 void RunFusedLoop(const FusedLoop& loop, const CpuKernelCall& call) {
+  if (TryAsOneTile(loop, call)) return;
   const Axes order = OrderOf(call.output());
   call.device().ParallelFor(loop.shape.Product(), std::ssize(loop.code), [&](int64_t begin, int64_t end) {
     SmallVector<void*, 8> destinations;

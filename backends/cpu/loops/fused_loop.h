@@ -81,6 +81,8 @@ class FusedRunner {
   bool padded_;
   // Whether outputs go from registers straight to main memory.
   bool streamed_;
+  // Whether its one instruction can go from end to end.
+  bool untiled_;
   PooledVector<Gathered> gathered_;
   PooledVector<const void*> slots_;
   // The slots to prefetch, with the size of their elements.

@@ -16,7 +16,10 @@ Tensor OutOfRoom(const TensorSpec& spec) { return PublicCall("Compile").Fail(Out
 }  // namespace
 
 Frame::Frame(std::shared_ptr<const Schedule> schedule)
-    : schedule_(std::move(schedule)), s_(*schedule_), storages_(s_.storages.size()) {
+    : schedule_(std::move(schedule)),
+      s_(*schedule_),
+      storages_(s_.storages.size()),
+      hands_over_(s_.graph.outputs.size()) {
   std::vector<const PlaceHandle*> by_value(s_.places.size());
   const auto add_argument = [&](ValueId id) {
     if (by_value[id] == nullptr) {
@@ -39,6 +42,13 @@ Frame::Frame(std::shared_ptr<const Schedule> schedule)
     } else if (storage.source != Schedule::Storage::Source::kArena) {
       transient_.push_back(i);
     }
+  }
+  std::vector<bool> needed_later(storages_.size());
+  for (size_t i = hands_over_.size(); i-- > 0;) {
+    const Schedule::Place& place = s_.places[s_.graph.outputs[i]];
+    hands_over_[i] =
+        place.whole && !needed_later[place.storage] && std::ranges::binary_search(transient_, place.storage);
+    needed_later[place.storage] = true;
   }
 }
 
@@ -64,7 +74,10 @@ Tensor Frame::ValueOf(const CpuContext& cpu, ValueId id) const {
 Tensor Frame::Run(CpuContext& cpu, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) {
   for (int i = 0; i < std::ssize(inputs); ++i) Adopt(i, std::move(inputs[i]));
   Tensor failure = RunSteps(cpu);
-  for (size_t i = 0; i < outputs.size() && !failure.defined(); ++i) outputs[i] = ValueOf(cpu, s_.graph.outputs[i]);
+  for (size_t i = 0; i < outputs.size() && !failure.defined(); ++i) {
+    const ValueId id = s_.graph.outputs[i];
+    outputs[i] = hands_over_[i] ? std::move(storages_[s_.places[id].storage].owner) : ValueOf(cpu, id);
+  }
   for (const int storage : transient_) storages_[storage].owner = {};
   return failure;
 }

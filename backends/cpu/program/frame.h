@@ -41,6 +41,8 @@ class Frame {
   std::shared_ptr<const Schedule> schedule_;
   const Schedule& s_;
   std::vector<Storage> storages_;
+  // For each output: whether it can take the reference of its storage, which saves two atomic operations.
+  std::vector<bool> hands_over_;
   // The storages that have an owner only during a run.
   std::vector<int> transient_;
   // The inputs and then the outputs of each step that has a kernel or a loop.

@@ -66,6 +66,21 @@ class CpuProgram final : public Program {
   mutable std::vector<Plan> plans_;
 };
 
+bool StepAdam(AbstractContext& device, const GraphNode& update, absl::Span<const AbstractTensorHandle* const> inputs) {
+  PooledVector<const StridedHandle*> arrays(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    arrays[i] = dyn_cast<StridedHandle>(inputs[i]);
+    if (arrays[i] == nullptr || !arrays[i]->dense()) return false;
+    if (i >= update.outputs.size()) continue;
+    const auto* state = dyn_cast<CpuHandle>(inputs[i]);
+    if (state == nullptr || !state->unique() || !state->alone()) return false;
+  }
+  const CpuKernelCall::Arrays all(arrays);
+  return AdamKernel(
+             {cast<CpuContext>(&device)->cpu(), *update.op, Attrs(update.attrs), all, all.first(update.outputs.size())})
+      .ok();
+}
+
 class CpuCompiler final : public Target {
  public:
   constexpr explicit CpuCompiler(int64_t panel_bytes) : panel_bytes_(panel_bytes) {}
@@ -77,9 +92,12 @@ class CpuCompiler final : public Target {
   std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override {
     FuseBatchNorms(graph);
     FoldIntoFilters(graph);
+    PairSlopes(graph);
     ReadHalvesDirectly(graph);
     return PackSteadyWeights(graph, steady, panel_bytes_);
   }
+
+  Updater UpdaterFor(const OpDef& op) const override { return &op == &ops::kAdamUpdate ? StepAdam : nullptr; }
 
   std::unique_ptr<Program> Lower(Graph graph, bool share_memory) const override {
     return std::make_unique<CpuProgram>(std::move(graph), share_memory);

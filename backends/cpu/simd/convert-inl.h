@@ -40,7 +40,25 @@ void WidenBFloats(const void* source, void* destination, int64_t count) {
 void RoundToBFloats(const void* source, void* destination, int64_t count) {
   const auto* HWY_RESTRICT in = static_cast<const float*>(source);
   auto* HWY_RESTRICT out = static_cast<BFloat16*>(destination);
-  for (int64_t i = 0; i < count; ++i) {
+  int64_t i = 0;
+#if SPOOL_NATIVE_F16
+  constexpr int64_t kLanes = Pack<float>::kLanes;
+  const hn::ScalableTag<uint32_t> wide;
+  const hn::ScalableTag<uint16_t> narrow;
+  const auto round = [&](Pack<float> x) HWY_ATTR {
+    const auto bits = hn::BitCast(wide, x.raw);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(wide, 1));
+    return hn::BitCast(narrow, hn::Add(hn::Add(bits, hn::Set(wide, 0x7FFF)), odd));
+  };
+  // From the first NaN, the loop below goes on.
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const auto low = Pack<float>::Load(in + i);
+    const auto high = Pack<float>::Load(in + i + kLanes);
+    if (!AllOf((low == low) & (high == high))) break;
+    hn::StoreU(hn::ConcatOdd(narrow, round(high), round(low)), narrow, &out[i].bits);
+  }
+#endif
+  for (; i < count; ++i) {
     const auto bits = std::bit_cast<uint32_t>(in[i]);
     const uint32_t rounded = in[i] == in[i] ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000;
     out[i].bits = static_cast<uint16_t>(rounded >> 16);

@@ -42,7 +42,8 @@ template <class Functor, class T>
 constexpr int SideBySide() {
   if (kIsArithmetic<Functor> && HWY_TARGET != HWY_SCALAR) return 4;
   if (!HWY_NATIVE_FMA || kIsRare<Functor>) return 1;
-  return kIsActivation<Functor> && sizeof(Pack<T>) < 64 ? 32 / sizeof(T) : 2;
+  if (sizeof(Pack<T>) == 64) return kIsActivation<Functor> && sizeof(T) == 4 ? 4 : 2;
+  return kIsActivation<Functor> ? 32 / sizeof(T) : 2;
 }
 
 // Calls Body::Run<n>(position, lanes) to cover `count` elements, n vectors at a time. The tail goes through the same

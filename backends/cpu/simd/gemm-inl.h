@@ -133,6 +133,33 @@ void MultiplyPanels(const PanelProduct<T>& product) {
   }
 }
 
+// Alternate terms go to sums of their own, so that none waits for the one before.
+template <class T>
+void MultiplyRow(int64_t n, int64_t k, const T* x, const T* panels, const T* bias, T* y) {
+  using V = Pack<T>;
+  constexpr int kChains = 8 / kPanelVectors;
+  for (int64_t column = 0; column < n; column += kPanel<T>) {
+    V sums[kChains * kPanelVectors];
+    HWY_UNROLL(8)
+    for (int i = 0; i < 8; ++i) sums[i] = i < kPanelVectors ? V::Load(bias + column + i * V::kLanes) : V(0);
+    const auto add = [&](int chain, T factor) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kPanelVectors; ++v, panels += V::kLanes)
+        sums[chain * kPanelVectors + v] = MulAdd(V::Splat(factor), V::Load(panels), sums[chain * kPanelVectors + v]);
+    };
+    int64_t step = 0;
+    for (; step + kChains <= k; step += kChains) {
+      HWY_UNROLL(4) for (int chain = 0; chain < kChains; ++chain) add(chain, x[step + chain]);
+    }
+    for (; step < k; ++step) add(0, x[step]);
+    HWY_UNROLL(8) for (int i = kPanelVectors; i < 8; ++i) sums[i % kPanelVectors] = sums[i % kPanelVectors] + sums[i];
+    HWY_UNROLL(4) for (int v = 0; v < kPanelVectors; ++v) {
+      const int64_t at = column + v * V::kLanes;
+      if (at < n) sums[v].Store(y + at, n - at);
+    }
+  }
+}
+
 template <class T>
 void PackRows(const T* b, int64_t stride, int64_t depth, int64_t columns, T* panels, int64_t panel_stride) {
   using V = Pack<T>;
@@ -161,6 +188,7 @@ void InstallGemmFor(FloatKernels<T>& kernels) {
   kernels.lanes = Pack<T>::kLanes;
   kernels.panel_columns = kPanel<T>;
   kernels.multiply_panels = MultiplyPanels<T>;
+  kernels.multiply_row = MultiplyRow<T>;
   kernels.pack_rows = PackRows<T>;
 }
 

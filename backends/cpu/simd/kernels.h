@@ -218,6 +218,8 @@ struct FloatKernels {
   int64_t panel_columns;
   ElementwiseLoop add;
   void (*multiply_panels)(const PanelProduct<T>& product);
+  // y [n] = x [k] times packed panels, plus a bias that is as wide as those.
+  void (*multiply_row)(int64_t n, int64_t k, const T* x, const T* panels, const T* bias, T* y);
   // Does the rows in which a has many zeros, lists the others, and gives their count. It skips the zeros, so b must be
   // finite. That is packed, at most a block deep, and a multiple of four vectors wide. The steps of a are adjacent.
   int64_t (*multiply_sparse)(const PanelProduct<T>& product, int64_t* dense_rows);

@@ -96,6 +96,29 @@ HWY_INLINE Pack<T> MathErfc(Pack<T> x) {
   return Select(x < 0, Pack<T>(2) - tail, tail);
 }
 
+// The ratio of these polynomials is the normal tail over its bell, to 7e-9 until that underflows in f32.
+struct TailNumerator {
+  static constexpr double kTerms[] = {0.5, 0.437595, 0.182690157, 0.0404418164, 0.00408560195};
+};
+struct TailDenominator {
+  static constexpr double kTerms[] = {1, 1.67307485, 1.20029698, 0.468025003, 0.101379179, 0.0102409628};
+};
+
+// e^(-x^2 / 2), and the chance that a standard normal draw exceeds x, for an x from 0 to 40. They share their work.
+template <class T>
+HWY_INLINE Pack<T> MathNormalBell(Pack<T> x) {
+  return sizeof(T) == 4 ? MathDecay(x * x * 0.5) : MathGaussian(x * (std::numbers::sqrt2 / 2));
+}
+
+template <class T>
+HWY_INLINE Pack<T> MathNormalTail(Pack<T> x) {
+  if constexpr (sizeof(T) == 4) {
+    return Series<TermOf<TailNumerator>, 5>(x) / Series<TermOf<TailDenominator>, 6>(x) * MathNormalBell(x);
+  } else {
+    return MathErfc(x * (std::numbers::sqrt2 / 2)) * 0.5;
+  }
+}
+
 template <class T>
 HWY_INLINE Pack<T> MathErf(Pack<T> x) {
   const Pack<T> size = AtMost(MathAbs(x), ErfFit<T>::kEnd);
@@ -119,10 +142,11 @@ T ScalarLgamma(T x) {
   return static_cast<T>(lgamma_r(x, &sign));
 }
 
-// Stirling's series for log gamma, and that for its derivative, in odd and in even powers of 1 / x.
+// Stirling's series for log gamma, and those for its first two derivatives, in every second power of 1 / x.
 constexpr double kBernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
 constexpr double StirlingTerm(int i) { return kBernoulli[i] / ((2 * i + 1) * (2 * i + 2)); }
 constexpr double DigammaTerm(int i) { return kBernoulli[i] / (2 * i + 2); }
+constexpr double TrigammaTerm(int i) { return kBernoulli[i]; }
 
 // For a positive x, to the precision of f32. Around its two zeros, where the series would cancel, it is a cubic.
 HWY_INLINE Pack<double> RoughLgamma(Pack<double> x) {
@@ -161,6 +185,23 @@ HWY_INLINE Pack<double> PositiveDigamma(Pack<double> x) {
   return MathLog(z) - tail - Select(small, numerator / denominator, V(0));
 }
 
+// Its derivative, likewise.
+HWY_INLINE Pack<double> PositiveTrigamma(Pack<double> x) {
+  using V = Pack<double>;
+  constexpr int kSteps = 13;
+  const auto small = x < kSteps;
+  V numerator = 1;
+  V denominator = x * x;
+  for (int i = 1; i < kSteps; ++i) {
+    const V square = (x + i) * (x + i);
+    numerator = MulAdd(numerator, square, denominator);
+    denominator = denominator * square;
+  }
+  const V reciprocal = V(1) / Select(small, x + kSteps, x);
+  const V tail = MulAdd(reciprocal, Series<TrigammaTerm, 8>(reciprocal * reciprocal), V(0.5));
+  return MulAdd(reciprocal * reciprocal, tail, reciprocal) + Select(small, numerator / denominator, V(0));
+}
+
 template <Pack<double> (*kFunction)(Pack<double>), class T>
 HWY_NOINLINE void InDoubles(T* lanes) {
   constexpr int64_t kWide = Pack<double>::kLanes;
@@ -189,9 +230,12 @@ HWY_INLINE Pack<T> MathLgamma(Pack<T> x) {
 
 template <class T>
 HWY_INLINE Pack<T> MathPolygamma(Pack<T> order, Pack<T> x) {
-  const auto ordinary = (order == 0) & (Pack<T>(0x1p-120) < x) & (x < std::numeric_limits<T>::infinity());
+  const auto ordinary =
+      ((order == 0) | (order == 1)) & (Pack<T>(0x1p-120) < x) & (x < std::numeric_limits<T>::infinity());
   if (!HWY_NATIVE_FMA || AllOf(!ordinary)) return LaneByLane<T>(ScalarPolygamma<T>, order, x);
-  const Pack<T> result = InDoubles<PositiveDigamma>(x);
+  Pack<T> result = 0;
+  if (!AllOf(order == 1)) result = InDoubles<PositiveDigamma>(x);
+  if (!AllOf(order == 0)) result = Select(order == 1, InDoubles<PositiveTrigamma>(x), result);
   return AllOf(ordinary) ? result : Select(ordinary, result, LaneByLane<T>(ScalarPolygamma<T>, order, x));
 }
 

@@ -99,11 +99,12 @@ HWY_NOINLINE HWY_FLATTEN void TransposeInTilesOf(const Transposition<T>& HWY_RES
   // The side whose lines lie further apart is walked along them, a few at a time. The next few are fetched meanwhile,
   // since they are often too short for the processor to notice.
   constexpr int64_t kLine = 64 / sizeof(T);
+  const bool cached = t.rows * t.from_stride + t.columns * t.to_stride <= 8192;
   if (t.to_stride > t.from_stride) {
     for (int64_t column = 0; column < t.columns; column += kColumns) {
       for (int64_t row = 0; row < t.rows; row += kLanes) {
         tile(row, column);
-        if (row % kLine != 0) continue;
+        if (cached || row % kLine != 0) continue;
         HWY_UNROLL(8)
         for (int64_t i = 0; i < kColumns; ++i) __builtin_prefetch(t.to + (column + kColumns + i) * t.to_stride + row);
       }
@@ -112,7 +113,7 @@ HWY_NOINLINE HWY_FLATTEN void TransposeInTilesOf(const Transposition<T>& HWY_RES
     for (int64_t row = 0; row < t.rows; row += kLanes) {
       for (int64_t column = 0; column < t.columns; column += kColumns) {
         tile(row, column);
-        if (column % kLine != 0) continue;
+        if (cached || column % kLine != 0) continue;
         HWY_UNROLL(16)
         for (int64_t i = 0; i < kLanes; ++i) __builtin_prefetch(t.from + (row + kLanes + i) * t.from_stride + column);
       }

@@ -83,11 +83,14 @@ template <class V>
 SPOOL_DEVICE V MathDecay(V x) { return MathExp(-MathAbs(x)); }
 // clang-format on
 
-// Exp(-z^2). The second factor makes up for the rounding of the square, which the exponential would magnify.
+// Exp(-x^2 / 2), and the chance that a standard normal draw exceeds x.
 template <class V>
-SPOOL_DEVICE V MathGaussian(V z) {
-  const V square = z * z;
-  return MathExp(-square) * (1 - fma(z, z, -square));
+SPOOL_DEVICE V MathNormalBell(V x) {
+  return MathExp(V(-0.5) * x * x);
+}
+template <class V>
+SPOOL_DEVICE V MathNormalTail(V x) {
+  return V(0.5) * MathErfc(x * V(0.70710678118654752));
 }
 
 #define SPOOL_FUNCTOR SPOOL_DEVICE static

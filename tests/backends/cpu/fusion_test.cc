@@ -96,6 +96,28 @@ TEST_P(FusionTest, AReaderOfPackedWeightsSeesAWriteOfAnotherThreadOnceItIsMade) 
   writer.join();
 }
 
+TEST_P(FusionTest, AWideGruMatchesItsEquations) {
+  constexpr int64_t kUnits = 37;
+  Generator rng(0);
+  const nn::Gru gru(5, kUnits, rng);
+  const std::vector<Variable> w = nn::Parameters(gru);
+  const Tensor x = Sample({6, 19, 5}, 0, -2, 2, DType::kF32);
+  const auto by_hand = [&](const Tensor& sequence) {
+    std::vector<Tensor> states = {Zeros({19, kUnits})};
+    for (const Tensor& entry : Unstack(sequence)) {
+      const std::vector<Tensor> a = Split(Linear(entry, w[0], w[2]), {kUnits, kUnits, kUnits}, 1);
+      const std::vector<Tensor> b = Split(Linear(states.back(), w[1], w[3]), {kUnits, kUnits, kUnits}, 1);
+      const Tensor update = Sigmoid(a[1] + b[1]);
+      states.push_back((1 - update) * Tanh(a[2] + Sigmoid(a[0] + b[0]) * b[2]) + update * states.back());
+    }
+    return Stack(absl::MakeSpan(states).subspan(1));
+  };
+  const auto fused = [&](const Tensor& sequence) { return gru(sequence).output; };
+  const Tensor cotangent = Sample({6, 19, kUnits}, 1, -1, 1, DType::kF32);
+  EXPECT_TRUE(
+      AllMatch({fused(x), Vjp(fused, x).pullback(cotangent)}, {by_hand(x), Vjp(by_hand, x).pullback(cotangent)}, 1e-5));
+}
+
 TEST(FusionMemoryTest, LargeWeightsAreNotKeptTwice) {
   CpuContext cpu({.threads = 1});
   const ContextScope scope(cpu);

@@ -1,6 +1,7 @@
 // Ops on tensors whose axes lie in any order, against the same values in row-major order.
 #include <algorithm>
 #include <bit>
+#include <numbers>
 #include <numeric>
 #include <random>
 
@@ -76,6 +77,79 @@ TEST_P(KernelLayoutTest, AResultKeepsTheOrderOfItsInput) {
   }
 }
 
+TEST_P(KernelLayoutTest, PadsAsItsDefinitionSaysInAnyOrder) {
+  std::mt19937 engine(0);
+  for (int trial = 0; trial < 48; ++trial) {
+    const auto mode = static_cast<PadMode>(trial % 4);
+    const Tensor x = Sample(trial % 3 == 0 ? Shape{7, 300, 9} : Shape{8, 7, 40}, trial, -1, 1, DType::kF32);
+    std::vector<PadWidth> widths;
+    Tensor want = x;
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto draw = [&] { return engine() % 3 == 0 ? 0 : static_cast<int64_t>(engine() % 7); };
+      const PadWidth width = widths.emplace_back(PadWidth{draw(), draw()});
+      const int64_t last = x.dim(axis) - 1;
+      const Tensor at = Arange(-width.before, last + 1 + width.after);
+      const Tensor source = mode == PadMode::kReflect    ? last - Abs(last - Abs(at))
+                            : mode == PadMode::kCircular ? Remainder(at, last + 1)
+                                                         : Clip(at, 0, last);
+      want = Take(want, source, axis);
+      if (mode == PadMode::kConstant) want = Where(Reshape(at == source, Shape{1, 1, 1}.With(axis, -1)), want, 5);
+    }
+    Axes order = Axes::Iota(3);
+    std::shuffle(order.begin(), order.end(), engine);
+    ASSERT_TRUE(AllMatch({Pad(Reordered(x, order), widths, {.mode = mode, .value = 5})}, {want})) << trial;
+  }
+}
+
+TEST_P(KernelLayoutTest, ASliceFromATensorIsTheSliceFromThatNumber) {
+  const Tensor x = Sample({6, 7, 40}, 0, -1, 1, DType::kF32);
+  for (const Axes& order : {Axes{0, 1, 2}, Axes{2, 0, 1}}) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const Tensor y = Reordered(x, order);
+      const Tensor part = Slice(x, axis, 2, 6);
+      const Tensor updated = Concat({Slice(x, axis, 0, 2), -part, Slice(x, axis, 6, x.dim(axis))}, axis);
+      EXPECT_TRUE(AllMatch({DynamicSlice(y, axis, Scalar(2), 4), DynamicUpdateSlice(y, axis, Scalar(2), -part)},
+                           {part, updated}));
+      EXPECT_TRUE(FailsWith(Take(y, Arange(x.dim(axis) - 1, x.dim(axis) + 1), axis), "out of range"));
+    }
+  }
+}
+
+TEST_P(KernelLayoutTest, ScatterAddOfHalvesRoundsOnceWhetherItTouchesFewPlacesOrMany) {
+  for (const int64_t size : {3, 100000}) {
+    const Tensor sums = ScatterAdd(Full(size, 256, DType::kBF16), Ones(300, DType::kI64), Ones(300, DType::kBF16), 0);
+    EXPECT_TRUE(Holds(Slice(sums, 0, 0, 3), 3, {256, 556, 256}));
+  }
+}
+
+TEST_P(KernelLayoutTest, GeluKeepsItsDigitsInTheLowerTail) {
+  const Tensor x = Linspace(-12, 6, 3001);
+  const std::vector<double> arguments = Values(x);
+  const std::vector<double> values = Values(Gelu(x));
+  const std::vector<double> slopes = Values(Grad([](const Tensor& y) { return Sum(Gelu(y)); })(x));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const double at = arguments[i];
+    const double share = std::erfc(-at / std::numbers::sqrt2) / 2;
+    const double rise = at * std::exp(-at * at / 2) / std::sqrt(2 * std::numbers::pi);
+    // The rounding of the square counts for more, the larger that is.
+    const double tolerance = 0x1p-24 * (8 + at * at);
+    ASSERT_NEAR(values[i], at * share, tolerance * std::abs(at * share)) << at;
+    ASSERT_NEAR(slopes[i], share + rise, tolerance * (share + std::abs(rise))) << at;
+  }
+}
+
+TEST_P(KernelLayoutTest, TrigammaMatchesItsSeries) {
+  const std::vector<double> arguments = {1e-20, 1e-3, 0.5, 1, 2.75, 12.9, 13, 40, 1e5, 1e200};
+  std::vector<double> want;
+  for (const long double x : arguments) {
+    const long double far = x + 20000;
+    long double sum = 1 / far + 1 / (2 * far * far) + 1 / (6 * far * far * far);
+    for (int k = 19999; k >= 0; --k) sum += 1 / ((x + k) * (x + k));
+    want.push_back(static_cast<double>(sum));
+  }
+  EXPECT_TRUE(Holds(Polygamma(1, Constant(arguments)) / Constant(want), 10, std::vector<double>(10, 1), 2e-15));
+}
+
 TEST_P(KernelLayoutTest, SortsAndSelectsAsAStableSortDoes) {
   for (const int64_t size : {1, 7, 16, 17, 300, 5000, 40000}) {
     const Tensor coarse = Round(Sample({3, size}, 0, -30, 30));
@@ -123,7 +197,8 @@ TEST_P(KernelLayoutTest, EveryHalfSurvivesF32AndAMidpointRoundsToEven) {
       return Cast(Cast(Cast(Cast(x, DType::kF32), half), DType::kF32), DType::kF64);
     };
     EXPECT_TRUE(AllMatch({rounded(-below), rounded((below + above) / 2)}, {-below, even})) << dtype;
-    EXPECT_TRUE(Holds(All(IsNan(rounded(all * kNan))), {}, {1}));
+    const Tensor some_nan = Where(Remainder(Arange(end), 1000) == 77, kNan, below);
+    EXPECT_TRUE(AllMatch({rounded(some_nan)}, {some_nan})) << dtype;
   }
 }
 

@@ -160,6 +160,13 @@ TEST_P(ProductTest, HalfWeightsAreNeverWidenedWhole) {
   }
 }
 
+TEST_P(ProductTest, OnlyF32TakesHalfWeights) {
+  const Tensor weight = Ones({3, 2}, DType::kBF16);
+  EXPECT_EQ(Linear(Ones({4, 2}), weight, Ones(3, DType::kBF16)).spec(), (TensorSpec{DType::kF32, {4, 3}}));
+  EXPECT_TRUE(FailsWith(Linear(Ones({4, 2}, DType::kF64), weight), "dtype"));
+  EXPECT_TRUE(FailsWith(MatMul(weight, Ones({2, 4}, DType::kF16)), "dtype"));
+}
+
 TEST_P(ProductTest, ManyTinyProductsMatchASumOfTerms) {
   for (const auto& [m, k, n] : {std::array<int64_t, 3>{3, 3, 3}, {4, 4, 1}, {1, 5, 2}, {2, 1, 5}}) {
     for (const Tensor& a : {Sample({101, m, k}), Transpose(Sample({101, k, m}), 1, 2), Sample({1, m, k})}) {
