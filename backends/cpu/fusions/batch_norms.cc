@@ -12,9 +12,8 @@ namespace {
 using Node = Rewriter::Node;
 
 bool IsBatchNorm(const Rewriter& graph, Node node) {
-  const TensorSpec x = graph.spec(node->inputs[0]);
   return node->attr(attr::kAcrossBatch) && node->attr(attr::kCentre) && node->attr(attr::kAxis) == 1 &&
-         x.dtype == DType::kF32 && x.shape[1] >= kFewestColumns && x.shape.Product() > 0;
+         SuitsFusedBatchNorm(graph.spec(node->inputs[0]));
 }
 
 void FuseNormalizing(Rewriter& graph, Node norm, ValueId moments) {
@@ -57,6 +56,10 @@ void FuseGradient(Rewriter& graph, Node grad, ValueId moments) {
 }
 
 }  // namespace
+
+bool SuitsFusedBatchNorm(const TensorSpec& x) {
+  return x.dtype == DType::kF32 && x.shape.size() > 1 && x.shape[1] >= kFewestColumns && x.shape.Product() > 0;
+}
 
 void FuseBatchNorms(Graph& unfused) {
   Rewriter graph(unfused);

@@ -8,6 +8,7 @@ namespace spool::internal {
 // BatchNorm measures once: for itself, its running statistics and its gradient. It takes in a residual and a Relu, and
 // its gradient the mask of that.
 void FuseBatchNorms(Graph& graph);
+bool SuitsFusedBatchNorm(const TensorSpec& x);
 
 // A convolution takes in the steps that scale and shift each channel of its result, as BatchNorm does in evaluation,
 // and then a residual and an activation.

@@ -84,13 +84,26 @@ absl::Status ConvWeightGrad(const CpuKernelCall& call, const Convolution& conv) 
   if (SuitsWinograd(conv)) {
     if (const absl::StatusOr<bool> done = WinogradWeightGrad<T>(call, conv); done.value_or(true)) return done.status();
   }
-  // Threads share only the result of a matrix product, so that must be large enough.
-  if (!conv.pointwise || conv.groups > 1 || conv.sources * conv.results < 4096) return DirectWeightGrad<T>(call, conv);
+  // Threads share only the result of a matrix product, so that must be large beside its operands.
+  const Stencil& stencil = conv.stencil;
+  const int64_t pixels = conv.images * stencil.pixels();
+  if (conv.taps > 1 || stencil.pads() || conv.groups > 1 ||
+      conv.sources * conv.results < std::max<int64_t>(4096, pixels))
+    return DirectWeightGrad<T>(call, conv);
+  // With a stride, the pixels that count are gathered first.
+  const Scratch<T> gathered(call.device(), 1, conv.pointwise ? 0 : pixels * conv.sources);
+  SPOOL_RETURN_IF_ERROR(gathered.status());
+  call.device().ParallelFor(conv.pointwise ? 0 : pixels, conv.sources, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t source = i / stencil.pixels() * stencil.source_size + stencil.origins[i % stencil.pixels()];
+      std::copy_n(call.in<T>(0) + source * conv.sources, conv.sources, gathered[0] + i * conv.sources);
+    }
+  });
   return Multiply<T>(call.device(), {.m = conv.results,
                                      .n = conv.sources,
-                                     .k = conv.images * conv.stencil.pixels(),
+                                     .k = pixels,
                                      .a = {call.in<T>(1), 1, conv.results},
-                                     .b = {call.in<T>(0), conv.sources, 1},
+                                     .b = {conv.pointwise ? call.in<T>(0) : gathered[0], conv.sources, 1},
                                      .c = call.out<T>(),
                                      .c_stride = conv.sources});
 }

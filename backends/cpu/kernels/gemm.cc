@@ -70,7 +70,9 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
     if (finishes) ActivateRows(p.activation, p.c, p.m, p.n, p.c_stride);
     return;
   }
-  bool skips = SuitsSkipping(simd, p);
+  const bool uncached = p.m * (p.n + p.k) * int64_t{sizeof(T)} > (1 << 20);
+  // Looking for the zeros of an a that comes from memory would take as long as it saves.
+  bool skips = !(uncached && p.m > 4 * kGemmBlockDepth) && SuitsSkipping(simd, p);
   const bool in_place = !skips && ReadsInPlace(p);
   if (!in_place) Panels<T>{scratch, p.k, p.n}.Pack(simd, p.b, 0, p.k);
   skips = skips && simd.sum_is_finite(scratch, p.k * (p.n - p.n % simd.panel_columns));
@@ -96,7 +98,7 @@ void MultiplyBlock(const FloatKernels<T>& simd, const Gemm<T>& p, bool finishes,
                          .c_stride = p.c_stride,
                          .bias = p.bias,
                          .accumulate = p.accumulate,
-                         .uncached = p.m * (p.n + p.k) * int64_t{sizeof(T)} > (1 << 20)};
+                         .uncached = uncached};
     if (transposes) {
       T* const band = scratch + Panels<T>::SizeFor(p.k, p.n);
       part.a_stride = SpreadOverCache(p.k);

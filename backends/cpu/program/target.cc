@@ -87,7 +87,11 @@ class CpuCompiler final : public Target {
 
   int64_t panel_bytes() const { return panel_bytes_; }
 
-  bool Supports(const AbstractOperation& op) const override { return FindCpuKernel(op) != nullptr; }
+  bool Supports(const AbstractOperation& op) const override {
+    // FuseBatchNorms gives it a kernel.
+    if (&op.def() == &ops::kTrackMoments) return SuitsFusedBatchNorm(op.input(0).spec());
+    return FindCpuKernel(op) != nullptr;
+  }
 
   std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override {
     FuseBatchNorms(graph);
