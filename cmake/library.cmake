@@ -83,7 +83,10 @@ spool_group_by_folder(spool)
 set(SPOOL_PRECOMPILED_HEADERS
   <absl/functional/function_ref.h> <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/types/span.h>
   <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex> <optional> <string> <vector>)
-target_precompile_headers(spool PRIVATE ${SPOOL_PRECOMPILED_HEADERS})
+target_precompile_headers(spool PRIVATE ${SPOOL_PRECOMPILED_HEADERS}
+  <chrono> <numeric> <unordered_map> <spool/abstract/execution/public_call.h> <spool/abstract/op_call.h>
+  <spool/abstract/strided_handle.h> <spool/abstract/tree.h> <spool/abstract/variable.h> <spool/base/message.h>
+  <spool/ops/attributes.h> <spool/ops/math.h> <spool/ops/op_list.h>)
 
 # These come after a host project's flags, and so hold whatever those are.
 target_compile_options(spool PRIVATE
@@ -93,7 +96,10 @@ target_compile_options(spool PRIVATE
   -fwrapv # Integer tensors wrap around.
   -fexceptions # An error handler, or a user's function, may throw through the library.
   -frtti # Hosts with RTTI derive from Spool's classes.
-  -fno-semantic-interposition)
+  -fno-semantic-interposition
+  -ffunction-sections -fdata-sections)
+# A program then has only the functions that it can reach.
+target_link_options(spool INTERFACE LINKER:--gc-sections)
 target_compile_definitions(spool PRIVATE
   Eigen=SpoolEigen # The host may use Eigen with other flags.
   # Vectors of unknown size cannot be members. The other two would add code and no speed.
@@ -105,6 +111,10 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set(hot abstract_tensors backends_cpu backends_cpu_kernels backends_cpu_linalg backends_cpu_loops)
   list(TRANSFORM hot REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
   set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O3)
+  # No step of a model runs these.
+  set(cold backends_cpu_fusions base_platform graph_files graph_passes io_file_systems io_formats nn_saving plugin)
+  list(TRANSFORM cold REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
+  set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # The inner loops are optimised in a host's debug build too, where they would otherwise be a hundred times slower.

@@ -2,10 +2,10 @@
 #include <spool/base/message.h>
 #include <spool/base/quoting.h>
 #include <spool/io/file_systems/file.h>
+#include <spool/io/formats/json_string.h>
 #include <spool/transforms/profiler.h>
 
 #include <absl/strings/str_format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
@@ -66,20 +66,15 @@ void ProfilingContext::Clear() {
 }
 
 absl::Status ProfilingContext::WriteChromeTrace(const std::string& path) const {
-  nlohmann::json list = nlohmann::json::array();
+  using internal::JsonString;
+  std::string list;
   for (const ProfileEvent& event : events()) {
-    list.push_back({{"name", event.op},
-                    {"cat", event.origin},
-                    {"ph", "X"},
-                    {"ts", Microseconds(event.start)},
-                    {"dur", Microseconds(event.duration)},
-                    {"pid", 0},
-                    {"tid", event.thread},
-                    {"args", {{"inputs", event.inputs}, {"bytes", event.bytes}}}});
+    absl::StrAppendFormat(&list, R"(%s{"name":%s,"cat":%s,"ph":"X","ts":%.3f,"dur":%.3f,"pid":0,"tid":%d,)",
+                          list.empty() ? "" : ",", JsonString(event.op), JsonString(event.origin),
+                          Microseconds(event.start), Microseconds(event.duration), event.thread);
+    absl::StrAppendFormat(&list, R"("args":{"inputs":%s,"bytes":%d}})", JsonString(event.inputs), event.bytes);
   }
-  const nlohmann::json trace = {{"traceEvents", std::move(list)}};
-  const absl::Status written =
-      internal::ReplaceFile(path, trace.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  const absl::Status written = internal::ReplaceFile(path, R"({"traceEvents":[)" + list + "]}");
   return internal::ReportAbout("WriteChromeTrace", path, written);
 }
 

@@ -1,6 +1,7 @@
 #include <spool/base/message.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/io/formats/json.h>
+#include <spool/io/formats/json_string.h>
 
 #include <set>
 #include <vector>
@@ -61,6 +62,10 @@ absl::StatusOr<json> ParseJsonObject(std::string_view text) {
   json parsed = json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/false);
   if (!parsed.is_object()) return absl::DataLossError("the file is damaged: its JSON is not an object");
   return parsed;
+}
+
+std::string JsonString(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace spool::internal

@@ -40,7 +40,7 @@ constexpr bool kIsRare = kIsOneOf<Functor, Log2Functor, Log10Functor, TanFunctor
 // two.
 template <class Functor, class T>
 constexpr int SideBySide() {
-  if (kIsArithmetic<Functor> && HWY_TARGET != HWY_SCALAR) return 4;
+  if (kIsArithmetic<Functor> && HWY_TARGET != HWY_SCALAR) return HWY_NATIVE_FMA ? 4 : 2;
   if (!HWY_NATIVE_FMA || kIsRare<Functor>) return 1;
   if (sizeof(Pack<T>) == 64) return kIsActivation<Functor> && sizeof(T) == 4 ? 4 : 2;
   return kIsActivation<Functor> ? 32 / sizeof(T) : 2;

@@ -43,7 +43,7 @@ class Strip {
   template <int kVectors>
   HWY_INLINE void Rest() {
     const int64_t last_lanes = p_.n - column_ - (kVectors - 1) * V::kLanes;
-    if (last_lanes > 0) return Tile<kVectors>(last_lanes);
+    if (last_lanes > 0) return Tile<kVectors, false>(last_lanes);
     if constexpr (kVectors > 1) Rest<kVectors - 1>();
   }
 
@@ -59,7 +59,7 @@ class Strip {
   }
 
   // Only `last_lanes` of its last vector are there.
-  template <int kVectors>
+  template <int kVectors, bool kWhole = true>
   HWY_INLINE void Tile(int64_t last_lanes) {
     V sums[kRows][kVectors];
     HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
@@ -73,8 +73,11 @@ class Strip {
     HWY_UNROLL(2) for (const int64_t* step = p_.a_steps; step != end; ++step, b += b_stride) {
       V right[kVectors];
       HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) {
-        right[v] = V::Load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * V::kLanes,
-                           v == kVectors - 1 ? last_lanes : V::kLanes, 0);
+        const T* const from = b + v / kPanelVectors * panel_stride + v % kPanelVectors * V::kLanes;
+        // A mask costs AVX-512 nothing, and a branch would double the code.
+        right[v] = kWhole || v < kVectors - 1 ? V::Load(from)
+                   : HWY_TARGET <= HWY_AVX3   ? V(LoadFirst(typename V::Tag(), from, last_lanes, T{0}))
+                                              : V::Load(from, last_lanes, 0);
       }
       HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
         const V left = V::Splat(a_[row][*step]);
