@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 
 namespace spool::internal {
 
@@ -66,7 +67,6 @@ void CopyInRowMajorOrder(const StridedHandle& array, void* destination) {
 }
 
 StridedReader::StridedReader(const SimdKernels& simd, const StridedArray& array) : StridedArray(array), simd_(simd) {
-  constexpr int64_t kLineBytes = 64;
   constexpr int64_t kMaxBandBytes = 4 << 20;
   const int64_t size = sizes_.Product();
   if (size == 0) return;
@@ -84,15 +84,32 @@ StridedReader::StridedReader(StridedReader&& other) noexcept
     : StridedArray(other), simd_(other.simd_), period_(other.period_), band_(other.band_), capacity_(other.capacity_) {}
 
 StridedReader::~StridedReader() {
-  if (cache_ != nullptr) PoolAllocator<char>().deallocate(cache_, capacity_ * element_bytes_);
+  if (cache_ != nullptr) PoolAllocator<char>().deallocate(cache_, capacity_ * element_bytes_ + kLineBytes);
 }
 
-const void* StridedReader::Gather(int64_t position, int64_t count) {
-  if (cache_ == nullptr) cache_ = PoolAllocator<char>().allocate(capacity_ * element_bytes_);
-  Copy(simd_, position, count, cache_);
+char* StridedReader::CacheFor(int64_t position, int64_t count) {
+  if (cache_ == nullptr) cache_ = PoolAllocator<char>().allocate(capacity_ * element_bytes_ + kLineBytes);
   cached_begin_ = position;
   cached_end_ = position + count;
   return cache_;
+}
+
+const void* StridedReader::Gather(int64_t position, int64_t count) {
+  Copy(simd_, position, count, CacheFor(position, count));
+  return cache_;
+}
+
+void StridedReader::Repeat(int64_t position, int64_t count) {
+  const char* const element = Address(position);
+  const auto repeated = [&]<class T>(T bits) {
+    std::memcpy(&bits, element, sizeof(T));
+    return UINT64_MAX / std::numeric_limits<T>::max() * bits;
+  };
+  const uint64_t pattern = element_bytes_ == 4   ? repeated(uint32_t{})
+                           : element_bytes_ == 8 ? repeated(uint64_t{})
+                           : element_bytes_ == 2 ? repeated(uint16_t{})
+                                                 : repeated(uint8_t{});
+  simd_.fill(pattern, (count * element_bytes_ + kLineBytes - 1) / kLineBytes, CacheFor(position, count));
 }
 
 const void* StridedReader::Read(int64_t position, int64_t count) {
@@ -111,7 +128,7 @@ const void* StridedReader::Read(int64_t position, int64_t count) {
     // Any part of the row is the same.
     if (cached_begin_ < position - column || cached_end_ > position - column + sizes_[0] ||
         cached_end_ - cached_begin_ < count) {
-      Gather(position, count);
+      Repeat(position, count);
     }
     return cache_;
   }

@@ -61,8 +61,12 @@ class StridedReader : public StridedArray {
 
  private:
   static constexpr int64_t kLongRow = 96;
+  static constexpr int64_t kLineBytes = 64;
 
+  // These fill the cache with the elements from `position`. For Repeat, they are all the same.
   const void* Gather(int64_t position, int64_t count);
+  void Repeat(int64_t position, int64_t count);
+  char* CacheFor(int64_t position, int64_t count);
 
   const SimdKernels& simd_;
   // After how many elements a broadcast repeats, if that is soon. Otherwise 0.

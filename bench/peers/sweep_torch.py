@@ -4,6 +4,7 @@ Usage: sweep_torch.py SPOOL_OPS [REGEX]
 """
 
 import collections
+import math
 import statistics
 import subprocess
 import sys
@@ -63,19 +64,26 @@ def seconds(job: Callable[[], object]) -> float:
 
 def main() -> None:
     torch.set_num_threads(1)
-    rows = []
+    times: dict[tuple[str, str], tuple[float, float]] = {}
+    # Rounds alternate, so that a slow spell of the machine does not fall on one side alone.
+    for _ in range(3):
+        for line in subprocess.check_output(sys.argv[1:], text=True).splitlines():
+            call, inputs, form, peer, ours = line.split("\t")
+            try:
+                theirs = seconds(job_for(peer, inputs, form))
+            except RuntimeError:
+                # PyTorch has no factorisations in bf16.
+                if form != "bf16":
+                    raise
+                continue
+            key = form, f"{call} of {inputs}"
+            before = times.get(key, (math.inf, math.inf))
+            times[key] = min(before[0], float(ours)), min(before[1], theirs)
+    rows = [(b / a, a, b, form, name) for (form, name), (a, b) in times.items()]
     by_form = collections.defaultdict(list)
-    for line in subprocess.check_output(sys.argv[1:], text=True).splitlines():
-        call, inputs, form, peer, ours = line.split("\t")
-        try:
-            theirs = seconds(job_for(peer, inputs, form))
-        except RuntimeError as error:
-            print(f"PyTorch cannot run {peer} as {form}: {str(error).splitlines()[0]}", file=sys.stderr)
-            continue
-        rows.append((theirs / float(ours), float(ours), theirs, f"{form:6} {call} of {inputs}"))
-        by_form[form].append(rows[-1][0])
-    for ratio, ours_took, theirs, name in sorted(rows, reverse=True):
-        print(f"{ratio:6.2f}x  Spool {1e3 * ours_took:7.3f} ms  PyTorch {1e3 * theirs:7.3f} ms  {name}")
+    for ratio, a, b, form, name in sorted(rows, reverse=True):
+        print(f"{ratio:6.2f}x  Spool {1e3 * a:7.3f} ms  PyTorch {1e3 * b:7.3f} ms  {form:6} {name}")
+        by_form[form].append(ratio)
     for form, ratios in by_form.items():
         below = sum(ratio < CLIFF for ratio in ratios)
         print(f"{form:6} geometric mean {statistics.geometric_mean(ratios):.2f}x; {below} of {len(ratios)} below {CLIFF}x")

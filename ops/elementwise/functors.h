@@ -227,7 +227,10 @@ struct LeakyReluFunctor {
 struct ClipFunctor {
   template <class V>
   SPOOL_FUNCTOR V Apply(V x, V min, V max) {
-    return MinimumFunctor::Apply(MaximumFunctor::Apply(x, min), max);
+    // Only a bound that is NaN needs the care that those take.
+    if (!AllOf(min <= max)) return MinimumFunctor::Apply(MaximumFunctor::Apply(x, min), max);
+    const V raised = Select(x < min, min, x);
+    return Select(max < raised, max, raised);
   }
 };
 

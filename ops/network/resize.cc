@@ -47,7 +47,10 @@ Tensor Resize(const Tensor& x, const Dims& size, const ResizeOptions& options) {
   if (call.failed()) return call.error();
 
   Tensor y = linear ? Cast(x, Promote(x.dtype(), DType::kF32)) : x;
-  for (int axis = 2; axis < x.rank() && !CarriesError(y); ++axis) {
+  // The last axis goes an element at a time, and so had better go while the image is small.
+  const bool grows = sizes.Product() > x.shape().From(2).Product();
+  for (int i = 2; i < x.rank() && !CarriesError(y); ++i) {
+    const int axis = grows ? x.rank() + 1 - i : i;
     if (sizes[axis - 2] != x.dim(axis)) y = (linear ? Interpolated : Nearest)(y, axis, sizes[axis - 2]);
   }
   return Cast(linear && x.dtype() == DType::kU8 ? Floor(y + 0.5) : y, x.dtype());

@@ -44,20 +44,37 @@ class IndexWalk {
   template <class Visit>
   absl::Status ForEachRun(const Visit& given, char* copy = nullptr) const {
     // With nothing else in this loop, the processor waits for many places in memory at once.
-    return ForEachTile(copy, [&](int64_t first, int64_t base, uint64_t limit, absl::Span<const int64_t> places) {
+    return ForEachTile(copy, [&](const Tile& tile) {
       const Visit visit = given;
+      const auto [first, indices, limit, base, step, scale] = tile;
       const int64_t run = run_;
-      const int64_t* place = places.begin();
-      for (; place != places.end() && static_cast<uint64_t>(*place) < limit; ++place, first += run)
-        visit(first, base + *place);
-      return place - places.begin();
+      const int64_t count = std::ssize(indices);
+      int64_t i = 0;
+      if (scale == 1 && run == 1) {
+#pragma GCC unroll 4
+        for (; i < count; ++i) {
+          if (static_cast<uint64_t>(indices[i]) >= limit) break;
+          visit(first + i, base + indices[i]);
+        }
+      }
+      for (; i < count && static_cast<uint64_t>(indices[i]) < limit; ++i)
+        visit(first + i * run, base + i * step + indices[i] * scale);
+      return i;
     });
   }
 
  private:
-  // Visits base + each place, until one is negative or reaches the limit. Gives how many it has visited.
-  using TileVisitor =
-      absl::FunctionRef<int64_t(int64_t first, int64_t base, uint64_t limit, absl::Span<const int64_t>)>;
+  // Index i stands for the place base + i * step + indices[i] * scale.
+  struct Tile {
+    int64_t first;
+    absl::Span<const int64_t> indices;
+    uint64_t limit = UINT64_MAX;
+    int64_t base = 0;
+    int64_t step = 0;
+    int64_t scale = 1;
+  };
+  // Visits each place, until an index is negative or reaches the limit. Gives how many it has visited.
+  using TileVisitor = absl::FunctionRef<int64_t(const Tile&)>;
 
   absl::Status ForEachTile(char* copy, TileVisitor visit) const {
     std::atomic<bool> in_range = true;
@@ -74,8 +91,7 @@ class IndexWalk {
       }
     });
     if (in_range) return absl::OkStatus();
-    return BadIndex(*Walk(0, indexed_.outer, [](int64_t, int64_t, uint64_t, auto) { return int64_t{0}; }), axis_,
-                    call_.input(0).spec());
+    return BadIndex(*Walk(0, indexed_.outer, [](const Tile&) { return int64_t{0}; }), axis_, call_.input(0).spec());
   }
 
   // Gives the first index that is out of range, or null.
@@ -88,19 +104,35 @@ class IndexWalk {
     const int64_t lines_per_outer = by_columns ? entries_ : 1;
     const int64_t end = outer_end * lines_per_outer * line;
     StridedReader reader(call_.device().simd(), indices_);
-    // Along the last axis, an index that is not negative is a place as it is.
-    const bool direct = inner == 1 && line >= 32;
+    // Along a line that is long enough, an index that is not negative needs no table of places.
+    const bool direct = line >= 32;
+    // A row of which most lines of the cache are wanted comes faster in order. Processors drop so many prefetches.
+    const int64_t row_bytes = size * SizeOf(call_.input(0).dtype());
+    const char* const dense_rows =
+        inner == 1 && row_bytes > 4096 && 64 * line >= row_bytes ? original_.dense() : nullptr;
     int64_t count = 0;
     int64_t in_line = 0;
     int64_t lines_done = 0;
+    const auto advance = [&](int64_t runs) {
+      in_line += runs;
+      if (in_line < line) return;
+      in_line = 0;
+      if (++lines_done < lines_per_outer) return;
+      lines_done = 0;
+      ++outer;
+    };
+    const auto base = [&] { return outer * size * inner + (by_columns ? in_line : 0); };
     for (int64_t first = outer * lines_per_outer * line; first < end; first += count) {
       count = std::min(kTile, direct ? line - in_line : end - first);
       const auto* indices = static_cast<const int64_t*>(reader.Read(first, count));
-      const int64_t visited = direct ? visit(first, outer * size, size, {indices, static_cast<size_t>(count)}) : 0;
-      if (visited > 0) {
+      for (int64_t at = 0; dense_rows != nullptr && in_line == 0 && at < row_bytes; at += 64)
+        [[maybe_unused]] const char touched = *static_cast<const volatile char*>(dense_rows + outer * row_bytes + at);
+      const Tile tile{
+          first * run_, {indices, static_cast<size_t>(count)}, static_cast<uint64_t>(size), base(), by_columns ? 1 : 0,
+          inner};
+      if (const int64_t visited = direct ? visit(tile) : 0; visited > 0) {
         count = visited;
-        in_line = (in_line + count) % line;
-        if (in_line == 0) ++outer;
+        advance(count);
         continue;
       }
       int64_t places[kTile];
@@ -115,17 +147,12 @@ class IndexWalk {
       }
       for (int64_t i = 0; i < count;) {
         const int64_t stop = std::min(count, i + line - in_line);
-        int64_t base = outer * size * inner + (by_columns ? in_line : 0);
-        in_line += stop - i;
-        for (; i < stop && inner == 1; ++i) places[i] += base;
-        for (; i < stop; ++i, base += by_columns ? 1 : 0) places[i] = places[i] * inner + base;
-        if (in_line < line) break;
-        in_line = 0;
-        if (++lines_done < lines_per_outer) continue;
-        lines_done = 0;
-        ++outer;
+        int64_t start = base();
+        advance(stop - i);
+        for (; i < stop && inner == 1; ++i) places[i] += start;
+        for (; i < stop; ++i, start += by_columns ? 1 : 0) places[i] = places[i] * inner + start;
       }
-      visit(first * run_, 0, UINT64_MAX, {places, static_cast<size_t>(count)});
+      visit({first * run_, {places, static_cast<size_t>(count)}});
     }
     return nullptr;
   }
@@ -185,8 +212,10 @@ absl::Status Gather(const CpuKernelCall& call) {
   T* const out = call.out<T>();
   // Finding an element among gaps takes divisions, which cost more than a copy unless few are wanted.
   if (walk.original().dense() == nullptr && 16 * (call.output().size() / run) < x.size()) {
-    return walk.ForEachRun(
-        [&](int64_t to, int64_t from) { walk.original().Copy(call.device().simd(), from, run, out + to); });
+    return walk.ForEachRun([&](int64_t to, int64_t from) {
+      if (run == 1) return void(std::memcpy(out + to, walk.original().Address(from), sizeof(T)));
+      walk.original().Copy(call.device().simd(), from, run, out + to);
+    });
   }
   Tensor copy;
   const auto* const in = static_cast<const T*>(InOrder(call.device(), x, order, copy));

@@ -84,6 +84,23 @@ bool SuitsLanesOfProducts(const CpuKernelCall& call, int64_t batch) {
   return batch >= 32 && fits(&call.input(0)) && fits(&call.input(1)) && fits(&call.output());
 }
 
+// Short dot products that lie one after another are a map and a sum of each row.
+template <class T>
+void MultiplyAndSumRows(const CpuKernelCall& call, int64_t k) {
+  const SimdKernels& simd = call.device().simd();
+  call.device().ParallelFor(call.output().size(), k, [&](int64_t begin, int64_t end) {
+    alignas(64) T products[kTile];
+    double sums[kTile];
+    for (int64_t first = begin; first < end; first += kTile / k) {
+      const int64_t count = std::min(kTile / k, end - first);
+      const void* const factors[] = {call.in<T>(0) + first * k, call.in<T>(1) + first * k};
+      simd.Elementwise(ops::kMul, DTypeOf<T>())(count * k, products, factors);
+      simd.Folding(Fold::kSum, DTypeOf<T>()).rows(products, count, k, sums);
+      simd.Convert(DType::kF64, sums, DTypeOf<T>(), call.out<T>() + first, count);
+    }
+  });
+}
+
 template <class T>
 void MultiplyOne(const CpuDevice& device, const Gemm<T>& p, T* scratch) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -116,6 +133,11 @@ absl::Status MatMul(const CpuKernelCall& call) {
     if (batch == 1) return Multiply(device, first);
     if (SuitsLanesOfProducts(call, batch)) {
       MultiplyAcrossLanes(call, first, batch);
+      return absl::OkStatus();
+    }
+    const auto is_rows = [&](const StridedHandle* input) { return input->dense() && input->size() == batch * first.k; };
+    if (first.m * first.n == 1 && first.k > 0 && first.k <= 128 && std::ranges::all_of(call.inputs(), is_rows)) {
+      MultiplyAndSumRows<T>(call, first.k);
       return absl::OkStatus();
     }
     scratch_size = GemmScratchSize<T>(first.m, first.n, first.k);

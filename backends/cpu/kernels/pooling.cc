@@ -148,7 +148,9 @@ void AvgPool(const CpuKernelCall& call) {
           window.ForEach([&](int64_t offset) {
             for (int64_t i = 0; i < width; ++i) sums[i] += in[image + offset * planes + first + i];
           });
-          for (int64_t i = 0; i < width; ++i) out[position + first + i] = static_cast<T>(sums[i] / divisor);
+          // The rounding of the reciprocal is far below that of f32.
+          for (int64_t i = 0; i < width; ++i)
+            out[position + first + i] = static_cast<T>(sizeof(T) == 4 ? sums[i] * (1 / divisor) : sums[i] / divisor);
         } else {
           T shares[kWidth];
           for (int64_t i = 0; i < width; ++i) shares[i] = in[position + first + i] / static_cast<T>(divisor);

@@ -95,6 +95,7 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
   const bool in_order = std::is_sorted(order.begin(), order.end());
   for (int i = 0; i < loop.num_inputs; ++i) {
     const StridedHandle& input = call.input(i);
+    if (input.size() == 1) continue;
     if (!in_order || !input.dense() || input.size() != size) {
       if (const StridedArray array(input, loop.shape, order); array.dense() == nullptr) {
         gathered_.reserve(loop.num_inputs);
@@ -102,19 +103,25 @@ FusedRunner::FusedRunner(const FusedLoop& loop, const CpuKernelCall& call, const
         continue;
       }
     }
+    dense_.emplace_back(Dense{i, call.in<char>(i), SizeOf(input.dtype())});
     if (prefetches) prefetched_.emplace_back(i, SizeOf(input.dtype()));
   }
   for (int i = loop.num_inputs; i < first_register && prefetches && !only_read && !streamed_; ++i)
     prefetched_.emplace_back(i, SizeOf(loop.outputs[i - loop.num_inputs]));
 
-  untiled_ = gathered_.empty() && loop.code.size() == 1 && !streamed_;
-  const int64_t in_use = std::max<int64_t>(std::ssize(gathered_) + loop.num_slots - first_register, 1);
-  // The lines of large operands pass through that cache too.
+  untiled_ = std::cmp_equal(dense_.size(), loop.num_inputs) && loop.code.size() == 1 && !streamed_;
+  const int64_t in_use = std::max<int64_t>(loop.num_slots - std::ssize(dense_) - std::ssize(loop.outputs), 1);
+  // The lines of large operands pass through that cache too. Half a tile is too few of the widest vectors.
+  const bool halved = size > kLargeSize && loop.code.size() > 1 && call.device().simd().vector_bytes < kLine;
   const int64_t longest = std::clamp(RoundedUp(kRegisterFileBytes / loop.element_bytes / in_use, kShortestTile),
-                                     kShortestTile, size > kLargeSize && loop.code.size() > 1 ? kTile / 2 : kTile);
+                                     kShortestTile, halved ? kTile / 2 : kTile);
   tile_ = RoundedUp(std::clamp<int64_t>(size, 1, longest), std::max(kLanes, kLine / loop.element_bytes));
   scratch_ = PoolAllocator<char>().allocate(loop.num_slots * tile_ * loop.element_bytes);
   for (int slot = 0; slot < loop.num_slots; ++slot) slots_[slot] = Register(slot);
+  for (int i = 0; i < loop.num_inputs; ++i) {
+    const int64_t bytes = SizeOf(call.input(i).dtype());
+    if (call.input(i).size() == 1) CopyElements(bytes, call.input(i).data(), 0, Register(i), bytes, tile_);
+  }
 }
 
 FusedRunner::~FusedRunner() { PoolAllocator<char>().deallocate(scratch_, Register(loop_.num_slots) - scratch_); }
@@ -139,14 +146,8 @@ void FusedRunner::Run(int64_t position, int64_t count, void* const* destinations
 }
 
 void FusedRunner::PointAtInputs(int64_t position, int64_t count) {
-  auto next = gathered_.begin();
-  for (int i = 0; i < loop_.num_inputs; ++i) {
-    if (next != gathered_.end() && next->input == i) {
-      slots_[i] = (next++)->reader.Read(position, count);
-    } else {
-      slots_[i] = call_.in<char>(i) + position * SizeOf(call_.input(i).dtype());
-    }
-  }
+  for (Gathered& input : gathered_) slots_[input.input] = input.reader.Read(position, count);
+  for (const Dense& input : dense_) slots_[input.input] = input.data + position * input.bytes;
 }
 
 // The spare lanes repeat the first element, so they cost no more than it does.

@@ -3,6 +3,7 @@
 
 #include <spool/backends/cpu/kernel.h>
 #include <spool/backends/cpu/strided_reader.h>
+#include <spool/base/small_vector.h>
 
 #include <array>
 #include <cstdint>
@@ -70,6 +71,13 @@ class FusedRunner {
     StridedReader reader;
   };
 
+  // An input that is, with the size of its elements.
+  struct Dense {
+    int input;
+    const char* data;
+    int64_t bytes;
+  };
+
   char* Register(int64_t number) const { return scratch_ + number * tile_ * loop_.element_bytes; }
   void PointAtInputs(int64_t position, int64_t count);
   void RunPadded(int64_t count, void* const* destinations);
@@ -84,11 +92,12 @@ class FusedRunner {
   // Whether its one instruction can go from end to end.
   bool untiled_;
   PooledVector<Gathered> gathered_;
+  SmallVector<Dense, 8> dense_;
   PooledVector<const void*> slots_;
   // The slots to prefetch, with the size of their elements.
   PooledVector<std::pair<int, int64_t>> prefetched_;
   int64_t tile_;
-  // A register for each slot.
+  // A register for each slot. That of an input with one element is full of it.
   char* scratch_;
 };
 

@@ -5,6 +5,7 @@
 #include <spool/backends/cpu/simd/pack-inl.h>
 
 #include <bit>
+#include <cmath>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
@@ -17,6 +18,21 @@ void ConvertPlainly(const void* source, void* destination, int64_t count) {
       static_cast<const std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>*>(source);
   auto* HWY_RESTRICT out = static_cast<To*>(destination);
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<To>(in[i]);
+}
+
+// Where i32 holds all of a block, there is nothing to saturate.
+template <class From, class To>
+void Truncate(const void* source, void* destination, int64_t count) {
+  constexpr int64_t kBlock = 256;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const auto* HWY_RESTRICT in = static_cast<const From*>(source) + first;
+    auto* HWY_RESTRICT out = static_cast<To*>(destination) + first;
+    const int64_t size = std::min(kBlock, count - first);
+    int32_t small = 0;
+    for (int64_t i = 0; i < size; ++i) small += std::abs(in[i]) < From{0x1p31} ? 1 : 0;
+    if (small < size) ConvertElements(DTypeOf<From>(), in, DTypeOf<To>(), out, size);
+    for (int64_t i = 0; small == size && i < size; ++i) out[i] = static_cast<To>(static_cast<int32_t>(in[i]));
+  }
 }
 
 // Few instruction sets convert 64-bit integers. Each half becomes the fraction of a number, and only their sum rounds.
@@ -88,6 +104,11 @@ void RoundToFloat16s(const void* source, void* destination, int64_t count) {
 
 #endif
 
+template <class From, class... To>
+void InstallTruncations(SimdKernels& kernels) {
+  ((kernels.converts[static_cast<int>(DTypeOf<From>())][static_cast<int>(DTypeOf<To>())] = Truncate<From, To>), ...);
+}
+
 template <class To, class... From>
 void InstallPlainConversions(SimdKernels& kernels) {
   ((kernels.converts[static_cast<int>(DTypeOf<From>())][static_cast<int>(DTypeOf<To>())] = ConvertPlainly<From, To>),
@@ -109,6 +130,10 @@ void InstallConversions(SimdKernels& kernels) {
     kernels.converts[static_cast<int>(DType::kI64)][static_cast<int>(DType::kF64)] = IntegersToDoubles;
     InstallPlainConversions<int64_t, bool, uint8_t, int32_t>(kernels);
     InstallPlainConversions<bool, float>(kernels);
+  }
+  if constexpr (HWY_NATIVE_FMA) {
+    InstallTruncations<float, uint8_t, int32_t, int64_t>(kernels);
+    InstallTruncations<double, int64_t>(kernels);
   }
 }
 

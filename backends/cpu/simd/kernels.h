@@ -292,6 +292,8 @@ struct SimdKernels {
   ColumnKernels columns;
   LinalgKernels linalg;
   HalfKernels halves;
+  // Repeats eight bytes over whole lines of the cache.
+  void (*fill)(uint64_t pattern, int64_t lines, void* destination);
   // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.
   void (*stream)(const void* source, void* destination, int64_t bytes);
   FloatKernels<float> f32;

@@ -104,9 +104,23 @@ struct TailDenominator {
   static constexpr double kTerms[] = {1, 1.67307485, 1.20029698, 0.468025003, 0.101379179, 0.0102409628};
 };
 
+// 2^x from -1/2 to 1/2, to 1e-7.
+struct PowerOfTwoFit {
+  static constexpr double kTerms[] = {1, 0.693146978, 0.240222421, 0.0555073375, 0.00967151297, 0.00132647274};
+};
+
 // e^(-x^2 / 2), and the chance that a standard normal draw exceeds x, for an x from 0 to 40. They share their work.
 template <class T>
 HWY_INLINE Pack<T> MathNormalBell(Pack<T> x) {
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(T) == 4) {
+    // One instruction scales by any power of two, into the subnormals too.
+    const Pack<T> factor = -std::numbers::log2e / 2;
+    const Pack<T> whole = MathRound(x * x * factor);
+    const Pack<T> power = Series<TermOf<PowerOfTwoFit>, 6>(MulAdd(x * x, factor, -whole));
+    return typename Pack<T>::Vector{_mm512_scalef_ps(power.raw.raw, whole.raw.raw)};
+  }
+#endif
   return sizeof(T) == 4 ? MathDecay(x * x * 0.5) : MathGaussian(x * (std::numbers::sqrt2 / 2));
 }
 

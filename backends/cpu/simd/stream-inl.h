@@ -1,4 +1,4 @@
-// Copies to memory without bringing it into the cache.
+// Fills memory, and copies to it without bringing it into the cache.
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
@@ -24,7 +24,17 @@ void Stream(const void* source, void* destination, int64_t bytes) {
   if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
 }
 
-void InstallStream(SimdKernels& kernels) { kernels.stream = Stream; }
+void FillLines(uint64_t pattern, int64_t lines, void* destination) {
+  const hn::ScalableTag<uint64_t> tag;
+  auto* const words = static_cast<uint64_t*>(destination);
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < 8 * lines; i += hn::MaxLanes(tag)) hn::StoreU(hn::Set(tag, pattern), tag, words + i);
+}
+
+void InstallStream(SimdKernels& kernels) {
+  kernels.fill = FillLines;
+  kernels.stream = Stream;
+}
 
 }  // namespace
 }  // namespace spool::internal::HWY_NAMESPACE

@@ -115,6 +115,30 @@ TEST_P(KernelLayoutTest, ASliceFromATensorIsTheSliceFromThatNumber) {
   }
 }
 
+TEST_P(KernelLayoutTest, TakesAlongAnyAxisWithIndicesOfEitherSign) {
+  const Shape shape{3, 1300, 40};
+  const Tensor x = Reshape(Arange(shape.Product(), DType::kF32), shape);
+  for (const int64_t lowest : {0, -1300}) {
+    const Tensor indices = Cast(Sample(500, 0, static_cast<double>(lowest), 1300), DType::kI64);
+    const Tensor rows = Reshape(Remainder(indices, 1300), {500, 1});
+    const Tensor want = Cast(Reshape(Arange(3), {3, 1, 1}) * 1300 * 40 + rows * 40 + Arange(40), DType::kF32);
+    for (const Axes& order : {Axes{0, 1, 2}, Axes{0, 2, 1}})
+      EXPECT_TRUE(Matches(Take(Reordered(x, order), indices, 1), want));
+  }
+  const Tensor each = Cast(Sample({3, 7, 40}, 1, 0, 1300), DType::kI64);
+  const Tensor want = Reshape(Arange(3), {3, 1, 1}) * 1300 * 40 + each * 40 + Arange(40);
+  EXPECT_TRUE(Matches(TakeAlongAxis(x, each, 1), Cast(want, DType::kF32)));
+  EXPECT_TRUE(FailsWith(TakeAlongAxis(x, Where(Arange(40) == 35, 1300, each), 1), "1300"));
+}
+
+TEST_P(KernelLayoutTest, ACastToIntegersSaturatesAnywhereInALongTensor) {
+  const Tensor at = Arange(1000);
+  const Tensor x = Cast(Where(at == 300, kNan, Where(at == 700, -1e30, (at - 500) * 1.5)), DType::kF32);
+  const Tensor whole = Sign(at - 500) * FloorDiv(Abs(at - 500) * 3, 2);
+  EXPECT_TRUE(Matches(Cast(x, DType::kI64), Where(at == 300, 0, Where(at == 700, INT64_MIN, whole))));
+  EXPECT_TRUE(Matches(Slice(Cast(x, DType::kU8), 0, 0, 256), Slice(Cast(whole, DType::kU8), 0, 0, 256)));
+}
+
 TEST_P(KernelLayoutTest, ScatterAddOfHalvesRoundsOnceWhetherItTouchesFewPlacesOrMany) {
   for (const int64_t size : {3, 100000}) {
     const Tensor sums = ScatterAdd(Full(size, 256, DType::kBF16), Ones(300, DType::kI64), Ones(300, DType::kBF16), 0);

@@ -176,6 +176,14 @@ TEST_P(ProductTest, ManyTinyProductsMatchASumOfTerms) {
   }
 }
 
+TEST_P(ProductTest, ABatchOfDotProductsMatchesASumOfTerms) {
+  for (const int64_t k : {26, 128, 129}) {
+    const Tensor a = Sample({70, 1, k}, 0);
+    const Tensor b = Sample({70, k, 1}, 1);
+    EXPECT_TRUE(Matches(MatMul(a, b), Sum(a * Transpose(b), 2, {.keep_dims = true}), 1e-13)) << k;
+  }
+}
+
 TEST_P(ProductTest, ProductsOfIntegersAreExactAndWrapAround) {
   for (const auto& [dtype, size] :
        {std::pair(DType::kI64, 1e7), {DType::kI64, 1e17}, {DType::kI32, 1e6}, {DType::kI8, 100.0}}) {
