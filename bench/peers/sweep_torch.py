@@ -72,8 +72,8 @@ def main() -> None:
             try:
                 theirs = seconds(job_for(peer, inputs, form))
             except RuntimeError:
-                # PyTorch has no factorisations in bf16.
-                if form != "bf16":
+                # PyTorch has no factorisations in bf16, and lacks a few derivatives.
+                if form not in ("bf16", "grad"):
                     raise
                 continue
             key = form, f"{call} of {inputs}"

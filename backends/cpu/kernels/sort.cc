@@ -15,7 +15,7 @@
 namespace spool::internal {
 namespace {
 
-constexpr int kMaxDigitBits = 11;
+constexpr int kMaxDigitBits = 10;
 
 int BitsIn(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 
@@ -128,32 +128,32 @@ void ForEachTie(uint64_t* entries, int64_t count, int shift, const Visit& visit)
   }
 }
 
-// One stable pass on a digit. It leaves the end of each bucket in `ends`.
-void Distribute(const uint64_t* from, int64_t count, int shift, int bits, int64_t* ends, uint64_t* to) {
-  const uint64_t mask = (uint64_t{1} << bits) - 1;
-  std::fill_n(ends, mask + 1, 0);
+struct Digit {
+  int64_t Of(uint64_t entry) const { return static_cast<int64_t>(entry >> shift & ((uint64_t{1} << bits) - 1)); }
+  int64_t buckets() const { return int64_t{1} << bits; }
+
+  int shift;
+  int bits;
+};
+
+// One stable pass on a digit. `ends` has the size of each bucket, and is left with its end.
+template <bool kPrefetches>
+void Distribute(const uint64_t* from, int64_t count, Digit digit, int64_t* ends, uint64_t* to) {
+  std::exclusive_scan(ends, ends + digit.buckets(), ends, int64_t{0});
   // A few entries are read before any is placed: a load that follows a store to an unknown place may wait for it.
-  constexpr int64_t kAtOnce = 8;
-  const int64_t whole = count - count % kAtOnce;
-  const auto advance = [=](const uint64_t* some, int64_t(&places)[kAtOnce]) {
-#pragma GCC unroll 8
-    for (int i = 0; i < kAtOnce; ++i) places[i] = static_cast<int64_t>(some[i] >> shift & mask);
-#pragma GCC unroll 8
-    for (int64_t& place : places) place = ends[place]++;
-  };
-  int64_t places[kAtOnce];
-  for (int64_t i = 0; i < whole; i += kAtOnce) advance(from + i, places);
-  for (int64_t i = whole; i < count; ++i) ++ends[from[i] >> shift & mask];
-  std::exclusive_scan(ends, ends + mask + 1, ends, int64_t{0});
-  for (int64_t first = 0; first < whole; first += kAtOnce) {
-    advance(from + first, places);
-#pragma GCC unroll 8
+  constexpr int64_t kAtOnce = 4;
+  int64_t first = 0;
+  for (; first + kAtOnce <= count; first += kAtOnce) {
+    uint64_t some[kAtOnce];
+    int64_t places[kAtOnce];
+    for (int i = 0; i < kAtOnce; ++i) some[i] = from[first + i];
+    for (int i = 0; i < kAtOnce; ++i) places[i] = ends[digit.Of(some[i])]++;
     for (int i = 0; i < kAtOnce; ++i) {
-      to[places[i]] = from[first + i];
-      __builtin_prefetch(to + places[i] + 8, 1, 2);
+      to[places[i]] = some[i];
+      if (kPrefetches) __builtin_prefetch(to + places[i] + 8, 1, 2);
     }
   }
-  for (int64_t i = whole; i < count; ++i) to[ends[from[i] >> shift & mask]++] = from[i];
+  for (; first < count; ++first) to[ends[digit.Of(from[first])]++] = from[first];
 }
 
 // The entries agree from bit `top` up, and those that agree from `bottom` up are in order already.
@@ -169,10 +169,13 @@ void RadixSort(uint64_t* entries, uint64_t* spare, int64_t count, int top, int b
     }
     return void(std::copy_n(spare, count, entries));
   }
-  int64_t ends[1 << kMaxDigitBits];
+  int64_t ends[2 << kMaxDigitBits];
   if (count > kCached) {
     const int bits = std::min({top - bottom, BitsIn(count) - 11, kMaxDigitBits});
-    Distribute(entries, count, top - bits, bits, ends, spare);
+    const Digit digit{top - bits, bits};
+    std::fill_n(ends, digit.buckets(), 0);
+    for (const uint64_t entry : absl::MakeSpan(entries, count)) ++ends[digit.Of(entry)];
+    Distribute<true>(entries, count, digit, ends, spare);
     for (int64_t bucket = 0, first = 0; first < count; first = ends[bucket++]) {
       RadixSort(spare + first, entries + first, ends[bucket] - first, top - bits, bottom);
       std::copy(spare + first, spare + ends[bucket], entries + first);
@@ -181,8 +184,16 @@ void RadixSort(uint64_t* entries, uint64_t* spare, int64_t count, int top, int b
   }
   // Two digits tell nearly all of so few entries apart.
   const int bits = std::min(top - bottom, 2 * std::clamp(BitsIn(count) - 2, 4, kMaxDigitBits));
-  Distribute(entries, count, top - bits, bits / 2, ends, spare);
-  Distribute(spare, count, top - bits + bits / 2, bits - bits / 2, ends, entries);
+  const Digit low{top - bits, bits / 2};
+  const Digit high{low.shift + low.bits, bits - low.bits};
+  int64_t* const high_ends = ends + low.buckets();
+  std::fill_n(ends, low.buckets() + high.buckets(), 0);
+  for (const uint64_t entry : absl::MakeSpan(entries, count)) {
+    ++ends[low.Of(entry)];
+    ++high_ends[high.Of(entry)];
+  }
+  Distribute<false>(entries, count, low, ends, spare);
+  Distribute<false>(spare, count, high, high_ends, entries);
   if (top - bits == bottom) return;
   ForEachTie(entries, count, top - bits,
              [&](int64_t first, int64_t tied) { RadixSort(entries + first, spare, tied, top - bits, bottom); });
@@ -230,7 +241,7 @@ void SortLine(const LineKeys& keys, int64_t size, uint64_t* space, int64_t lengt
 constexpr int64_t kFewKeys = 16;
 
 // The place of a key is the number of those that come before it, which takes no branch that depends on them.
-void RankFewKeyss(const uint64_t* keys, int64_t lines, int64_t size, int64_t length, int64_t* out) {
+void RankFewKeys(const uint64_t* keys, int64_t lines, int64_t size, int64_t length, int64_t* out) {
   for (int64_t line = 0; line < lines; ++line, keys += size, out += length) {
     int64_t order[kFewKeys];
     for (int64_t i = 0; i < size; ++i) {
@@ -287,7 +298,7 @@ absl::Status ArgSortKernel(const CpuKernelCall& call) {
       const int64_t lines = std::min(kTile / kFewKeys, end - begin);
       keys.MoveTo(begin);
       keys.Read(0, lines * shape.size, tile);
-      RankFewKeyss(tile, lines, shape.size, length, call.out<int64_t>() + begin * length);
+      RankFewKeys(tile, lines, shape.size, length, call.out<int64_t>() + begin * length);
     }
     for (int64_t line = begin; line < end; ++line) {
       keys.MoveTo(line);
