@@ -33,8 +33,8 @@ struct Call {
 
 std::vector<Call> Calls() {
   using Input = const Tensor&;
-#define CALL(inputs, peer, ...)  \
-  {inputs, peer, #__VA_ARGS__, \
+#define CALL(inputs, peer, ...) \
+  {inputs, peer, #__VA_ARGS__,  \
    []([[maybe_unused]] Input x, [[maybe_unused]] Input y, [[maybe_unused]] Input z) { return __VA_ARGS__; }},
   return {
 #include "calls.inc"
@@ -44,7 +44,8 @@ std::vector<Call> Calls() {
 Tensor Draw(const std::string& input) {
   const char kind = input[0];
   Shape shape;
-  for (const absl::string_view size : absl::StrSplit(input.substr(kind == 'i' ? input.find(':') + 1 : 1), 'x', absl::SkipEmpty()))
+  for (const absl::string_view size :
+       absl::StrSplit(input.substr(kind == 'i' ? input.find(':') + 1 : 1), 'x', absl::SkipEmpty()))
     shape.push_back(std::stoll(std::string(size)));
   if (kind == 'i') return RandomInteger(shape, 0, std::stoll(input.substr(1)), Rng());
   if (kind == 'u') return RandomUniform(shape, Rng(), {.low = 0.1, .high = 0.9});
@@ -68,7 +69,8 @@ bool Report(const Call& call, const std::string& form) {
     Tensor& x = inputs.emplace_back(Draw(std::string(input)));
     const Tensor plain = x;
     if (form == "turned" && x.rank() > 1) x = Turned(x);
-    if ((form == "bf16" || form == "f64") && IsFloating(x.dtype())) x = Cast(x, form == "f64" ? DType::kF64 : DType::kBF16);
+    if ((form == "bf16" || form == "f64") && IsFloating(x.dtype()))
+      x = Cast(x, form == "f64" ? DType::kF64 : DType::kBF16);
     differs |= x.handle() != plain.handle();
   }
   inputs.resize(3);
@@ -82,7 +84,8 @@ bool Report(const Call& call, const std::string& form) {
     job = [&] { Vjp(f, inputs[0]).pullback(result).status().IgnoreError(); };
     differs = true;
   }
-  if (differs) std::printf("%s\t%s\t%s\t%s\t%g\n", call.text, call.inputs.c_str(), form.c_str(), call.peer, Race({job})[0]);
+  if (differs)
+    std::printf("%s\t%s\t%s\t%s\t%g\n", call.text, call.inputs.c_str(), form.c_str(), call.peer, Race({job})[0]);
   return true;
 }
 

@@ -51,7 +51,7 @@ def job_for(call: str, inputs: str, form: str) -> Callable[[], object]:
     x = names["x"].requires_grad_()
     # Of several results, Spool's call takes the values: the first, but for the second of Qr and Svd.
     part = int(call.startswith(("L.qr", "L.svd")))
-    one = (lambda: f()[part]) if isinstance(f(), tuple) else f
+    one: Callable[[], torch.Tensor] = (lambda: f()[part]) if isinstance(f(), tuple) else f
     cotangent = torch.randn(one().shape, dtype=one().dtype)
     return lambda: torch.autograd.grad(one(), x, cotangent)
 
@@ -86,7 +86,9 @@ def main() -> None:
         by_form[form].append(ratio)
     for form, ratios in by_form.items():
         below = sum(ratio < CLIFF for ratio in ratios)
-        print(f"{form:6} geometric mean {statistics.geometric_mean(ratios):.2f}x; {below} of {len(ratios)} below {CLIFF}x")
+        print(
+            f"{form:6} geometric mean {statistics.geometric_mean(ratios):.2f}x; {below} of {len(ratios)} below {CLIFF}x"
+        )
 
 
 if __name__ == "__main__":

@@ -118,7 +118,9 @@ Generator::Generator(uint64_t seed) : state_(Constant<int64_t>({static_cast<int6
 
 Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options) {
   PublicCall call("RandomUniform");
-  const auto [low, high, dtype] = options;
+  const double low = options.low;
+  const double high = options.high;
+  const DType dtype = options.dtype;
   if (!(low <= high && std::isfinite(low) && std::isfinite(high)))
     return call.Refuse("no range runs from ", low, " to ", high);
   if (IsFloating(dtype) && !internal::InRangeOf(dtype, std::max({-low, high, 1.0}))) {
