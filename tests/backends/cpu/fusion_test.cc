@@ -118,6 +118,34 @@ TEST_P(FusionTest, AWideGruMatchesItsEquations) {
       AllMatch({fused(x), Vjp(fused, x).pullback(cotangent)}, {by_hand(x), Vjp(by_hand, x).pullback(cotangent)}, 1e-5));
 }
 
+TEST_P(FusionTest, ACompiledAdamStepLeavesEveryValueThatWasReadAsItWas) {
+  Generator rng(0);
+  Generator same(0);
+  const nn::Sequential eager({nn::Linear(3, 20, rng), Tanh, nn::Linear(20, 2, rng)});
+  const nn::Sequential fused({nn::Linear(3, 20, same), Tanh, nn::Linear(20, 2, same)});
+  nn::Adam eager_adam(nn::Parameters(eager));
+  nn::Adam fused_adam(nn::Parameters(fused));
+  const Variable weight = nn::Parameters(fused)[0];
+  const Variable lagging(ZerosLike(weight));
+  const Tensor x = Floats({5, 3}, 0);
+  const auto train = [&] { return fused_adam.Minimize([&] { return Sum(Sin(fused(x))); }); };
+  const auto plain = Compile(train);
+  const auto keeping = Compile([&] {
+    lagging.Assign(weight.Read()).IgnoreError();
+    return train();
+  });
+  for (int turn = 0; turn < 9; ++turn) {
+    const std::vector<double> before = Values(weight);
+    const Tensor held = turn % 4 == 2 ? weight.Read() : Tensor();
+    const bool keeps = turn == 4 || turn == 5;
+    ASSERT_TRUE(Matches(keeps ? keeping() : plain(), eager_adam.Minimize([&] { return Sum(Sin(eager(x))); }), 1e-5));
+    ASSERT_TRUE(AllMatch(nn::ParameterValues(fused), nn::ParameterValues(eager), 1e-5));
+    if (held.defined() || keeps) {
+      ASSERT_TRUE(Holds(keeps ? lagging.Read() : held, {20, 3}, before)) << turn;
+    }
+  }
+}
+
 TEST(FusionMemoryTest, LargeWeightsAreNotKeptTwice) {
   CpuContext cpu({.threads = 1});
   const ContextScope scope(cpu);

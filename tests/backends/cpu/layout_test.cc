@@ -85,7 +85,8 @@ TEST_P(KernelLayoutTest, PadsAsItsDefinitionSaysInAnyOrder) {
     std::vector<PadWidth> widths;
     Tensor want = x;
     for (int axis = 0; axis < 3; ++axis) {
-      const auto draw = [&] { return engine() % 3 == 0 ? 0 : static_cast<int64_t>(engine() % 7); };
+      const int64_t least = mode == PadMode::kCircular ? 0 : -2;
+      const auto draw = [&] { return engine() % 3 == 0 ? 0 : least + static_cast<int64_t>(engine() % 7); };
       const PadWidth width = widths.emplace_back(PadWidth{draw(), draw()});
       const int64_t last = x.dim(axis) - 1;
       const Tensor at = Arange(-width.before, last + 1 + width.after);
@@ -97,7 +98,9 @@ TEST_P(KernelLayoutTest, PadsAsItsDefinitionSaysInAnyOrder) {
     }
     Axes order = Axes::Iota(3);
     std::shuffle(order.begin(), order.end(), engine);
-    ASSERT_TRUE(AllMatch({Pad(Reordered(x, order), widths, {.mode = mode, .value = 5})}, {want})) << trial;
+    ASSERT_TRUE(AllMatch(
+        {Pad(Reordered(x, order), widths, {.mode = mode, .value = mode == PadMode::kConstant ? 5 : 0})}, {want}))
+        << trial;
   }
 }
 
