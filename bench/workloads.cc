@@ -16,12 +16,15 @@ void TimeStep(benchmark::State& state, bool compiled, const Step& step, const Da
   Time(state, step, data...);
 }
 
-// Times Adam on loss(model(x), y).
+// Times Adam on loss(model(x), y), in mixed precision if there is a `half`.
 template <class Model, class Loss>
 void Train(benchmark::State& state, bool compiled, const Model& model, const Loss& loss, const Tensor& inputs,
-           const Tensor& targets) {
+           const Tensor& targets, std::optional<DType> half = {}) {
   nn::Adam adam(nn::Parameters(model));
-  const auto step = [&](const Tensor& x, const Tensor& y) { return adam.Minimize([&] { return loss(model(x), y); }); };
+  const auto step = [&](const Tensor& x, const Tensor& y) {
+    const auto forward = [&] { return loss(model(x), y); };
+    return adam.Minimize([&] { return half.has_value() ? WithMixedPrecision(*half, forward) : forward(); });
+  };
   DefaultCpu().ResetPeakMemory();
   TimeStep(state, compiled, step, inputs, targets);
   state.counters["peak_MB"] = 1e-6 * static_cast<double>(DefaultCpu().memory().peak_bytes);
@@ -97,11 +100,12 @@ void Cnn(benchmark::State& state, bool compiled, int64_t batch = 64) {
   Train(state, compiled, net, Misclassification, x, RandomInteger(batch, 0, 10, rng));
 }
 
-void Transformer(benchmark::State& state, bool compiled, int64_t batch = 16, int64_t blocks = 4) {
+void Transformer(benchmark::State& state, bool compiled, int64_t batch = 16, int64_t blocks = 4,
+                 std::optional<DType> half = {}) {
   Generator rng(0);
   const Gpt net({.vocabulary = 128, .time = 64, .width = 128, .heads = 4, .blocks = blocks}, rng);
   const Tensor ids = RandomInteger({batch, 64}, 0, 128, rng);
-  Train(state, compiled, net, Misclassification, ids, RandomInteger(batch * 64, 0, 128, rng));
+  Train(state, compiled, net, Misclassification, ids, RandomInteger(batch * 64, 0, 128, rng), half);
 }
 
 void Pointwise(benchmark::State& state, bool compiled) {
@@ -130,6 +134,11 @@ void CnnOfMoreExamples(benchmark::State& state, bool compiled) { Cnn(state, comp
 void TransformerOfMoreExamples(benchmark::State& state, bool compiled) { Transformer(state, compiled, 160); }
 void TransformerOfMoreBlocks(benchmark::State& state, bool compiled) { Transformer(state, compiled, 16, 40); }
 
+void TransformerInBF16(benchmark::State& state, bool compiled) { Transformer(state, compiled, 16, 4, DType::kBF16); }
+void TransformerInF16(benchmark::State& state, bool compiled) { Transformer(state, compiled, 16, 4, DType::kF16); }
+
+SPOOL_WORKLOAD("gpt_bf16", TransformerInBF16);
+SPOOL_WORKLOAD("gpt_f16", TransformerInF16);
 SPOOL_WORKLOAD("cnn_10x_batch", CnnOfMoreExamples);
 SPOOL_WORKLOAD("gpt_10x_batch", TransformerOfMoreExamples);
 SPOOL_WORKLOAD("gpt_10x_depth", TransformerOfMoreBlocks);
