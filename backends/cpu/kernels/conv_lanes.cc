@@ -138,8 +138,7 @@ absl::Status ConvolveInLanes(const CpuKernelCall& call, const Convolution& conv)
                         space[0] + orders.size() * order_size);
   }
 
-  const auto convolve = [&](int task, int64_t image, int64_t block, int64_t result) {
-    const T* const filters = LoadFilters(blocks, operands, task, block, result);
+  const auto convolve = [&](int task, int64_t image, int64_t block, int64_t result, const T* filters) {
     T* const sums = blocks.pixels[task];
     T* const residual = sums + kPixelsAtOnce * simd.lanes;
     for (int64_t first = 0; first < stencil.pixels(); first += kPixelsAtOnce) {
@@ -163,10 +162,16 @@ absl::Status ConvolveInLanes(const CpuKernelCall& call, const Convolution& conv)
   };
   call.device().Spread(blocks.tasks, conv.images * blocks.count, [&](int task, int64_t begin, int64_t end) {
     blocks.Start(task);
+    const T* filters = nullptr;
     for (int64_t job = begin; job < end; ++job) {
-      blocks.Load(task, job / blocks.count, job % blocks.count);
-      for (int64_t result = 0; result < conv.results; ++result)
-        convolve(task, job / blocks.count, job % blocks.count, result);
+      const int64_t image = job % conv.images;
+      const int64_t block = job / conv.images;
+      blocks.Load(task, image, block);
+      for (int64_t result = 0; result < conv.results; ++result) {
+        if (job == begin || image == 0 || conv.results > 1)
+          filters = LoadFilters(blocks, operands, task, block, result);
+        convolve(task, image, block, result, filters);
+      }
     }
   });
   return absl::OkStatus();

@@ -29,7 +29,8 @@ bool SuitsPlanes(const CpuKernelCall& call, const Convolution& conv) {
   const bool row_major = call.input(0).dense() && call.output().dense();
   const int64_t span = stencil.origins.back() + 1;
   return conv.sources == 1 && conv.results == 1 && conv.unit_stride && row_major && span >= 64 &&
-         (conv.groups < 8 ? span <= 4 * stencil.pixels() : conv.taps <= 16 && 2 * span <= 3 * stencil.pixels());
+         (conv.groups < 8 ? span <= 4 * stencil.pixels()
+                          : conv.taps <= 16 && conv.along[2].results > 32 && 2 * span <= 3 * stencil.pixels());
 }
 
 template <class T>
