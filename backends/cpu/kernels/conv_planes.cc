@@ -1,4 +1,4 @@
-// Convolution of each plane alone, with a stride of 1, as a blur or a row-major depthwise layer is.
+// Convolution of each of a few planes alone, with a stride of 1, as a blur is.
 //
 // A padded plane is taken for one long row, so that a vector has neighbouring pixels. The sums that fall on the padding
 // are dropped.
@@ -28,9 +28,8 @@ bool SuitsPlanes(const CpuKernelCall& call, const Convolution& conv) {
   const Stencil& stencil = conv.stencil;
   const bool row_major = call.input(0).dense() && call.output().dense();
   const int64_t span = stencil.origins.back() + 1;
-  return conv.sources == 1 && conv.results == 1 && conv.unit_stride && row_major && span >= 64 &&
-         (conv.groups < 8 ? span <= 4 * stencil.pixels()
-                          : conv.taps <= 16 && conv.along[2].results > 32 && 2 * span <= 3 * stencil.pixels());
+  return conv.sources == 1 && conv.results == 1 && conv.unit_stride && row_major && span >= 64 && conv.groups < 8 &&
+         span <= 4 * stencil.pixels();
 }
 
 template <class T>
