@@ -1,5 +1,5 @@
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/backends/cpu/fusions/fusions.h>
-#include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/ir/rewriter.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/op_list.h>

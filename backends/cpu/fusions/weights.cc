@@ -1,5 +1,5 @@
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/backends/cpu/fusions/fusions.h>
-#include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/packed_linear.h>
 #include <spool/ir/liveness.h>
 #include <spool/ir/node_operation.h>

@@ -1,7 +1,7 @@
 // The gradient of a convolution's input, where that has too few channels to fill a vector, as an image has.
 //
 // A matrix product gives what each window owes to each of its taps, and that is added into a padded copy of the input.
-#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/strided_copy.h>
 #include <spool/base/message.h>

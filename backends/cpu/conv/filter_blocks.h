@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/base/message.h>
 

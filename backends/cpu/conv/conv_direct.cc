@@ -2,8 +2,8 @@
 //
 // The product's left operand is read straight from the images, or a padded copy of a few, through the offsets of a
 // Stencil. Its rows are the pixels of the result, and its columns the channels.
-#include <spool/backends/cpu/kernels/convolution.h>
-#include <spool/backends/cpu/kernels/filter_blocks.h>
+#include <spool/backends/cpu/conv/convolution.h>
+#include <spool/backends/cpu/conv/filter_blocks.h>
 #include <spool/backends/cpu/strided_copy.h>
 #include <spool/base/message.h>
 

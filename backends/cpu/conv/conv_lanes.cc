@@ -1,5 +1,5 @@
 // Depthwise convolution, others with many narrow groups, and their gradients. A vector has a group in each lane.
-#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/backends/cpu/strided_copy.h>
 #include <spool/base/message.h>
 

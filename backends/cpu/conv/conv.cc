@@ -1,5 +1,5 @@
 // Convolution and its two gradients: their sizes, their layouts, and which method computes each.
-#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/base/message.h>
 #include <spool/ops/attributes.h>
 

@@ -1,4 +1,4 @@
-#include <spool/backends/cpu/kernels/stencil.h>
+#include <spool/backends/cpu/conv/stencil.h>
 #include <spool/base/message.h>
 
 #include <numeric>

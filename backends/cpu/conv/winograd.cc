@@ -2,10 +2,10 @@
 //
 // The result is cut into tiles of 2x2 pixels. The 4x4 sources of a tile become 16 terms, and so does each filter. Each
 // term is then one matrix product over the channels, and the 16 products of a tile give back its pixels.
+#include <spool/backends/cpu/conv/convolution.h>
+#include <spool/backends/cpu/conv/filter_blocks.h>
 #include <spool/backends/cpu/cpu_device.h>
-#include <spool/backends/cpu/kernels/convolution.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
-#include <spool/backends/cpu/kernels/filter_blocks.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/base/message.h>
 

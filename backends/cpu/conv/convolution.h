@@ -2,10 +2,10 @@
 // last.
 #pragma once
 
+#include <spool/backends/cpu/conv/stencil.h>
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
-#include <spool/backends/cpu/kernels/stencil.h>
 
 namespace spool::internal {
 

@@ -2,7 +2,7 @@
 //
 // A padded plane is taken for one long row, so that a vector has neighbouring pixels. The sums that fall on the padding
 // are dropped.
-#include <spool/backends/cpu/kernels/convolution.h>
+#include <spool/backends/cpu/conv/convolution.h>
 #include <spool/base/message.h>
 
 #include <algorithm>
