@@ -14,6 +14,7 @@
 #include <spool/abstract/variable.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/codegen/export_c.h>
 #include <spool/devices/async_context.h>
 #include <spool/devices/collectives.h>
 #include <spool/devices/communicator.h>

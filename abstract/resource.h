@@ -20,6 +20,9 @@ class Resource {
   const Kind& kind() const { return *kind_; }
   virtual std::string Describe() const = 0;
 
+  // Whether it refers to something that has gone, so that a graph which holds it may be unable to run.
+  virtual bool expired() const { return false; }
+
   // Hears that an op that holds it will not run, because of `cause`.
   virtual void Abandon(const absl::Status& cause) = 0;
 

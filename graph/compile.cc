@@ -20,6 +20,8 @@ struct Entry {
   // Whether there are none, so that the graph has an output only for a call to fail in.
   bool only_status = false;
   std::shared_ptr<const GraphFunction> function;
+  // Whether that needs something which has gone, so that the C++ function has to run instead.
+  bool expired = false;
 };
 
 TensorList Defined(absl::Span<const Tensor> tensors) {
@@ -150,11 +152,23 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
     }
     fresh->captures.Seal();
     if (call.failed()) return {TensorList(num_leaves, call.error()), fresh->structure};
-    fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), cache_->options.passes);
+    PassOptions passes = cache_->options.passes;
+    if (cache_->options.native) passes.native = cache_->options.native;
+    fresh->function = std::make_shared<GraphFunction>("Compile", std::move(graph), std::move(passes));
+    for (const Attribute& resource : fresh->function->resources()) {
+      const auto& held = std::get<ResourcePtr>(resource.value);
+      fresh->expired |= held != nullptr && held->expired();
+    }
+    if (fresh->expired) {
+      cache_->Notice(
+          "runs uncompiled, because it lifts a function that branches, and that may refer to its local variables. Call "
+          "Lift outside it");
+    }
     entry = std::move(fresh);
     cache_->Add(entry, argument_keys());
   }
   if (tracing.owns_lock()) tracing.unlock();
+  if (entry->expired) return f(absl::MakeSpan(inputs));
 
   TensorList outputs(entry->function->num_outputs());
   std::erase_if(inputs, [](const Tensor& input) { return !input.defined(); });

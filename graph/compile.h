@@ -21,6 +21,8 @@ struct CompileOptions {
   PassOptions passes = {};
   // How many traces to keep. The one used longest ago makes room.
   int cache_size = 16;
+  // Write the graph as ExportC does, build that with the machine's C compiler, and load it. That is $CC, or else cc.
+  NativeOption native = {};
 };
 
 namespace internal {

@@ -39,13 +39,7 @@ Tensor ErrorThatWouldBeMissed(const Tensor& pending_result, absl::Span<const Ten
 
 std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext& device, const Graph& graph,
                                               const PassOptions& options) {
-  // Tracing it again decomposes the ops that the target lacks, and puts the writes last in a graph that was edited.
-  const auto replay = [&](absl::Span<Tensor> inputs) {
-    TensorList outputs(graph.outputs.size());
-    call.Allow(Replay(graph, inputs, absl::MakeSpan(outputs)));
-    return outputs;
-  };
-  Graph lowered = TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = device.target()});
+  Graph lowered = TraceAgain(call, graph, *device.target());
   PassOptions passes = options;
   passes.fuse_epilogues &= device.target()->takes_epilogues();
   passes.fuse_elementwise = false;
@@ -151,6 +145,7 @@ std::vector<ValueId> Executable::FuseAndFindSources(Graph& pure, const std::vect
     steady.push_back(node.outputs[0]);
     steady_variables.push_back(variable_of(node));
   }
+  if (options.scalarize && options.prune) target_->Scalarize(pure);
   if (options.fuse_epilogues && options.prune) {
     std::vector<ValueId> kept = target_->Fuse(pure, steady);
     if (!kept.empty()) prelude_.emplace(*target_, pure, std::move(kept), steady, steady_variables);

@@ -12,7 +12,21 @@ namespace spool {
 
 using Pass = std::function<absl::Status(Graph& graph)>;
 
-// In the order that they run.
+// A bool, but only a program that sets one links the code that writes and loads C.
+class NativeOption {
+ public:
+  NativeOption() = default;
+  // Defined in codegen/.
+  NativeOption(bool wanted);
+
+  explicit operator bool() const { return pass_ != nullptr; }
+  absl::Status Apply(Graph& graph) const { return pass_(graph); }
+
+ private:
+  absl::Status (*pass_)(Graph& graph) = nullptr;
+};
+
+// The passes that rewrite the graph itself come first, in the order that they run.
 struct PassOptions {
   // Computes, once, the nodes that depend only on constants and are not much larger than those.
   bool fold_constants = true;
@@ -31,6 +45,11 @@ struct PassOptions {
   bool fuse_elementwise = true;
   // Lets values that are not needed at the same time share memory. This applies when the graph runs.
   bool plan_memory = true;
+  // Builds constants into lifted functions, and runs a graph of small tensors, or such a body of a Scan, as scalars.
+  // This applies when the graph runs on a CPU.
+  bool scalarize = true;
+  // As in CompileOptions, for a GraphFunction. It takes the place of the fusions, and of the last two above.
+  NativeOption native = {};
 };
 
 // For the default device. On failure, `graph` is as it was.

@@ -21,6 +21,8 @@ class InterpretedFunction : public AbstractFunction {
   bool draws() const final { return draws_; }
   bool has_effects() const final { return has_effects_; }
   bool uses_resources() const { return !resources_.empty(); }
+  // The attributes that are resources, of its nodes and of those in their functions.
+  const std::vector<Attribute>& resources() const { return resources_; }
 
  protected:
   // The devices that the graph's constants, variables and nodes are tied to.
@@ -40,7 +42,6 @@ class InterpretedFunction : public AbstractFunction {
   bool has_effects_ = false;
   std::vector<Device> devices_;
   std::vector<Variable> written_;
-  // The attributes of its nodes that are resources.
   std::vector<Attribute> resources_;
 };
 

@@ -43,6 +43,23 @@ std::vector<int> CountUses(const Graph& graph) {
   return uses;
 }
 
+void TrimToNodes(Graph& graph) {
+  enum Role : uint8_t { kUnseen, kMade, kListed };
+  std::vector<Role> roles(graph.values.size(), kUnseen);
+  graph.inputs.clear();
+  for (const GraphNode& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (roles[input] != kUnseen || graph.values[input].constant.defined()) continue;
+      roles[input] = kListed;
+      graph.inputs.push_back(input);
+    }
+    for (const ValueId output : node.outputs) roles[output] = kMade;
+  }
+  for (const ValueId output : std::exchange(graph.outputs, {})) {
+    if (std::exchange(roles[output], kListed) == kMade) graph.outputs.push_back(output);
+  }
+}
+
 void Prune(Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId output : graph.outputs) needed[output] = true;

@@ -24,6 +24,10 @@ bool IsVariable(const GraphValue& value);
 // How often each value is the input of a node, or an output of the graph.
 std::vector<int> CountUses(const Graph& graph);
 
+// Makes the inputs of `graph` the values that its nodes use and do not make, constants aside, and keeps only the
+// outputs that they make, once each. One node with those inputs and outputs can then stand for them all.
+void TrimToNodes(Graph& graph);
+
 // Drops the nodes that no output and no effect depends on.
 void Prune(Graph& graph);
 

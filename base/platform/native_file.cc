@@ -1,5 +1,6 @@
 #include <spool/base/message.h>
 #include <spool/base/platform/native_file.h>
+#include <spool/base/quoting.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -46,6 +47,30 @@ absl::Status RenameDurably(const std::string& from, const std::string& to) {
   const absl::StatusOr<NativeFile> folder = NativeFile::OpenToRead(std::filesystem::path(to).remove_filename() / ".");
   const absl::Status synced = folder.ok() ? folder->Sync() : absl::OkStatus();
   return synced == SystemError(EINVAL) ? absl::OkStatus() : synced;
+}
+
+absl::StatusOr<std::string> PrivateFolder(const std::string& path) {
+  std::filesystem::path made;
+  for (const std::filesystem::path& part : std::filesystem::path(path)) {
+    made /= part;
+    if (!StatPath(made).ok() && mkdir(made.c_str(), 0700) != 0 && errno != EEXIST) return SystemError(errno);
+  }
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::canonical(path, error);
+  if (error) return SystemError(error.value());
+  for (std::filesystem::path part = folder;; part = part.parent_path()) {
+    struct stat facts = {};
+    SPOOL_RETURN_IF_ERROR(Checked(stat(part.c_str(), &facts)));
+    // Further up, root is trusted, and so is a user's own group. Others cannot rename what is in a sticky folder.
+    const bool is_above = part != folder;
+    const bool is_owned = facts.st_uid == geteuid() || (is_above && facts.st_uid == 0);
+    const bool has_own_group = is_above && facts.st_gid == getegid() && getegid() == geteuid();
+    const bool is_shared = (facts.st_mode & (has_own_group ? S_IWOTH : S_IWOTH | S_IWGRP)) != 0;
+    if (!S_ISDIR(facts.st_mode)) return SystemError(ENOTDIR);
+    if (!is_owned || (is_shared && !(is_above && (facts.st_mode & S_ISVTX) != 0)))
+      return absl::PermissionDeniedError(Text("another user can write to ", Quoted(part.string())));
+    if (part == part.root_path()) return folder.string();
+  }
 }
 
 absl::StatusOr<NativeFile> NativeFile::Opened(int descriptor) {

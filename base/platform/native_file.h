@@ -29,6 +29,10 @@ absl::StatusOr<NativeFileInfo> StatPath(const std::string& path);
 // Replaces `to` in one step, and returns when the new name is on the disk.
 absl::Status RenameDurably(const std::string& from, const std::string& to);
 
+// Creates the folder if it is missing, and gives its path without links. It fails if another user could change what is
+// in the folder, or put another in its place.
+absl::StatusOr<std::string> PrivateFolder(const std::string& path);
+
 // Writes always go to the end of the file.
 class NativeFile {
  public:

@@ -50,7 +50,7 @@ TensorList FlatCheckpoint(FlatFunction f, absl::Span<const Tensor> inputs) {
   PublicCall call(kCheckpointName);
   for (const Tensor& input : inputs) call.Require(input);
   Closures closure(call);
-  const size_t count = closure.Add(f, SpecsOf(inputs)).size();
+  const size_t count = closure.Add(f, inputs).size();
   if (!call.failed()) closure.flags(0).ApplyWrites();
   const FunctionPtr function = closure.Pure(0, "checkpointed");
   return closure.Commit(RunCheckpoint(call, function, closure.Inputs(inputs), closure.state_size() + count));

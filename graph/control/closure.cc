@@ -7,18 +7,18 @@
 
 namespace spool::internal {
 
-Specs Closures::Add(FlatFunction f, const Specs& arguments) {
+Specs Closures::Add(FlatFunction f, absl::Span<const Tensor> inputs, const Specs& specs) {
   const size_t first_capture = captures_.size();
   Specs results;
   FlagLog flags;
-  const auto noting_results = [&](absl::Span<Tensor> inputs) {
+  const auto noting_results = [&](absl::Span<Tensor> arguments) {
     const FlagLog::Scope logging(flags);
-    TensorList outputs = f(inputs);
+    TensorList outputs = f(arguments);
     results = SpecsOf(outputs);
     return outputs;
   };
-  Graph graph = TraceFlat(call_, noting_results, arguments, {.captures = &captures_});
-  functions_.push_back({std::move(graph), arguments.size(), first_capture, std::move(flags)});
+  Graph graph = TraceFlat(call_, noting_results, specs, {.captures = &captures_, .arguments = inputs});
+  functions_.push_back({std::move(graph), specs.size(), first_capture, std::move(flags)});
   FindVariables(functions_.back().graph);
   return results;
 }

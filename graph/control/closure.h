@@ -18,8 +18,10 @@ class Closures {
  public:
   explicit Closures(PublicCall& call) : call_(call) {}
 
-  // Traces `f`, and gives the specs of its results.
-  Specs Add(FlatFunction f, const Specs& arguments);
+  // Traces `f`, and gives the specs of its results. The op is to get `inputs`, of which `f` takes parts with these
+  // `specs`.
+  Specs Add(FlatFunction f, absl::Span<const Tensor> inputs, const Specs& specs);
+  Specs Add(FlatFunction f, absl::Span<const Tensor> inputs) { return Add(f, inputs, SpecsOf(inputs)); }
 
   // The rest is for once all are added, and none has failed.
   int64_t state_size() const { return std::ssize(written_); }

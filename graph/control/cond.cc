@@ -140,8 +140,8 @@ TensorList FlatCond(const Tensor& predicate, FlatFunction if_true, FlatFunction 
   }
   for (const Tensor& operand : operands) call.Require(operand);
   Closures branches(call);
-  const Specs results = branches.Add(if_true, SpecsOf(operands));
-  call.Check(CheckAlike(results, branches.Add(if_false, SpecsOf(operands))));
+  const Specs results = branches.Add(if_true, operands);
+  call.Check(CheckAlike(results, branches.Add(if_false, operands)));
   if (!branches.flags(0).AgreesWith(branches.flags(1))) {
     call.Refuse(
         "its branches leave a flag, such as a module's training mode, set differently, which a trace cannot follow");

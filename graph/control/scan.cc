@@ -128,7 +128,7 @@ TensorList ScanOver(PublicCall& call, FlatFunction f, Layout layout, TensorList 
   if (has_steps() && !Tracing()) return RunSteps(call, f, layout, std::move(inputs));
 
   Closures body(call);
-  const Specs results = body.Add(f, layout.OneStep(inputs));
+  const Specs results = body.Add(f, inputs, layout.OneStep(inputs));
   call.Check(CheckCarried(SpecsOf(TensorSpan(inputs).first(layout.carried)), results));
   // A step that changes a flag which it has read is not like the next one.
   if (has_steps() && !body.flags(0).Repeats()) return RunSteps(call, f, layout, std::move(inputs));

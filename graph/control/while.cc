@@ -62,10 +62,9 @@ TensorList LoopOver(FlatFunction condition, FlatFunction body, size_t carried, T
   if (call.failed()) return TensorList(carried, call.error());
 
   Closures functions(call);
-  const Specs specs = SpecsOf(values);
-  call.Check(CheckPredicate(functions.Add(condition, specs)[0]));
+  call.Check(CheckPredicate(functions.Add(condition, values)[0]));
   if (functions.state_size() > 0) call.Refuse("the condition must not change variables or draw random numbers");
-  call.Check(CheckCarried(SpecsOf(TensorSpan(values).first(carried)), functions.Add(body, specs)));
+  call.Check(CheckCarried(SpecsOf(TensorSpan(values).first(carried)), functions.Add(body, values)));
   if (!functions.flags(0).AgreesWith({}) || !functions.flags(1).AgreesWith({})) {
     call.Refuse("its functions leave a flag, such as a module's training mode, changed, which a trace cannot follow");
   }

@@ -48,6 +48,7 @@ absl::Status internal::RunPasses(Graph& graph, Device device, const PassOptions&
     if (options.plugins && device.name().starts_with(pass.device_type + ":"))
       SPOOL_RETURN_IF_ERROR(run_checked("the pass " + Quoted(pass.name), pass.run));
   }
+  if (options.native) return options.native.Apply(graph);
   if (options.fuse_epilogues && options.prune) FusePooling(graph);
   if (options.fuse_epilogues) FuseEpilogues(graph);
   if (options.fuse_elementwise) FuseElementwise(graph);

@@ -3,6 +3,7 @@
 #include <spool/abstract/state/capture_log.h>
 #include <spool/abstract/state/variable_cell.h>
 #include <spool/abstract/tensors/future_handle.h>
+#include <spool/graph/trace/traced_handle.h>
 #include <spool/graph/trace/tracer.h>
 #include <spool/graph/tracing_context.h>
 #include <spool/ir/node_operation.h>
@@ -18,37 +19,6 @@
 
 namespace spool::internal {
 namespace {
-
-class TracedHandle final : public WrapperHandle {
- public:
-  static constexpr Kind kKind{"TracedHandle", &WrapperHandle::kKind};
-  static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
-
-  TracedHandle(const Trace& trace, const TensorSpec& spec, Device device, ValueId id)
-      : WrapperHandle(kKind, spec, trace, device), id_(id) {}
-
-  ValueId id() const { return id_; }
-
-  bool transparent() const override { return false; }
-  absl::Status status() const override { return left_over() ? StrayError() : absl::OkStatus(); }
-
-  absl::Status StrayError() const override {
-    return absl::FailedPreconditionError(
-        left_over() ? "this tensor was part of a trace that has finished, and never had a value. Return it from the "
-                      "traced function instead of keeping it"
-                    : "this tensor is being traced, and the trace cannot see this op. Use it on the thread and in the "
-                      "context of the traced function");
-  }
-
-  absl::Status CopyToHost(void*) const override {
-    return absl::FailedPreconditionError(
-        "this tensor is being traced, and has no value yet. Branch or loop on it with Cond, Scan or While, or return "
-        "it and read it outside; SPOOL_COMPILE=0 makes Compile run eagerly");
-  }
-
- private:
-  ValueId id_;
-};
 
 const VariableCell& AsCell(const Tensor& cell) { return *cast<VariableCell>(cell.handle()); }
 
@@ -68,8 +38,8 @@ void Tracer::set_options(const TraceOptions& options) {
   }
 }
 
-Tensor Tracer::Wrap(ValueId id, Device device) const {
-  return MakeTensor<TracedHandle>(trace_, graph_.values[id].spec, device, id);
+Tensor Tracer::Wrap(ValueId id, Device device) {
+  return MakeTensor<TracedHandle>(trace_, graph_.values[id].spec, device, *this, id);
 }
 
 Tensor Tracer::AddInput(const TensorSpec& spec, std::string name, Device device) {
@@ -296,6 +266,15 @@ Graph TraceFlat(PublicCall& call, FlatFunction f, absl::Span<const TensorSpec> i
     traced = f(absl::MakeSpan(traced));
   }
   return tracing.tracer().Finish(call, traced);
+}
+
+Graph TraceAgain(PublicCall& call, const Graph& graph, const Target& target) {
+  const auto replay = [&](absl::Span<Tensor> inputs) {
+    TensorList outputs(graph.outputs.size());
+    call.Allow(Replay(graph, inputs, absl::MakeSpan(outputs)));
+    return outputs;
+  };
+  return TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = &target});
 }
 
 bool Tracing() {

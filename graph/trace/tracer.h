@@ -25,6 +25,9 @@ struct TraceOptions {
   const Target* target = nullptr;
   // If set, the inputs are on the devices of these. If not, they are on that of the running public function.
   absl::Span<const Tensor> examples = {};
+  // What ExampleOf takes the inputs to be, if there are no examples. They may have more leading axes than the inputs
+  // do.
+  absl::Span<const Tensor> arguments = {};
 };
 
 class Tracer {
@@ -43,6 +46,9 @@ class Tracer {
   // Makes `value` stand for the variable, which the graph then neither reads nor writes.
   void Bind(const Variable& variable, const Tensor& value);
 
+  // What a value would be for the examples, or an undefined tensor. Defined in examples.cc.
+  Tensor Evaluate(ValueId id);
+
  private:
   struct Cell {
     Tensor cell;
@@ -54,7 +60,7 @@ class Tracer {
     bool bound = false;
   };
 
-  Tensor Wrap(ValueId id, Device device) const;
+  Tensor Wrap(ValueId id, Device device);
   Device DeviceFor(const AbstractOperation& op) const;
   absl::StatusOr<ValueId> IdOf(const Tensor& given);
   absl::StatusOr<GraphNode> NodeFor(const AbstractOperation& op);
@@ -79,6 +85,9 @@ class Tracer {
   // The constants, variables and captures, all of which are kept alive.
   std::unordered_map<const AbstractTensorHandle*, ValueId> known_;
 
+  // By value: what Evaluate has found.
+  TensorList evaluated_;
+
   std::vector<Cell> cells_;
   std::unordered_map<const AbstractTensorHandle*, size_t> cell_positions_;
   // A variable with a later serial than this one was created during the trace.
@@ -91,6 +100,9 @@ class Tracer {
 // Traces `f`, whose errors name what it called and not `call`.
 Graph TraceFlat(PublicCall& call, FlatFunction f, absl::Span<const TensorSpec> inputs,
                 const TraceOptions& options = {});
+
+// The same graph, with its writes last, and with decompositions in place of the ops that `target` lacks.
+Graph TraceAgain(PublicCall& call, const Graph& graph, const Target& target);
 
 // Whether ops on this thread end up in a graph.
 bool Tracing();

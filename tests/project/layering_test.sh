@@ -4,7 +4,7 @@ set -euo pipefail
 source_dir=$1 build_dir=$2 compiler=$3
 cd "$source_dir"
 
-layers=(base abstract ops ir io gradients backends tape transforms graph devices nn plugin)
+layers=(base abstract ops ir io gradients backends tape transforms graph scalar codegen devices nn plugin)
 failed=0
 refuse() {
   if grep -rnE "#include [<\"]$2" "$1"; then
@@ -23,7 +23,7 @@ refuse backends spool/gradients/ "back ends know nothing of gradients"
 for folder in tape transforms; do refuse $folder spool/backends/ "transforms know nothing of back ends"; done
 
 refuse graph spool/backends/ "the compiler names no back end"
-system_headers='(unistd|fcntl|dlfcn|dirent|pthread|sched|windows|sys/[a-z]+)\.h'
+system_headers='(unistd|fcntl|dlfcn|dirent|pthread|sched|spawn|windows|sys/[a-z]+)\.h'
 if grep -rnE "#include <$system_headers>" "${layers[@]}" | grep -v '^base/platform/'; then
   echo "^ only base/platform/ calls the operating system"
   failed=1
@@ -33,7 +33,7 @@ fi
 prefix=$(mktemp -d)
 trap 'rm -rf "$prefix"' EXIT
 cmake --install "$build_dir" --component headers --prefix "$prefix" >/dev/null
-entries=(spool.h devices/{cuda,eigen,mpi,nccl}.h plugin/{abi,remote}.h)
+entries=(spool.h devices/{cuda,eigen,mpi,nccl}.h plugin/{abi,remote}.h scalar/real.h)
 diff <("$compiler" -std=c++20 -MM -MG -I "$build_dir/include" -x c++ "${entries[@]/#/$build_dir/include/spool/}" |
   grep -oE 'include/spool/[a-z_/]+\.h' | sort -u) <(cd "$prefix" && find include -name '*.h' | sort) || failed=1
 

@@ -2,6 +2,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/program/frame.h>
 #include <spool/backends/cpu/program/target.h>
+#include <spool/backends/cpu/registers/register_loop.h>
 
 #include <algorithm>
 #include <mutex>
@@ -92,6 +93,8 @@ class CpuCompiler final : public Target {
     if (&op.def() == &ops::kTrackMoments) return SuitsFusedBatchNorm(op.input(0).spec());
     return FindCpuKernel(op) != nullptr;
   }
+
+  void Scalarize(Graph& graph) const override { MoveToRegisters(graph); }
 
   std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override {
     FuseBatchNorms(graph);

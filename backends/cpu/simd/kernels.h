@@ -5,6 +5,7 @@
 #include <spool/backends/cpu/instruction_set.h>
 #include <spool/backends/cpu/simd/linalg_kernels.h>
 #include <spool/backends/cpu/simd/norm_kernels.h>
+#include <spool/backends/cpu/simd/register_kernels.h>
 #include <spool/ops/network/update.h>
 #include <spool/ops/network/window_axis.h>
 #include <spool/ops/op_list.h>
@@ -292,6 +293,7 @@ struct SimdKernels {
   ColumnKernels columns;
   LinalgKernels linalg;
   HalfKernels halves;
+  LaneLoop lanes;
   // Repeats eight bytes over whole lines of the cache.
   void (*fill)(uint64_t pattern, int64_t lines, void* destination);
   // Like memcpy, but past the cache. Other threads see the bytes only after hwy::FlushStream.
