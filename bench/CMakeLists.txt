@@ -38,3 +38,8 @@ spool_warnings(spool_sweeps)
 add_executable(spool_ops ops/main.cc)
 target_link_libraries(spool_ops PRIVATE spool::spool)
 spool_warnings(spool_ops)
+
+add_executable(spool_dynamics dynamics/main.cc)
+target_include_directories(spool_dynamics PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(spool_dynamics PRIVATE spool::spool absl::str_format Eigen3::Eigen)
+spool_warnings(spool_dynamics)

@@ -9,7 +9,9 @@ namespace {
 // Only the tracer uses it, to learn what to decompose.
 class CTarget final : public Target {
  public:
-  bool Supports(const AbstractOperation& op) const override { return CanWriteAsC(op.def()); }
+  bool Supports(const AbstractOperation& op) const override {
+    return CanWriteAsC(op.def()) || ScalarFunction::In(op.attrs()) != nullptr;
+  }
   std::vector<ValueId> Fuse(Graph&, absl::Span<const ValueId>) const override { return {}; }
   std::unique_ptr<Program> Lower(Graph, bool) const override { return nullptr; }
 };

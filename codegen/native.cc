@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/kernel.h>
+#include <spool/backends/cpu/registers/registers.h>
 #include <spool/codegen/lower_for_c.h>
 #include <spool/codegen/native_cache.h>
 #include <spool/graph/graph_function.h>
@@ -119,9 +120,9 @@ absl::Status RunNative(const CpuKernelCall& call) {
   SmallVector<void*, 16> arrays;
   for (const StridedHandle* array : call.inputs()) arrays.emplace_back(array->data());
   for (const StridedHandle* array : call.outputs()) arrays.emplace_back(array->data());
-  const Scratch<char> workspace(call.device(), 1, build.workspace_bytes);
-  if (workspace[0] == nullptr) return workspace.status();
-  const int result = build.run(arrays.data(), build.addresses.data(), workspace[0]);
+  const Registers workspace(call.device(), build.workspace_bytes / 8);
+  if (workspace.data() == nullptr) return workspace.status();
+  const int result = build.run(arrays.data(), build.addresses.data(), workspace.data());
   if (result == kCDone) return absl::OkStatus();
   SPOOL_RETURN_IF_ERROR(RunOrdinarily(call));
   if (result == kCUnknownPath) code.NoteUnknownPath(call.device());

@@ -176,7 +176,8 @@ CompiledBase::FlatResult CompiledBase::Call(const Key& key, TensorList inputs,
   if (!CarriesError(outputs.back())) entry->flags.ApplyWrites();
   if (entry->only_status) outputs.pop_back();
   for (const size_t gap : entry->undefined) outputs.emplace(outputs.begin() + static_cast<int64_t>(gap));
-  return {std::move(outputs), entry->structure};
+  const void* const structure = entry->structure.get();
+  return {std::move(outputs), {std::move(entry), structure}};
 }
 
 }  // namespace spool::internal

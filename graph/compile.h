@@ -90,14 +90,14 @@ class Compiled : public internal::CompiledBase {
   auto Run(const G& g, const Args&... args) const {
     using Result = std::decay_t<decltype(g(args...))>;
     std::tuple<std::decay_t<const Args>...> trees(args...);
-    internal::TensorList inputs = internal::Leaves(trees);
-    if (!internal::CompilesHere(inputs)) return Result(g(args...));
-
     static char these_argument_types;
     internal::Key key;
     key.Add(reinterpret_cast<uintptr_t>(&these_argument_types));
     key.Add(CurrentContext().DefaultDevice());
     key.AddTree(trees);
+    internal::TensorList inputs;
+    ForEachTensor(trees, [&](Tensor& leaf) { inputs.push_back(std::move(leaf)); });
+    if (!internal::CompilesHere(inputs)) return Result(g(args...));
     if (!key.complete()) {
       NoteUnlistedMembers();
       return Result(g(args...));
@@ -109,7 +109,8 @@ class Compiled : public internal::CompiledBase {
     };
     const auto argument_keys = [&] {
       std::vector<internal::Key> keys;
-      std::apply([&](auto&... tree) { (keys.emplace_back().AddTree(tree), ...); }, trees);
+      std::tuple<std::decay_t<const Args>...> whole(args...);
+      std::apply([&](auto&... tree) { (keys.emplace_back().AddTree(tree), ...); }, whole);
       return keys;
     };
     FlatResult flat = Call(key, std::move(inputs), traced_call, argument_keys);

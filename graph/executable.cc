@@ -235,9 +235,13 @@ TensorList Executable::Gather(const std::vector<Use>& uses, Slots slots) {
 }
 
 Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const {
-  std::optional<Transaction> transaction;
-  if (!written_.empty()) transaction.emplace(written_, written_by_address_);
+  if (written_.empty()) return RunIn(nullptr, device, inputs, outputs);
+  Transaction transaction(written_, written_by_address_);
+  return RunIn(&transaction, device, inputs, outputs);
+}
 
+Tensor Executable::RunIn(Transaction* transaction, AbstractContext& device, absl::Span<Tensor> inputs,
+                         absl::Span<Tensor> outputs) const {
   SmallVector<Tensor, 64> held;
   for (Tensor& input : inputs) held.emplace_back(std::move(input));
   while (std::cmp_less(held.size(), num_slots_)) held.emplace_back();
@@ -259,7 +263,7 @@ Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl:
     if (failure.defined()) return failure;
   }
   if (CancellationRequested()) return PublicCall("Compile").Fail(WasCancelled());
-  if (transaction.has_value()) return Write(device, *transaction, slots, outputs);
+  if (transaction != nullptr) return Write(device, *transaction, slots, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i].From(slots);
   return {};
 }

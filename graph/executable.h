@@ -47,6 +47,9 @@ class Executable {
   };
 
   static TensorList Gather(const std::vector<Use>& uses, Slots slots);
+  // `transaction` is null if the graph writes no variables.
+  Tensor RunIn(Transaction* transaction, AbstractContext& device, absl::Span<Tensor> inputs,
+               absl::Span<Tensor> outputs) const;
   // All that follows the program, if the graph writes variables.
   Tensor Write(AbstractContext& device, Transaction& transaction, Slots slots, absl::Span<Tensor> outputs) const;
   // Gives false if the update must run as an op.

@@ -47,9 +47,9 @@ class Key {
   template <class Tree>
   void AddTree(Tree& tree) {
     const auto add_tensor = [this](const Tensor& tensor) {
-      Add(tensor.defined());
-      Add(tensor.dtype());
-      Add(tensor.shape());
+      // Whole words are quicker to compare just after they are written.
+      Add(tensor.defined() ? int64_t{tensor.rank()} << 8 | static_cast<int64_t>(tensor.dtype()) : -1);
+      for (const int64_t size : tensor.shape()) Add(size);
       Add(tensor.device());
     };
     WalkTree(tree, add_tensor, [this](const auto& plain) { this->Add(plain); });

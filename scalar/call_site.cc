@@ -5,18 +5,18 @@
 
 namespace spool::internal {
 
-CallSite::CallSite(const std::shared_ptr<Recorder>& recorder, RealInvoker invoke, Use use, PathPtr first,
-                   std::vector<double> example)
-    : recorder_(recorder), invoke_(invoke), use_(use), first_(std::move(first)), example_(std::move(example)) {
+CallSite::CallSite(const std::shared_ptr<Recorder>& recorder, RealInvoker invoke, Use use, ScalarRecording first)
+    : invoke_(invoke), use_(use), first_(std::move(first)) {
   if (!branches()) return;
-  latest_ = paths_.emplace(first_->guards().outcomes, Known{first_}).first;
+  recorder_ = recorder;
+  latest_ = paths_.emplace(first_.path->guards().outcomes, Known{first_.path}).first;
   if (use != Use::kTraced) return;
   capacity_ = std::max(recorder->cache_size(), 1);
   if (!recorder->transient()) owned_ = recorder;
 }
 
 std::vector<PathPtr> CallSite::KnownPaths() const {
-  if (!branches()) return {first_};
+  if (!branches()) return {first()};
   const std::lock_guard lock(mutex_);
   std::vector<PathPtr> paths;
   for (const auto& [outcomes, known] : paths_) paths.push_back(known.path);
@@ -62,7 +62,7 @@ absl::Status CallSite::Selection::Find(absl::Span<const double> elements) {
 }
 
 absl::Status CallSite::Selection::Record(absl::Span<const double> elements) {
-  const RecordedPath& first = *site_.first_;
+  const RecordedPath& first = *site_.first();
   const std::shared_ptr<Recorder> recorder = site_.recorder_.lock();
   if (recorder == nullptr) {
     return absl::FailedPreconditionError(
@@ -70,16 +70,17 @@ absl::Status CallSite::Selection::Record(absl::Span<const double> elements) {
         "and may refer to local variables there. Call Lift outside that");
   }
   if (!std::exchange(has_checked_function_, true)) {
-    const absl::StatusOr<PathPtr> again = recorder->Record(site_.invoke_, first.arguments, site_.example_);
-    if (!again.ok() || **again != first) {
+    const auto again = recorder->Record(site_.invoke_, first.arguments, site_.first_.arguments());
+    if (!again.ok() || *again->path != first) {
       return absl::FailedPreconditionError(
           "these arguments take a new path through the function, which no longer does what it did when it was traced. "
           "Pass what it captures, and what has changed, as an argument");
     }
   }
-  absl::StatusOr<PathPtr> path = recorder->Record(site_.invoke_, first.arguments, elements);
-  SPOOL_RETURN_IF_ERROR(path.status());
-  const auto [one, other] = std::ranges::mismatch(first.results, (*path)->results);
+  const auto recording = recorder->Record(site_.invoke_, first.arguments, elements);
+  SPOOL_RETURN_IF_ERROR(recording.status());
+  const PathPtr& path = recording->path;
+  const auto [one, other] = std::ranges::mismatch(first.results, path->results);
   if (one != first.results.end())
     return Invalid("a result has the shape ", *one, " on one path through the function, and ", *other, " on another");
 
@@ -88,12 +89,12 @@ absl::Status CallSite::Selection::Record(absl::Span<const double> elements) {
   Paths& paths = site_.paths_;
   if (paths.size() >= site_.capacity_) {
     if (++site_.overflows_ % kMissesForAPlace != 0) {
-      stray_ = *std::move(path);
+      stray_ = path;
       return absl::OkStatus();
     }
     paths.erase(std::ranges::min_element(paths, {}, [](const auto& entry) { return entry.second.last_use; }));
   }
-  site_.latest_ = paths.insert_or_assign((*path)->guards().outcomes, Known{*path, ++site_.lookups_}).first;
+  site_.latest_ = paths.insert_or_assign(path->guards().outcomes, Known{path, ++site_.lookups_}).first;
   return absl::OkStatus();
 }
 

@@ -15,13 +15,13 @@ class CallSite {
     kTraced,   // It is part of a graph.
   };
 
-  // `first` is what the function did with the elements in `example`.
-  CallSite(const std::shared_ptr<Recorder>& recorder, RealInvoker invoke, Use use, PathPtr first,
-           std::vector<double> example);
+  CallSite(const std::shared_ptr<Recorder>& recorder, RealInvoker invoke, Use use, ScalarRecording first);
 
   Use use() const { return use_; }
-  const PathPtr& first() const { return first_; }
-  bool branches() const { return use_ != Use::kOnce && !first_->trace.guards.empty(); }
+  const PathPtr& first() const { return first_.path; }
+  // The value of each node of that, for the arguments that it was recorded with.
+  const PooledVector<double>& first_values() const { return first_.values; }
+  bool branches() const { return use_ != Use::kOnce && !first()->trace.guards.empty(); }
   // Whether it may need its function, which has gone.
   bool expired() const { return branches() && recorder_.expired(); }
 
@@ -65,8 +65,7 @@ class CallSite {
   std::shared_ptr<Recorder> owned_;
   RealInvoker invoke_;
   Use use_;
-  PathPtr first_;
-  std::vector<double> example_;
+  ScalarRecording first_;
 
   mutable std::mutex mutex_;
   size_t capacity_ = SIZE_MAX;

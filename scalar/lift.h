@@ -126,15 +126,17 @@ struct LiftedCall<F, std::tuple<Parameters...>> {
   using Values = std::tuple<decltype(FromReals<Parameters>::Make({}))...>;
   using Result = std::decay_t<decltype(std::apply(std::declval<const F&>(), std::declval<Values&>()))>;
 
-  static absl::Status Invoke(const void* f, absl::Span<const RealArray> arguments, std::vector<RealArray>& results) {
+  static absl::Status Invoke(const void* f, absl::Span<const RealArray> arguments, PooledVector<RealArray>& results) {
     size_t next = 0;
     for (const RealParameter& parameter : {FromReals<Parameters>::kParameter...}) {
       if (absl::Status fit = parameter.Check(arguments[next].shape, next); !fit.ok()) return fit;
       ++next;
     }
-    next = 0;
     // A result may be an expression that refers to these.
-    Values values{FromReals<Parameters>::Make(arguments[next++])...};
+    Values values = [&]<size_t... kPosition>(std::index_sequence<kPosition...>) {
+      return Values(FromReals<Parameters>::Make(arguments[kPosition])...);
+    }
+    (std::index_sequence_for<Parameters...>());
     const auto& result = std::apply(*static_cast<const F*>(f), values);
     if constexpr (kHasParts<Result>) {
       std::apply([&](const auto&... parts) { (results.push_back(ToReals(parts)), ...); }, result);

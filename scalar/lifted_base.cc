@@ -13,7 +13,7 @@ namespace spool::internal {
 namespace {
 
 // Appends the elements of an f64 argument, or else of an example of it, and gives whether they are its own.
-bool ReadArgument(const Tensor& argument, std::vector<double>& elements) {
+bool ReadArgument(const Tensor& argument, PooledVector<double>& elements) {
   const size_t first = elements.size();
   elements.resize(first + argument.size());
   const auto read = [&](const Tensor& x) {
@@ -54,8 +54,8 @@ void LiftedBase::Call(RealInvoker invoke, absl::Span<const Tensor> arguments, ab
   const Device device = PlacedDevice();
   const bool through_host = IsAccelerator(device);
   TensorList inputs;
-  std::vector<Shape> shapes;
-  std::vector<double> example;
+  Shapes shapes;
+  PooledVector<double> example;
   bool is_known = true;
   for (size_t i = 0; i < arguments.size() && !call.failed(); ++i) {
     const Tensor& input =
@@ -65,16 +65,14 @@ void LiftedBase::Call(RealInvoker invoke, absl::Span<const Tensor> arguments, ab
     shapes.push_back(input.shape());
     if (!call.failed()) is_known &= ReadArgument(input, example);
   }
-  absl::StatusOr<PathPtr> path;
-  if (!call.failed()) {
-    path = recorder_->Record(invoke, shapes, example);
-    call.Check(path.status());
-  }
+  if (call.failed()) return std::fill(results.begin(), results.end(), call.error());
+  absl::StatusOr<ScalarRecording> recording = recorder_->Record(invoke, shapes, example);
+  call.Check(recording.status());
   if (call.failed()) return std::fill(results.begin(), results.end(), call.error());
 
   using enum CallSite::Use;
   const CallSite::Use use = Tracing() ? kTraced : is_known ? kOnce : kBatched;
-  auto site = std::make_shared<CallSite>(recorder_, invoke, use, *std::move(path), std::move(example));
+  auto site = std::make_shared<CallSite>(recorder_, invoke, use, *std::move(recording));
   CallLifted(std::make_shared<LiftedFunction>(std::move(site)), inputs, results);
   for (Tensor& result : results) {
     result = Cast(result, DTypeOfResults(arguments));

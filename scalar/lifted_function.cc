@@ -14,9 +14,10 @@ namespace {
 constexpr int64_t kClearMargin = 4;
 
 // The entries of `all`, which has the elements of every shape, that belong to the shapes which are `chosen`.
-PooledVector<ScalarId> ElementsOf(const std::vector<int>& chosen, const std::vector<Shape>& shapes,
+PooledVector<ScalarId> ElementsOf(const PooledVector<int>& chosen, const Shapes& shapes,
                                   absl::FunctionRef<ScalarId(int64_t)> all) {
   PooledVector<ScalarId> ids;
+  ids.reserve(CountElements(shapes));
   for (const int i : chosen) {
     const int64_t first = CountElements(absl::MakeConstSpan(shapes).first(i));
     for (int64_t j = 0; j < shapes[i].Product(); ++j) ids.push_back(all(first + j));
@@ -31,19 +32,29 @@ PooledVector<double> InCheaperMode(ScalarArithmetic& arithmetic, const Lineariza
                                                 : slopes.ByColumns(arithmetic, product);
 }
 
-// Structural zeros decide what a mode costs, so a close contest is settled by building both.
+// Structural zeros decide what a way costs, so each that might be the cheapest is built.
 template <class Product>
-PooledVector<ScalarId> InCheaperMode(ScalarBuilder& builder, const Linearization<ScalarBuilder>& slopes,
+PooledVector<ScalarId> InCheaperMode(ScalarBuilder& builder, Linearization<ScalarBuilder> slopes,
                                      const Product& product) {
+  if (product.rows == 1) return slopes.ByRows(builder, product);
   const int64_t columns = std::ssize(product.to);
-  if (product.rows == 1 || kClearMargin * product.rows < columns) return slopes.ByRows(builder, product);
-  if (kClearMargin * columns < product.rows) return slopes.ByColumns(builder, product);
-  ScalarBuilder other = builder;
-  PooledVector<ScalarId> by_rows = slopes.ByRows(builder, product);
-  PooledVector<ScalarId> by_columns = slopes.ByColumns(other, product);
-  if (builder.Finish(by_rows).size() <= other.Finish(by_columns).size()) return by_rows;
-  builder = std::move(other);
-  return by_columns;
+  ScalarBuilder start = builder;
+  PooledVector<ScalarId> best;
+  ScalarId least = INT32_MAX;
+  for (const bool contracted : {false, true}) {
+    if (contracted) slopes.Contract(start, product);
+    for (const bool by_rows : {true, false}) {
+      if (by_rows ? kClearMargin * columns < product.rows : kClearMargin * product.rows < columns) continue;
+      ScalarBuilder trial = start;
+      PooledVector<ScalarId> results = by_rows ? slopes.ByRows(trial, product) : slopes.ByColumns(trial, product);
+      const ScalarId size = trial.Finish(results).size();
+      if (size >= least) continue;
+      least = size;
+      best = std::move(results);
+      builder = std::move(trial);
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -83,14 +94,22 @@ class LiftedFunction::Application {
  private:
   const Value* Input(int i, int64_t example) const { return inputs[i] + batch.OffsetOf(i, example); }
 
-  // The value of each node of `graph`, which takes the first few inputs.
-  PooledVector<Value> Replayed(const ScalarGraph& graph, int64_t example) const {
-    PooledVector<Value> values(graph.size());
-    auto next = values.begin() + ScalarGraph::Input(0);
-    for (int i = 0; next != values.begin() + ScalarGraph::Input(graph.num_inputs); ++i)
-      next = std::copy_n(Input(i, example), function.inputs_[i].Product(), next);
-    ReplayScalars(arithmetic, graph, values.data());
-    return values;
+  // The value of each node of `graph`, which takes the first few inputs. They may be in `room`.
+  const Value* Replayed(const ScalarGraph& graph, int64_t example, PooledVector<Value>& room) const {
+    room.reserve(graph.size());
+    room.push_back(0);
+    for (int i = 0; std::ssize(room) < ScalarGraph::Input(graph.num_inputs); ++i)
+      room.insert(room.end(), Input(i, example), Input(i, example) + function.inputs_[i].Product());
+    if constexpr (std::is_same_v<Value, double>) {
+      // An eager call has just recorded these.
+      const double* const recorded = function.site_->first_values().data();
+      if (&graph == &function.site_->first()->trace.graph &&
+          std::memcmp(room.data(), recorded, room.size() * sizeof(double)) == 0)
+        return recorded;
+    }
+    room.resize(graph.size());
+    ReplayScalars(arithmetic, graph, room.data());
+    return room.data();
   }
 
   // Gives an example's outputs their elements, of which there are `element(position)`.
@@ -105,7 +124,8 @@ class LiftedFunction::Application {
 
   void RunRecording(int64_t example) const {
     const ScalarGraph& graph = path.trace.graph;
-    const PooledVector<Value> values = Replayed(graph, example);
+    PooledVector<Value> room;
+    const Value* const values = Replayed(graph, example, room);
     Store(example, [&](int64_t i) { return values[graph.outputs[i]]; });
   }
 
@@ -120,6 +140,7 @@ class LiftedFunction::Application {
 
     using Slopes = Linearization<Arithmetic>;
     PooledVector<typename Slopes::Seed> seeds;
+    seeds.reserve(rows + std::max(moving.size(), moved.size()));
     for (int64_t row = 0; row < rows; ++row) {
       size_t column = 0;
       for (auto i = static_cast<int>(parent.inputs_.size()); i < std::ssize(inputs); ++i) {
@@ -129,7 +150,8 @@ class LiftedFunction::Application {
         }
       }
     }
-    const Slopes slopes(arithmetic, graph, Replayed(graph, example).data(), moving);
+    PooledVector<Value> room;
+    const Slopes slopes(arithmetic, graph, Replayed(graph, example, room), moving);
     const typename Slopes::Product product{derivative.forward, derivative.forward ? moving : moved,
                                            derivative.forward ? moved : moving, rows, seeds};
     const PooledVector<Value> results = InCheaperMode(arithmetic, slopes, product);
@@ -225,7 +247,7 @@ void LiftedFunction::Evaluate(const RecordedPath& path, const ScalarBatch& batch
 
 std::shared_ptr<const RegisterProgram> LiftedFunction::ProgramFor(const RecordedPath& path) const {
   return path.Derived(key_, [&] {
-    const auto starts = [](const std::vector<Shape>& shapes, ScalarId* next) {
+    const auto starts = [](const Shapes& shapes, ScalarId* next) {
       std::vector<ScalarId*> pointers;
       for (const Shape& shape : shapes) pointers.push_back(std::exchange(next, next + shape.Product()));
       return pointers;

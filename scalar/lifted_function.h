@@ -16,8 +16,8 @@ class LiftedFunction final : public ScalarFunction, public std::enable_shared_fr
   // reverse.
   struct Derivative {
     bool forward;
-    std::vector<int> inputs;
-    std::vector<int> outputs;
+    PooledVector<int> inputs;
+    PooledVector<int> outputs;
   };
 
   explicit LiftedFunction(std::shared_ptr<CallSite> site);

@@ -1,4 +1,5 @@
 #include <spool/backends/cpu/cpu_device.h>
+#include <spool/backends/cpu/registers/registers.h>
 #include <spool/base/message.h>
 #include <spool/scalar/lifted_function.h>
 #include <spool/scalar/lifted_kernel.h>
@@ -70,32 +71,39 @@ class LiftedRun {
 
   // On the examples that are listed, or else on the first `count`.
   absl::Status RunProgram(const RegisterProgram& program, int64_t count, const int64_t* listed) const {
+    if (batch_.size() == 1) return RunOne(program);
     const CpuDevice& device = call_.device();
-    const int64_t lanes = batch_.size() == 1 ? 1 : kRegisterLanes;
-    const int64_t blocks = lanes == 1 ? 1 : (count + kRegisterLanes - 1) / kRegisterLanes;
+    const int64_t blocks = (count + kRegisterLanes - 1) / kRegisterLanes;
     const int tasks = device.TasksFor(blocks, 2 * kRegisterLanes * program.graph().size());
-    const Scratch<double> scratch(device, tasks, program.num_registers() * lanes);
+    const Scratch<double> scratch(device, tasks, program.num_registers() * kRegisterLanes);
     SPOOL_RETURN_IF_ERROR(scratch.status());
     device.Spread(tasks, blocks, [&](int task, int64_t begin, int64_t end) {
       double* const registers = scratch[task];
-      program.SetConstants(registers, lanes);
-      for (int64_t first = begin * lanes; first < end * lanes; first += lanes) {
+      program.SetConstants(registers, kRegisterLanes);
+      for (int64_t first = begin * kRegisterLanes; first < end * kRegisterLanes; first += kRegisterLanes) {
         // Spare lanes repeat the last example.
         const auto example = [&](int64_t lane) {
           const int64_t position = std::min(first + lane, count - 1);
           return listed != nullptr ? listed[position] : position;
         };
-        for (int64_t lane = 0; lane < lanes; ++lane)
-          Load(example(lane), call_.num_inputs(), registers + ScalarGraph::Input(0) * lanes + lane, lanes);
-        if (lanes == 1) {
-          program.Run(registers);
-        } else {
-          program.RunLanes(device.simd(), registers);
-        }
-        for (int64_t lane = 0; lane < std::min(lanes, count - first); ++lane)
-          Store(example(lane), program, registers + lane, lanes);
+        for (int64_t lane = 0; lane < kRegisterLanes; ++lane)
+          Load(example(lane), call_.num_inputs(), registers + ScalarGraph::Input(0) * kRegisterLanes + lane,
+               kRegisterLanes);
+        program.RunLanes(device.simd(), registers);
+        for (int64_t lane = 0; lane < std::min(kRegisterLanes, count - first); ++lane)
+          Store(example(lane), program, registers + lane, kRegisterLanes);
       }
     });
+    return absl::OkStatus();
+  }
+
+  absl::Status RunOne(const RegisterProgram& program) const {
+    const Registers registers(call_.device(), program.num_registers());
+    if (registers.data() == nullptr) return registers.status();
+    program.SetConstants(registers.data());
+    Load(0, call_.num_inputs(), registers.data() + ScalarGraph::Input(0), 1);
+    program.Run(registers.data());
+    Store(0, program, registers.data(), 1);
     return absl::OkStatus();
   }
 

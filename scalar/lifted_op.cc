@@ -5,6 +5,7 @@
 #include <spool/ops/batching.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
+#include <spool/scalar/as_tensor_ops.h>
 #include <spool/scalar/lifted_kernel.h>
 #include <spool/scalar/lifted_op.h>
 
@@ -33,15 +34,15 @@ absl::Status LiftedShapes(const AbstractOperation& op, absl::Span<TensorSpec> ou
 // `results` has a place for each of the step's inputs, or else for each of its outputs.
 void CallDerivative(const Step& s, LiftedFunction::Derivative derivative, TensorSpan seeds,
                     absl::Span<Tensor> results) {
-  const std::vector<int> places = derivative.forward ? derivative.outputs : derivative.inputs;
+  const PooledVector<int> places = derivative.forward ? derivative.outputs : derivative.inputs;
   TensorList derivatives(places.size());
   const auto& function = *cast<LiftedFunction>(ScalarFunction::In(s.attrs()));
   CallLifted(function.Differentiated(std::move(derivative)), Joined({InputsOf(s), seeds}), absl::MakeSpan(derivatives));
   for (size_t i = 0; i < places.size(); ++i) results[places[i]] = std::move(derivatives[i]);
 }
 
-std::vector<int> Positions(int count, absl::FunctionRef<bool(int)> holds) {
-  std::vector<int> positions;
+PooledVector<int> Positions(int count, absl::FunctionRef<bool(int)> holds) {
+  PooledVector<int> positions;
   for (int i = 0; i < count; ++i) {
     if (holds(i)) positions.push_back(i);
   }
@@ -81,6 +82,7 @@ constexpr OpDef kLiftedOp{.name = "Lift",
                           .outputs = OpDef::kAnyOutputs,
                           .attrs = {&attr::kScalarFunction},
                           .shape_rule = LiftedShapes,
+                          .decomposition = DecomposeLifted,
                           .cpu_kernel = &kLiftedKernel,
                           .gradient = &kLiftedRule,
                           .batching = BatchLifted};

@@ -2,24 +2,23 @@
 #pragma once
 
 #include <spool/abstract/shape.h>
+#include <spool/base/pool.h>
 #include <spool/scalar/real_number.h>
 
 #include <absl/status/status.h>
 #include <absl/types/span.h>
-
-#include <vector>
 
 namespace spool::internal {
 
 struct RealArray {
   Shape shape;
   // In row-major order.
-  std::vector<Real> elements;
+  PooledVector<Real> elements;
 };
 
 // Calls a function, whose type only this knows, and appends its results. It fails if an argument does not fit.
 using RealInvoker = absl::Status (*)(const void* function, absl::Span<const RealArray> arguments,
-                                     std::vector<RealArray>& results);
+                                     PooledVector<RealArray>& results);
 
 // What a parameter takes. A size of -1 is free, up to the most that follows it, if that is not -1 too.
 struct RealParameter {

@@ -63,34 +63,32 @@ std::shared_ptr<const RegisterProgram> RecordedPath::Derived(const std::string& 
   return program;
 }
 
-absl::StatusOr<PathPtr> Recorder::Record(RealInvoker invoke, const std::vector<Shape>& arguments,
-                                         absl::Span<const double> elements) {
+absl::StatusOr<ScalarRecording> Recorder::Record(RealInvoker invoke, const Shapes& arguments,
+                                                 absl::Span<const double> elements) {
   if (std::ssize(elements) >= ScalarTape::kMaxNodes) return Invalid("the arguments have too many elements");
-  ScalarTape tape(static_cast<int>(elements.size()), expected_nodes_);
-  std::vector<RealArray> inputs;
+  ScalarTape tape(elements, expected_nodes_.load(std::memory_order_relaxed));
+  PooledVector<RealArray> inputs;
   int next = 0;
   for (const Shape& shape : arguments) {
-    RealArray& input = inputs.emplace_back(RealArray{shape, std::vector<Real>(shape.Product())});
-    for (Real& element : input.elements) {
-      element = tape.Input(next, elements[next]);
-      ++next;
-    }
+    RealArray& input = inputs.emplace_back(RealArray{shape, PooledVector<Real>(shape.Product())});
+    for (Real& element : input.elements) element = tape.Input(next++);
   }
-  std::vector<RealArray> outputs;
+  PooledVector<RealArray> outputs;
   {
     // What the function read of a tracked tensor would be a silent constant.
     const SealedScope sealed;
     const OriginScope unnamed({});
     SPOOL_RETURN_IF_ERROR(invoke(function_.get(), inputs, outputs));
   }
-  std::vector<Shape> results;
+  Shapes results;
   for (const RealArray& output : outputs) {
     results.push_back(output.shape);
     for (const Real element : output.elements) tape.AddOutput(element);
   }
   SPOOL_RETURN_IF_ERROR(tape.status());
-  expected_nodes_ = tape.trace().graph.size();
-  return Shared(std::make_shared<const RecordedPath>(std::move(tape.trace()), arguments, std::move(results)));
+  auto path = std::make_shared<const RecordedPath>(tape.TakeTrace(), arguments, std::move(results));
+  expected_nodes_.store(path->trace.graph.size(), std::memory_order_relaxed);
+  return ScalarRecording{Shared(std::move(path)), tape.TakeValues()};
 }
 
 PathPtr Recorder::Shared(PathPtr path) {

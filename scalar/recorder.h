@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/backends/cpu/registers/register_program.h>
+#include <spool/ir/scalar/scalar_function.h>
 #include <spool/scalar/real_array.h>
 #include <spool/scalar/scalar_tape.h>
 
@@ -23,7 +24,7 @@ class RecordedPath {
     std::string outcomes;
   };
 
-  RecordedPath(ScalarTrace recorded, std::vector<Shape> argument_shapes, std::vector<Shape> result_shapes)
+  RecordedPath(ScalarTrace recorded, Shapes argument_shapes, Shapes result_shapes)
       : trace(std::move(recorded)), arguments(std::move(argument_shapes)), results(std::move(result_shapes)) {}
 
   bool operator==(const RecordedPath& other) const {
@@ -35,8 +36,8 @@ class RecordedPath {
   std::shared_ptr<const RegisterProgram> Derived(const std::string& key, absl::FunctionRef<ScalarGraph()> derive) const;
 
   const ScalarTrace trace;
-  const std::vector<Shape> arguments;
-  const std::vector<Shape> results;
+  const Shapes arguments;
+  const Shapes results;
 
  private:
   mutable std::once_flag has_guards_;
@@ -48,6 +49,17 @@ class RecordedPath {
 
 using PathPtr = std::shared_ptr<const RecordedPath>;
 
+// One call of a function.
+struct ScalarRecording {
+  PathPtr path;
+  // One for each node.
+  PooledVector<double> values;
+
+  absl::Span<const double> arguments() const {
+    return absl::MakeSpan(values).subspan(ScalarGraph::Input(0), path->trace.graph.num_inputs);
+  }
+};
+
 class Recorder {
  public:
   // A function that is `transient` may refer to local variables of the function that is being traced.
@@ -58,8 +70,8 @@ class Recorder {
   int cache_size() const { return cache_size_; }
 
   // `elements` has those of all the arguments.
-  absl::StatusOr<PathPtr> Record(RealInvoker invoke, const std::vector<Shape>& arguments,
-                                 absl::Span<const double> elements);
+  absl::StatusOr<ScalarRecording> Record(RealInvoker invoke, const Shapes& arguments,
+                                         absl::Span<const double> elements);
 
  private:
   PathPtr Shared(PathPtr path);

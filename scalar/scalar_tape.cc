@@ -23,11 +23,16 @@ constinit uint32_t last_tape_serial = kStraySerial;
 
 constinit thread_local ScalarTape* ScalarTape::current_ = nullptr;
 
-ScalarTape::ScalarTape(int num_inputs, size_t expected_nodes) : outer_(current_), trace_{{num_inputs}} {
-  std::vector<ScalarNode>& nodes = trace_.graph.nodes;
-  nodes.reserve(expected_nodes);
-  nodes.push_back(ScalarNode::Constant(0));
-  nodes.resize(ScalarGraph::Input(num_inputs), {kScalarInput, DType::kF64});
+ScalarTape::ScalarTape(absl::Span<const double> inputs, size_t expected_nodes)
+    : outer_(current_),
+      trace_{{static_cast<int>(inputs.size())}},
+      size_(ScalarGraph::Input(std::ssize(inputs))),
+      capacity_(std::max(size_, static_cast<ScalarId>(expected_nodes))) {
+  trace_.graph.nodes.resize(capacity_);
+  values_.resize(capacity_);
+  trace_.graph.nodes[kScalarZero] = ScalarNode::Constant(0);
+  std::fill_n(trace_.graph.nodes.begin() + ScalarGraph::Input(0), inputs.size(), ScalarNode(kScalarInput, DType::kF64));
+  std::ranges::copy(inputs, values_.begin() + ScalarGraph::Input(0));
   const std::lock_guard lock(tapes_mutex);
   serial_ = last_tape_serial = std::max(last_tape_serial + 1, kStraySerial + 1);
   next_ = std::exchange(first_tape, this);
@@ -64,19 +69,50 @@ inline Real ScalarTape::Tracked(double value, ScalarId id) const {
   return tracked;
 }
 
-[[gnu::always_inline]] inline ScalarId ScalarTape::Append(const ScalarNode& node) {
-  const ScalarId id = trace_.graph.size();
-  if (id >= kMaxNodes) [[unlikely]] {
+Real ScalarTape::Input(int position) const {
+  return Tracked(values_[ScalarGraph::Input(position)], ScalarGraph::Input(position));
+}
+
+ScalarTrace ScalarTape::TakeTrace() {
+  trace_.graph.nodes.resize(size_);
+  return std::move(trace_);
+}
+
+PooledVector<double> ScalarTape::TakeValues() {
+  values_.resize(size_);
+  return std::move(values_);
+}
+
+[[gnu::noinline]] bool ScalarTape::Grow() {
+  if (capacity_ == kMaxNodes) {
     Fail("the function has more than 67,108,864 ops and constants. Lift one step of it, and Scan over that");
+    return false;
+  }
+  capacity_ = std::min(2 * capacity_ + 64, kMaxNodes);
+  trace_.graph.nodes.resize(capacity_);
+  values_.resize(capacity_);
+  return true;
+}
+
+[[gnu::always_inline]] inline ScalarId ScalarTape::Append(const ScalarNode& node, double value) {
+  if (size_ == capacity_ && !Grow()) [[unlikely]] {
     return kScalarZero;
   }
-  trace_.graph.nodes.push_back(node);
+  const ScalarId id = size_++;
+  values_[id] = value;
+  // Copying the node whole would have to wait until its fields had been stored.
+  ScalarNode& added = trace_.graph.nodes[id];
+  added.op = node.op;
+  added.dtype = node.dtype;
+  added.operands[0] = node.operands[0];
+  added.operands[1] = node.operands[1];
+  added.operands[2] = node.operands[2];
   return id;
 }
 
 [[gnu::always_inline]] inline ScalarId ScalarTape::IdOf(Real x) {
   if (!x.is_constant()) return x.id_;
-  return std::bit_cast<uint64_t>(x.value_) == 0 ? kScalarZero : Append(ScalarNode::Constant(x.value_));
+  return std::bit_cast<uint64_t>(x.value_) == 0 ? kScalarZero : Append(ScalarNode::Constant(x.value_), x.value_);
 }
 
 [[gnu::always_inline]] inline Real ScalarTape::Record(ScalarOp op, double value, Real a, Real b, Real c) {
@@ -85,7 +121,7 @@ inline Real ScalarTape::Tracked(double value, ScalarId id) const {
     return Stray(!IsUsable(a) ? a : !IsUsable(b) ? b : c);
   }
   ScalarTape& tape = *current_;
-  return tape.Tracked(value, tape.Append({op, DType::kF64, {tape.IdOf(a), tape.IdOf(b), tape.IdOf(c)}}));
+  return tape.Tracked(value, tape.Append({op, DType::kF64, {tape.IdOf(a), tape.IdOf(b), tape.IdOf(c)}}, value));
 }
 
 bool ScalarTape::Branch(Real x) {
@@ -94,7 +130,7 @@ bool ScalarTape::Branch(Real x) {
     Stray(x);
     return false;
   }
-  if (x.is_constant() || current_->trace_.graph.size() >= kMaxNodes) return holds;
+  if (x.is_constant() || current_->size_ == kMaxNodes) return holds;
   current_->trace_.guards.push_back(x.id_);
   current_->trace_.outcomes.push_back(holds ? '1' : '0');
   return holds;

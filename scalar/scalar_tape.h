@@ -26,16 +26,19 @@ class ScalarTape {
   static constexpr ScalarId kMaxNodes = 1 << 26;
 
   // It is this thread's tape until it is destroyed.
-  ScalarTape(int num_inputs, size_t expected_nodes);
+  ScalarTape(absl::Span<const double> inputs, size_t expected_nodes);
   ScalarTape(const ScalarTape&) = delete;
   ScalarTape& operator=(const ScalarTape&) = delete;
   ~ScalarTape();
 
-  Real Input(int position, double value) const { return Tracked(value, ScalarGraph::Input(position)); }
+  Real Input(int position) const;
   void AddOutput(Real output);
   // The first misuse of a Real, if there was one.
   absl::Status status() const;
-  ScalarTrace& trace() { return trace_; }
+  // Each ends the recording.
+  ScalarTrace TakeTrace();
+  // One for each node.
+  PooledVector<double> TakeValues();
 
   // What follows is for Real, and works on this thread's tape.
 
@@ -57,7 +60,9 @@ class ScalarTape {
   static Real Stray(Real x);
 
   Real Tracked(double value, ScalarId id) const;
-  ScalarId Append(const ScalarNode& node);
+  ScalarId Append(const ScalarNode& node, double value);
+  // Gives false if the tape is full.
+  bool Grow();
   ScalarId IdOf(Real x);
   void Fail(const char* why);
 
@@ -65,7 +70,11 @@ class ScalarTape {
 
   ScalarTape* outer_;
   uint32_t serial_ = 0;
+  // The nodes and the values both have room for `capacity_`.
   ScalarTrace trace_;
+  PooledVector<double> values_;
+  ScalarId size_;
+  ScalarId capacity_;
   // Another thread may set it.
   std::atomic<const char*> failure_ = nullptr;
   // The next of all the process's tapes.

@@ -20,9 +20,7 @@ class Basis {
     for (const Tensor& tensor : tensors) starts_.push_back(starts_.back() + tensor.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       const TensorDeviceScope placed(tensors[i]);
-      const Tensor examples = Unsqueeze(Arange(size()), 1);
-      const Tensor ones = Cast(examples == Arange(tensors[i].size()) + starts_[i], tensors[i].dtype());
-      vectors_.push_back(Reshape(ones, Shape(size()).Then(tensors[i].shape())));
+      vectors_.push_back(Cast(PartOfOnes(starts_[i], tensors[i].shape()), tensors[i].dtype()));
     }
   }
 
@@ -31,10 +29,22 @@ class Basis {
   const TensorList& vectors() const { return vectors_; }
   // The entries along `axis` of a batch that belong to the elements of tensor `i`.
   Tensor PartFor(size_t i, const Tensor& batch, int64_t axis) const {
-    return Slice(batch, axis, starts_[i], starts_[i + 1]);
+    return starts_.size() == 2 ? batch : Slice(batch, axis, starts_[i], starts_[i + 1]);
   }
 
  private:
+  // The part of each vector that belongs to a tensor of this shape, whose first element is at `start`.
+  Tensor PartOfOnes(int64_t start, const Shape& shape) const {
+    // The ops would cost a small Jacobian more than its own arithmetic.
+    constexpr int64_t kSmall = 32;
+    const int64_t count = shape.Product();
+    if (size() > kSmall || count < 0)
+      return Reshape(Unsqueeze(Arange(size()), 1) == Arange(count) + start, Shape(size()).Then(shape));
+    PooledVector<double> ones(size() * count);
+    for (int64_t i = 0; i < count; ++i) ones[(start + i) * count + i] = 1;
+    return Constant(absl::MakeConstSpan(ones), Shape(size()).Then(shape));
+  }
+
   PooledVector<int64_t> starts_ = {0};
   TensorList vectors_;
 };

@@ -173,6 +173,8 @@ class TermPrinter {
 bool HasCExpression(ScalarOp op) { return op != ops::kPolygammaId; }
 
 std::string CExpression(CDefinitions& definitions, ScalarOp op, DType dtype, absl::Span<const std::string> operands) {
+  if (dtype == DType::kBool && (op == ops::kAddId || op == ops::kMulId))
+    op = op == ops::kAddId ? ops::kLogicalOrId : ops::kLogicalAndId;
   const Term term = on_terms::TermOf(op);
   if (IsFloating(dtype)) {
     TermPrinter in_line(definitions, dtype, operands);
@@ -188,8 +190,7 @@ std::string CExpression(CDefinitions& definitions, ScalarOp op, DType dtype, abs
     parameters.push_back(Text(op == ops::kWhereId && i == 0 ? "int" : printer.type(), " ", names[i]));
   const std::string function = definitions.Define(
       Text(ops::All()[op]->name, "_", dtype), Text("static inline ", is_truth ? "int" : CTypeOf(dtype)),
-      Text("(", absl::StrJoin(parameters, ", "), ") {\n", printer.code().text(), "  return ", result,
-           dtype == DType::kBool && !IsPredicate(op) ? " ? 1 : 0" : "", ";\n}"));
+      Text("(", absl::StrJoin(parameters, ", "), ") {\n", printer.code().text(), "  return ", result, ";\n}"));
   return Text(function, "(", absl::StrJoin(operands, ", "), ")");
 }
 

@@ -1,8 +1,10 @@
 #include <spool/graph/control/higher_order.h>
 #include <spool/graph/files/file_format.h>
 #include <spool/graph/graph_file.h>
+#include <spool/graph/graph_ops.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/ir/node_operation.h>
+#include <spool/ir/scalar/scalar_function.h>
 #include <spool/transforms/custom_gradient.h>
 
 #include <new>
@@ -14,6 +16,25 @@ namespace {
 template <class T>
 std::string Raw(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+// Makes a node that has a lifted function call that function's decomposition instead.
+absl::Status ReplaceByTensorOps(const Graph& graph, GraphNode& node) {
+  PublicCall call("SaveGraph");
+  const FunctionPtr function =
+      TraceFunction(call, "lifted", SpecsOf(graph, node.inputs), [&](absl::Span<Tensor> inputs) {
+        const OperationPtr op = CurrentContext().CreateOperation();
+        op->Reset(*node.op);
+        op->AddInputList(inputs);
+        op->SetAttrs(Attrs(node.attrs));
+        TensorList outputs(node.outputs.size());
+        call.Check(op->Decompose(absl::MakeSpan(outputs)));
+        return outputs;
+      });
+  if (call.failed()) return call.error().status();
+  node.op = &ops::kCheckpoint;
+  node.attrs = {{&attr::kFunction, function}};
+  return absl::OkStatus();
 }
 
 class Writer {
@@ -29,7 +50,8 @@ class Writer {
     PutList(graph.inputs);
     PutList(graph.outputs);
     Put(std::ssize(graph.nodes));
-    for (const GraphNode& node : graph.nodes) {
+    for (GraphNode node : graph.nodes) {
+      if (ScalarFunction::In(Attrs(node.attrs)) != nullptr) SPOOL_RETURN_IF_ERROR(ReplaceByTensorOps(graph, node));
       Put(std::string(node.op->name));
       PutList(node.inputs);
       PutList(node.outputs);

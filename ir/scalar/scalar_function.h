@@ -18,6 +18,8 @@ namespace internal {
 
 class ScalarBatch;
 
+using Shapes = PooledVector<Shape>;
+
 // It maps f64 arrays to f64 arrays. The inputs and outputs of its graphs are their elements, in row-major order.
 class ScalarFunction : public Resource {
  public:
@@ -37,8 +39,8 @@ class ScalarFunction : public Resource {
   static const ScalarFunction* In(Attrs attrs) { return dyn_cast<ScalarFunction>(attrs[attr::kScalarFunction].get()); }
 
   // The shapes for one example.
-  const std::vector<Shape>& inputs() const { return inputs_; }
-  const std::vector<Shape>& outputs() const { return outputs_; }
+  const Shapes& inputs() const { return inputs_; }
+  const Shapes& outputs() const { return outputs_; }
 
   virtual bool branches() const = 0;
   // The paths that have been taken so far, in the order of their outcomes.
@@ -61,8 +63,8 @@ class ScalarFunction : public Resource {
  protected:
   ScalarFunction() : Resource(kKind) {}
 
-  std::vector<Shape> inputs_;
-  std::vector<Shape> outputs_;
+  Shapes inputs_;
+  Shapes outputs_;
 };
 
 // The examples of one call. Each input has the same number of axes before those of an example, and they broadcast. The

@@ -57,25 +57,7 @@ double Applied(double a, double b, double c) {
 
 }  // namespace on_doubles
 
-struct ScalarSignature {
-  uint8_t arity;
-  bool predicate;
-};
-
-constexpr auto kScalarSignatures = [] {
-  std::array<ScalarSignature, 256> table = {};
-#define SPOOL_ENTRY(Name, arity, domain, form) table[ops::k##Name##Id] = {arity, Form::form == Form::kPredicate};
-  SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
-#undef SPOOL_ENTRY
-  table[ops::kCastId] = {1, false};
-  return table;
-}();
-
 }  // namespace
-
-int ArityOf(ScalarOp op) { return kScalarSignatures[op].arity; }
-
-bool IsPredicate(ScalarOp op) { return kScalarSignatures[op].predicate; }
 
 double EvaluateScalar(ScalarOp op, double a, double b, double c) {
   switch (op) {

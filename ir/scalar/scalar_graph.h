@@ -9,7 +9,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <vector>
 
 namespace spool::internal {
 
@@ -23,12 +22,30 @@ inline constexpr ScalarOp kScalarInput = 254;
 inline constexpr ScalarOp kScalarConstant = 255;
 static_assert(ops::kNumBuiltInOps <= kScalarInput);
 
-// The number of an op's operands.
-int ArityOf(ScalarOp op);
-bool IsPredicate(ScalarOp op);
+struct ScalarSignature {
+  uint8_t arity;
+  bool predicate;
+};
+
+inline constexpr auto kScalarSignatures = [] {
+  std::array<ScalarSignature, 256> table = {};
+#define SPOOL_ENTRY(Name, arity, domain, form) table[ops::k##Name##Id] = {arity, Form::form == Form::kPredicate};
+  SPOOL_ELEMENTWISE_OPS(SPOOL_ENTRY)
+#undef SPOOL_ENTRY
+  table[ops::kCastId] = {1, false};
+  return table;
+}();
+
+inline int ArityOf(ScalarOp op) { return kScalarSignatures[op].arity; }
+inline bool IsPredicate(ScalarOp op) { return kScalarSignatures[op].predicate; }
 
 // A double holds every value: a bool as 0 or 1, and an f32 exactly.
 struct ScalarNode {
+  // It leaves the node unwritten, so that a tape can make room for many at no cost.
+  ScalarNode() {}  // NOLINT(modernize-use-equals-default)
+  ScalarNode(ScalarOp its_op, DType its_dtype, std::array<ScalarId, 3> its_operands = {})
+      : op(its_op), dtype(its_dtype), operands(its_operands) {}
+
   static ScalarNode Constant(double value) {
     const auto halves = std::bit_cast<std::array<ScalarId, 2>>(value);
     return {kScalarConstant, DType::kF64, {halves[0], halves[1], 0}};
@@ -36,13 +53,16 @@ struct ScalarNode {
 
   double constant() const { return std::bit_cast<double>(std::array{operands[0], operands[1]}); }
   absl::Span<const ScalarId> inputs() const { return {operands.data(), static_cast<size_t>(ArityOf(op))}; }
-  bool operator==(const ScalarNode&) const = default;
+  bool operator==(const ScalarNode& other) const {
+    return op == other.op && dtype == other.dtype && operands[0] == other.operands[0] &&
+           operands[1] == other.operands[1] && operands[2] == other.operands[2];
+  }
 
   ScalarOp op;
   // What the op computes in. The result of a predicate is a bool all the same.
   DType dtype;
   // Those that the op does not take are kScalarZero. A constant has its bits here.
-  std::array<ScalarId, 3> operands = {};
+  std::array<ScalarId, 3> operands;
 };
 
 // The first node is the constant 0, the inputs follow it, and every other node comes after its operands.
@@ -53,8 +73,8 @@ struct ScalarGraph {
   bool operator==(const ScalarGraph&) const = default;
 
   int num_inputs = 0;
-  std::vector<ScalarNode> nodes = {};
-  std::vector<ScalarId> outputs = {};
+  PooledVector<ScalarNode> nodes = {};
+  PooledVector<ScalarId> outputs = {};
 };
 
 // One op in f64, with the C library's functions.
@@ -66,7 +86,11 @@ struct ScalarArithmetic {
 
   static double Constant(double value) { return value; }
   static double Apply(ScalarOp op, DType dtype, double a, double b = 0, double c = 0) {
-    const double result = op == ops::kMulId ? a * b : op == ops::kAddId ? a + b : EvaluateScalar(op, a, b, c);
+    const double result = op == ops::kMulId   ? a * b
+                          : op == ops::kAddId ? a + b
+                          : op == ops::kSubId ? a - b
+                          : op == ops::kDivId ? a / b
+                                              : EvaluateScalar(op, a, b, c);
     return dtype == DType::kF32 ? static_cast<float>(result) : result;
   }
   // sum + ChainProduct(a, b).

@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/kernel.h>
 #include <spool/backends/cpu/registers/register_loop.h>
 #include <spool/backends/cpu/registers/register_program.h>
+#include <spool/backends/cpu/registers/registers.h>
 #include <spool/ir/control_ops.h>
 #include <spool/ir/interpreted_function.h>
 #include <spool/ir/node_operation.h>
@@ -73,9 +74,9 @@ absl::Status RunRegisterLoop(const CpuKernelCall& call) {
   };
   int64_t carry_size = 0;
   for (int i = 0; i < loop.carried; ++i) carry_size += call.input(i).size();
-  const Scratch<double> scratch(call.device(), 1, program.num_registers() + carry_size);
-  if (scratch[0] == nullptr) return scratch.status();
-  double* const registers = scratch[0];
+  const Registers room(call.device(), program.num_registers() + carry_size);
+  if (room.data() == nullptr) return room.status();
+  double* const registers = room.data();
   double* const next_carry = registers + program.num_registers();
   double* const first_input = registers + ScalarGraph::Input(0);
 

@@ -1,0 +1,6 @@
+// The board, for running the firmware on a computer.
+#include <stdio.h>
+
+#include "board.h"
+
+void BoardPrint(const char* text) { fputs(text, stdout); }
