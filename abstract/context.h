@@ -34,7 +34,7 @@ class AbstractContext {
   // Whether this is a custom device, which takes an op if any of its inputs is there.
   virtual bool attracts_ops() const { return false; }
 
-  // What compiles graphs for this context. Null if it runs them op by op.
+  // What compiles graphs for this context, unless it is a CPU's: see TargetOf.
   virtual const internal::Target* target() const { return nullptr; }
 
   // A tensor with a copy of `elements`, which are in row-major order.

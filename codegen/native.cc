@@ -67,15 +67,17 @@ class NativeCode final : public Resource {
     return absl::OkStatus();
   }
 
-  // A build costs as much as very many calls, so each waits for more misses than the one before.
+  // A build costs as much as very many calls. It waits until the lifted functions have stopped finding new paths, and
+  // the more they have found, the longer it waits.
   void NoteUnknownPath(const CpuDevice& cpu) {
-    constexpr int64_t kGrowth = 8;
+    constexpr int64_t kMissesForEachPath = 2;
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock.owns_lock() || ++misses_ < patience_) return;
-    misses_ = 0;
-    patience_ *= kGrowth;
-    // The build that there is stays right, if slower.
-    Rebuild(cpu).IgnoreError();
+    if (!lock.owns_lock()) return;
+    int64_t recordings = 0;
+    ForEachScalarFunction(lowered_, [&](const ScalarFunction& function) { recordings += function.CountRecordings(); });
+    misses_ = std::exchange(recordings_, recordings) == recordings ? misses_ + 1 : 0;
+    // If it fails, the build that there is stays right, though slower.
+    if (misses_ == kMissesForEachPath * recordings) Rebuild(cpu).IgnoreError();
   }
 
   std::string Describe() const override { return "native code"; }
@@ -93,8 +95,9 @@ class NativeCode final : public Resource {
   std::deque<Build> builds_;
   std::atomic<const Build*> latest_ = nullptr;
   std::mutex mutex_;
+  int64_t recordings_ = 0;
+  // The calls that have come to an unknown path since that last changed.
   int64_t misses_ = 0;
-  int64_t patience_ = 1;
 };
 
 constexpr Attr<ResourcePtr> kCode("code");

@@ -39,9 +39,9 @@ Tensor ErrorThatWouldBeMissed(const Tensor& pending_result, absl::Span<const Ten
 
 std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext& device, const Graph& graph,
                                               const PassOptions& options) {
-  Graph lowered = TraceAgain(call, graph, *device.target());
+  Graph lowered = TraceAgain(call, graph, *TargetOf(device));
   PassOptions passes = options;
-  passes.fuse_epilogues &= device.target()->takes_epilogues();
+  passes.fuse_epilogues &= TargetOf(device)->takes_epilogues();
   passes.fuse_elementwise = false;
   if (!call.failed()) call.Check(RunPasses(lowered, device.DefaultDevice(), passes));
   if (call.failed()) return nullptr;
@@ -58,7 +58,7 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
 
 Executable::Executable(const AbstractContext& device, Graph optimized, const PassOptions& options)
     : device_(device.DefaultDevice()),
-      target_(device.target()),
+      target_(TargetOf(device)),
       graph_(std::move(optimized)),
       fuses_elementwise_(options.fuse_elementwise) {
   if (std::ranges::any_of(graph_.nodes, &GraphNode::writes_variables)) update_ = FindLastUpdate(graph_);

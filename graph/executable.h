@@ -24,7 +24,7 @@ class Executable {
   Executable(const AbstractContext& device, Graph optimized, const PassOptions& options);
 
   bool IsFor(const AbstractContext& device) const {
-    return device.DefaultDevice() == device_ && device.target() == target_;
+    return device.DefaultDevice() == device_ && TargetOf(device) == target_;
   }
   // What it runs, but for the fusions of its target.
   Graph Describe() const;

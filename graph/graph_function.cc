@@ -33,7 +33,7 @@ AbstractContext* GraphFunction::OnlyDevice(absl::Span<const Tensor> inputs) cons
     if (input.device() && input.device() != only) return nullptr;
   }
   AbstractContext* device = CurrentContext().FindDevice(only ? only : CurrentContext().DefaultDevice());
-  return device != nullptr && device->target() != nullptr ? device : nullptr;
+  return device != nullptr && internal::TargetOf(*device) != nullptr ? device : nullptr;
 }
 
 const internal::Executable* GraphFunction::CompiledFor(AbstractContext& device, Tensor& failure) const {

@@ -61,4 +61,8 @@ class Target {
   ~Target() = default;
 };
 
+// Null for a context that runs graphs op by op. It is defined in devices/, and a CPU's is not found through a virtual
+// function, so that a program which compiles nothing links none of that.
+const Target* TargetOf(const AbstractContext& context);
+
 }  // namespace spool::internal

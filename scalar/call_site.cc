@@ -66,7 +66,8 @@ absl::Status CallSite::Selection::Record(absl::Span<const double> elements) {
   const std::shared_ptr<Recorder> recorder = site_.recorder_.lock();
   if (recorder == nullptr) {
     return absl::FailedPreconditionError(
-        "these arguments take a new path through the function, which has gone: it was lifted inside a traced function, "
+        "these arguments take a new path through the function, which has gone: it was lifted inside a transformed "
+        "function, "
         "and may refer to local variables there. Call Lift outside that");
   }
   if (!std::exchange(has_checked_function_, true)) {
@@ -79,6 +80,7 @@ absl::Status CallSite::Selection::Record(absl::Span<const double> elements) {
   }
   const auto recording = recorder->Record(site_.invoke_, first.arguments, elements);
   SPOOL_RETURN_IF_ERROR(recording.status());
+  ++site_.recordings_;
   const PathPtr& path = recording->path;
   const auto [one, other] = std::ranges::mismatch(first.results, path->results);
   if (one != first.results.end())

@@ -27,6 +27,7 @@ class CallSite {
 
   // In the order of their outcomes.
   std::vector<PathPtr> KnownPaths() const;
+  int64_t recordings() const { return recordings_; }
   void KeepEveryPath();
 
   // Finds the paths of some examples, while it holds the site's lock.
@@ -73,6 +74,7 @@ class CallSite {
   Paths::iterator latest_;
   int64_t lookups_ = 0;
   int64_t overflows_ = 0;
+  std::atomic<int64_t> recordings_ = 1;
   // The start of the outcomes that are being looked for. It is here to keep its memory.
   std::string prefix_;
 };

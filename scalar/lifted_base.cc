@@ -1,3 +1,4 @@
+#include <spool/abstract/decorator.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/graph/trace/examples.h>
@@ -46,7 +47,8 @@ bool IsAccelerator(Device device) {
 }  // namespace
 
 LiftedBase::LiftedBase(std::shared_ptr<const void> function, bool stateless, int cache_size)
-    : recorder_(std::make_shared<Recorder>(std::move(function), !stateless && Tracing(), cache_size)) {}
+    : recorder_(std::make_shared<Recorder>(std::move(function), !stateless && isa<DecoratorContext>(&CurrentContext()),
+                                           cache_size)) {}
 
 void LiftedBase::Call(RealInvoker invoke, absl::Span<const Tensor> arguments, absl::Span<Tensor> results) const {
   PublicCall call("Lift");

@@ -40,6 +40,7 @@ class LiftedFunction final : public ScalarFunction, public std::enable_shared_fr
   bool expired() const override { return site_->expired(); }
   bool branches() const override { return site_->branches(); }
   std::vector<Path> KnownPaths() const override;
+  int64_t CountRecordings() const override { return site_->recordings(); }
   void KeepEveryPath() const override { site_->KeepEveryPath(); }
   int64_t Inline(ScalarBuilder& builder, const ScalarBatch& batch, absl::Span<const ScalarId* const> inputs,
                  absl::Span<ScalarId* const> outputs, int64_t most) const override;

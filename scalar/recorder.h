@@ -62,7 +62,7 @@ struct ScalarRecording {
 
 class Recorder {
  public:
-  // A function that is `transient` may refer to local variables of the function that is being traced.
+  // A function that is `transient` may refer to local variables of a function that a transform is calling.
   Recorder(std::shared_ptr<const void> function, bool transient, int cache_size)
       : function_(std::move(function)), transient_(transient), cache_size_(cache_size) {}
 

@@ -142,9 +142,9 @@ void ScalarTape::Refuse(Real x, const char* why) {
 }
 
 Real ScalarTape::Stray(Real x) {
-  constexpr char kElsewhere[] =
+  static constexpr char kElsewhere[] =
       "a Real was used on another thread, or inside another lifted call, where its own call cannot see that";
-  constexpr char kEscaped[] =
+  static constexpr char kEscaped[] =
       "a Real was used after its lifted call had returned. Return it from the function instead of keeping it";
   bool is_live = false;
   {

@@ -2,7 +2,6 @@
 #include <spool/backends/cpu/cpu_context.h>
 #include <spool/backends/cpu/cpu_operation.h>
 #include <spool/backends/cpu/host_memory.h>
-#include <spool/backends/cpu/program/target.h>
 #include <spool/base/message.h>
 
 #include <algorithm>
@@ -23,8 +22,6 @@ int CpuContext::threads() const { return cpu_->threads(); }
 std::string_view CpuContext::instruction_set() const { return cpu_->simd().instruction_set; }
 
 OperationPtr CpuContext::CreateOperation() { return OperationPtr(new internal::CpuOperation(this, *cpu_)); }
-
-const internal::Target* CpuContext::target() const { return &internal::CpuTarget(cpu_->simd()); }
 
 absl::StatusOr<Tensor> CpuContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
   return FillFromHost(spec, [elements](absl::Span<char> all) {

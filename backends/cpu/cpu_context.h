@@ -43,7 +43,6 @@ class CpuContext final : public DeviceContext {
   const internal::CpuDevice& cpu() const { return *cpu_; }
 
   OperationPtr CreateOperation() override;
-  const internal::Target* target() const override;
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) override;
   absl::StatusOr<Tensor> FillFromHost(const TensorSpec& spec, Filler fill) override;
   absl::StatusOr<Tensor> CopyFromDevice(const AbstractTensorHandle& source) override;

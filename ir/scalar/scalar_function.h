@@ -45,6 +45,8 @@ class ScalarFunction : public Resource {
   virtual bool branches() const = 0;
   // The paths that have been taken so far, in the order of their outcomes.
   virtual std::vector<Path> KnownPaths() const = 0;
+  // How often a path has had to be recorded, which counts again those that did not fit among the known.
+  virtual int64_t CountRecordings() const = 0;
   // Lifts the bound on the number of those.
   virtual void KeepEveryPath() const = 0;
 

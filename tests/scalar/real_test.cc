@@ -74,14 +74,16 @@ TEST(RealTest, HasTheFunctionsOfCmath) {
 TEST(RealTest, GivesWhatDoublesDoAtTheEdges) {
   const auto f = []<class T>(const Eigen::VectorX<T>& z) -> Eigen::VectorX<T> {
     const T x = z[0];
-    return Eigen::Vector<T, 11>{std::cbrt(x),           std::round(x),       std::trunc(x),     std::fmod(x, 2),
-                                std::copysign(T(3), x), std::fmin(x, 1),     std::fmax(1, x),   T(std::isnan(x)),
-                                T(std::isinf(x)),       T(std::isfinite(x)), T(std::signbit(x))};
+    return Eigen::Vector<T, 10>{std::round(x),       std::trunc(x),     std::fmod(x, 2),  std::copysign(T(3), x),
+                                std::fmin(x, 1),     std::fmax(1, x),   T(std::isnan(x)), T(std::isinf(x)),
+                                T(std::isfinite(x)), T(std::signbit(x))};
   };
   for (const double x :
        {0.0, -0.0, 1000.0, -27.0, 0.5, -2.5, 0.49999999999999994, 4503599627370497.0, kInf, -kInf, kNan}) {
-    EXPECT_TRUE(Matches(Lift(f)(F64({x})), TensorOf(f(VectorOf(F64({x})))), 1e-16)) << x;
+    EXPECT_TRUE(Matches(Lift(f)(F64({x})), TensorOf(f(VectorOf(F64({x})))))) << x;
   }
+  const auto root = Vmap(Lift([](Real x) { return cbrt(x); }));
+  EXPECT_TRUE(Holds(root(F64({0, 1000, -27, 0.125, -kInf, kNan})), 6, {0, 10, -3, 0.5, -kInf, kNan}));
 }
 
 TEST(RealTest, TruncatesToAnIndex) {

@@ -24,13 +24,14 @@ constexpr int64_t kCostOfStep = 400;
 struct RegisterLoop final : Resource {
   static constexpr Kind kKind{"RegisterLoop"};
 
-  RegisterLoop(ScalarGraph graph, Attrs scan)
+  RegisterLoop(ScalarGraph graph, Attrs scan, bool is_lifted)
       : Resource(kKind),
         program(std::move(graph)),
         carried(scan[attr::kCarried]),
         scanned(scan[attr::kScanned]),
         length(scan.size() > 0 ? scan[attr::kLength] : 1),
-        reverse(scan[attr::kDescending]) {}
+        reverse(scan[attr::kDescending]),
+        lifted(is_lifted) {}
 
   std::string Describe() const override { return "registers"; }
   void Abandon(const absl::Status&) override {}
@@ -40,6 +41,8 @@ struct RegisterLoop final : Resource {
   int64_t scanned;
   int64_t length;
   bool reverse;
+  // Whether it has a lifted function in it, whose Sin is the C library's.
+  bool lifted;
 };
 
 constexpr Attr<ResourcePtr> kLoop("loop");
@@ -94,7 +97,7 @@ absl::Status RunRegisterLoop(const CpuKernelCall& call) {
     next = first_input + carry_size;
     for (const StridedHandle* sequence : call.inputs().subspan(loop.carried, loop.scanned))
       next = LoadRegisters(simd, *sequence, at, entry_size(*sequence), next);
-    program.Run(registers);
+    program.Run(registers, loop.lifted ? nullptr : &simd);
     for (int64_t i = 0; i < carry_size; ++i) next_carry[i] = registers[program.outputs()[i]];
     const ScalarId* which = program.outputs().data() + carry_size;
     for (const StridedHandle* stacked : call.outputs().subspan(loop.carried))
@@ -113,7 +116,9 @@ constexpr OpDef kRegisterLoop{.name = "RegisterLoop", .cpu_kernel = &kRegisterKe
 bool RunOnRegisters(GraphNode& node, const Graph& body, const ScalarBudget& budget) {
   std::optional<ScalarGraph> scalars = Scalarize(body, budget);
   if (!scalars.has_value()) return false;
-  const ResourcePtr loop = std::make_shared<RegisterLoop>(*std::move(scalars), Attrs(node.attrs));
+  const auto is_lifted = [](const GraphNode& part) { return ScalarFunction::In(Attrs(part.attrs)) != nullptr; };
+  const ResourcePtr loop = std::make_shared<RegisterLoop>(*std::move(scalars), Attrs(node.attrs),
+                                                          std::ranges::any_of(body.nodes, is_lifted));
   node.op = &kRegisterLoop;
   node.attrs.clear();
   node.attrs.emplace_back(&kLoop, loop);
@@ -125,7 +130,9 @@ bool RunOnRegisters(GraphNode& node, const Graph& body, const ScalarBudget& budg
 void MoveToRegisters(Graph& graph) {
   SpecializeScalarFunctions(graph);
   for (GraphNode& node : graph.nodes) {
-    if (node.op == &ops::kScan && node.attr(attr::kLength) > 0)
+    // Naming the op would link its derivatives and its batching into every program that compiles.
+    const bool is_scan = Attrs(node.attrs).Find(attr::kScanned) != nullptr;
+    if (is_scan && node.attr(attr::kLength) > 0)
       RunOnRegisters(node, GraphOf(node.attr(attr::kFunction)), {kCostOfNode, kCostOfStep});
   }
 

@@ -21,6 +21,40 @@ RegisterOp RegisterOpOf(ScalarOp op) {
   }
 }
 
+constexpr ScalarId kLongestRun = 256;
+
+bool IsInexact(ScalarOp op, DType dtype) {
+  using enum ops::PrimitiveId;
+  return RegisterOpOf(op) == RegisterOp::kCall && IsFloating(dtype) && !IsPredicate(op) && op != kCastId &&
+         op != kAbsId && op != kSignId && op != kReluId && op != kMaximumId && op != kMinimumId &&
+         op != kChainProductId && op != kSqrtId;
+}
+
+// Runs instructions that do not depend on each other with one call of the device's loop.
+template <class T>
+void RunLoop(const SimdKernels& simd, ScalarOp op, absl::Span<const ScalarInstruction> instructions,
+             double* registers) {
+  T operands[3][kLongestRun];
+  for (int i = 0; i < ArityOf(op); ++i) {
+    for (size_t j = 0; j < instructions.size(); ++j)
+      operands[i][j] = static_cast<T>(registers[instructions[j].operands[i]]);
+  }
+  const void* const inputs[] = {operands[0], operands[1], operands[2]};
+  simd.Elementwise(*ops::All()[op], DTypeOf<T>())(std::ssize(instructions), operands[0], inputs);
+  for (size_t j = 0; j < instructions.size(); ++j) registers[instructions[j].result] = operands[0][j];
+}
+
+struct DeviceArithmetic : ScalarArithmetic {
+  double Apply(ScalarOp op, DType dtype, double a, double b, double c) const {
+    if (simd == nullptr || !IsInexact(op, dtype)) return ScalarArithmetic::Apply(op, dtype, a, b, c);
+    double registers[] = {a, b, c};
+    (dtype == DType::kF32 ? RunLoop<float> : RunLoop<double>)(*simd, op, {{0, {0, 1, 2}}}, registers);
+    return registers[0];
+  }
+
+  const SimdKernels* simd;
+};
+
 template <class Result>
 [[gnu::always_inline]] inline void RunScalars(RegisterOp op, ScalarOp called,
                                               absl::Span<const ScalarInstruction> instructions, double* registers) {
@@ -63,7 +97,6 @@ RegisterProgram::RegisterProgram(ScalarGraph graph) : graph_(std::move(graph)) {
 // are open, or too many values would be waiting in registers.
 void RegisterProgram::Schedule(const std::vector<bool>& plain_products) {
   constexpr ScalarId kOpenRuns = 32;
-  constexpr ScalarId kLongestRun = 256;
   const auto op_of = [&](ScalarId id) { return plain_products[id] ? ScalarOp{ops::kMulId} : graph_.nodes[id].op; };
   std::vector<ScalarId> uses(graph_.size());
   for (const ScalarNode& node : graph_.nodes) {
@@ -84,12 +117,12 @@ void RegisterProgram::Schedule(const std::vector<bool>& plain_products) {
     if (const int term = product_in(id); term >= 0) uses[graph_.nodes[id].operands[term]] = 0;
   }
 
-  std::vector<ScalarId> run_of(graph_.size());
+  std::vector<ScalarId> run_of(graph_.size(), -1);
   std::vector<ScalarInstruction> unordered;
   for (ScalarId id = CountLeaves(graph_); id < graph_.size(); ++id) {
     if (uses[id] == 0) continue;
     const ScalarNode& node = graph_.nodes[id];
-    Opcode opcode{RegisterOpOf(op_of(id)), op_of(id), node.dtype == DType::kF32};
+    Opcode opcode{RegisterOpOf(op_of(id)), op_of(id), node.dtype == DType::kF32, IsInexact(op_of(id), node.dtype)};
     ScalarInstruction instruction{id, node.operands};
     if (const int term = product_in(id); term >= 0) {
       opcode.op = node.op == ops::kAddId ? RegisterOp::kMulAdd : term == 0 ? RegisterOp::kMulSub : RegisterOp::kSubMul;
@@ -98,7 +131,7 @@ void RegisterProgram::Schedule(const std::vector<bool>& plain_products) {
     }
     const auto num_runs = static_cast<ScalarId>(runs_.size());
     ScalarId run = std::max(num_runs - kOpenRuns, 0);
-    for (const ScalarId operand : instruction.operands) run = std::max(run, run_of[operand]);
+    for (const ScalarId operand : instruction.operands) run = std::max(run, run_of[operand] + (opcode.inexact ? 1 : 0));
     while (run < num_runs && (runs_[run].opcode != opcode || runs_[run].count == kLongestRun)) ++run;
     if (run == num_runs) runs_.push_back({opcode, 0});
     ++runs_[run].count;
@@ -120,18 +153,20 @@ void RegisterProgram::SetConstants(double* registers, int64_t lanes) const {
   for (const double constant : constants_) next = std::fill_n(next, lanes, constant);
 }
 
-void RegisterProgram::Run(double* registers) const {
+void RegisterProgram::Run(double* registers, const SimdKernels* simd) const {
   const ScalarInstruction* next = instructions_.data();
   for (const OpRun& run : runs_) {
     const absl::Span<const ScalarInstruction> instructions(next, run.count);
-    if (run.opcode.narrow) {
+    if (run.opcode.inexact && simd != nullptr) {
+      (run.opcode.narrow ? RunLoop<float> : RunLoop<double>)(*simd, run.opcode.called, instructions, registers);
+    } else if (run.opcode.narrow) {
       RunScalars<float>(run.opcode.op, run.opcode.called, instructions, registers);
     } else {
       RunScalars<double>(run.opcode.op, run.opcode.called, instructions, registers);
     }
     next += run.count;
   }
-  Mend(registers, 1);
+  Mend(simd, registers, 1);
 }
 
 void RegisterProgram::RunLanes(const SimdKernels& simd, double* registers) const {
@@ -154,16 +189,16 @@ void RegisterProgram::RunLanes(const SimdKernels& simd, double* registers) const
       if (!IsPredicate(op)) simd.Elementwise(*ops::All()[op], DType::kF64)(kRegisterLanes, result, operands);
     }
   }
-  for (int lane = 0; lane < kRegisterLanes; ++lane) Mend(registers + lane, kRegisterLanes);
+  for (int lane = 0; lane < kRegisterLanes; ++lane) Mend(&simd, registers + lane, kRegisterLanes);
 }
 
-void RegisterProgram::Mend(double* registers, int64_t lanes) const {
+void RegisterProgram::Mend(const SimdKernels* simd, double* registers, int64_t lanes) const {
   bool has_nan = false;
   for (const ScalarId output : suspect_) has_nan |= std::isnan(registers[output * lanes]);
   if (!has_nan) return;
   PooledVector<double> values(graph_.size());
   for (ScalarId id = 1; id <= graph_.num_inputs; ++id) values[id] = registers[id * lanes];
-  ScalarArithmetic arithmetic;
+  DeviceArithmetic arithmetic{{}, simd};
   ReplayScalars(arithmetic, graph_, values.data());
   for (size_t i = 0; i < outputs_.size(); ++i) registers[outputs_[i] * lanes] = values[graph_.outputs[i]];
 }

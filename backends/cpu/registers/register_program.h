@@ -21,8 +21,9 @@ class RegisterProgram {
 
   // Each register is `lanes` doubles. A run changes neither the constants nor the inputs.
   void SetConstants(double* registers, int64_t lanes = 1) const;
-  void Run(double* registers) const;
-  // For a graph in f64, with kRegisterLanes. Functions such as Sin are the device's, and not the C library's.
+  // Functions such as Sin are those of `simd`, which give the bits of the eager ops, or else the C library's.
+  void Run(double* registers, const SimdKernels* simd = nullptr) const;
+  // For a graph in f64, with kRegisterLanes.
   void RunLanes(const SimdKernels& simd, double* registers) const;
 
  private:
@@ -34,6 +35,8 @@ class RegisterProgram {
     ScalarOp called = 0;
     // Whether the result is rounded to f32.
     bool narrow = false;
+    // Whether it is a function whose last bit depends on who computes it.
+    bool inexact = false;
   };
   struct OpRun {
     Opcode opcode;
@@ -42,7 +45,7 @@ class RegisterProgram {
 
   void Schedule(const std::vector<bool>& plain_products);
   // Runs the graph again for one lane if a plain product may have stood in for a ChainProduct there.
-  void Mend(double* registers, int64_t lanes) const;
+  void Mend(const SimdKernels* simd, double* registers, int64_t lanes) const;
 
   ScalarGraph graph_;
   std::vector<double> constants_;

@@ -47,7 +47,7 @@ TEST(RegistersTest, GivesTheBitsOfEagerArithmetic) {
         const Tensor a = any();
         const Tensor b = any();
         const double number = special[choices() % special.size()];
-        switch (choices() % 11) {
+        switch (choices() % 12) {
           case 0: values.push_back(a + b); break;
           case 1: values.push_back(a - b); break;
           case 2: values.push_back(a * b); break;
@@ -58,6 +58,7 @@ TEST(RegistersTest, GivesTheBitsOfEagerArithmetic) {
           case 7: values.push_back(number * a); break;
           case 8: values.push_back(Where(a < b, any(), number)); break;
           case 9: values.push_back(Maximum(a, b) + Cast(IsNan(a), dtype)); break;
+          case 10: values.push_back(Tanh(Tanh(a)) * Exp(b)); break;
           default: values.push_back(Cast(Cast(a, DType::kF64) * 0.1, dtype));
         }
       }
