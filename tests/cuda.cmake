@@ -3,6 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*.cc)
 spool_test_objects(spool_cuda_test_objects ${sources})
 target_precompile_headers(spool_cuda_test_objects REUSE_FROM spool_support_objects)
+target_link_libraries(spool_cuda_test_objects PRIVATE Eigen3::Eigen)
 set(on_any_gpu spool_cuda_test_objects spool_support_objects spool_op_test_objects spool_device_test_objects)
 
 spool_test_program(spool_tests_gpu)
