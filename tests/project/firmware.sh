@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the tests of examples/firmware, in the folder that they work in.
 
+# shellcheck disable=SC2034 # The scripts that source this one use it.
 strict_c=(-std=c99 -Wall -Wextra -pedantic -Werror)
 
 # Writes policy.c and policy.h, and what the graphs themselves give: export_firmware PROGRAM
