@@ -92,6 +92,14 @@
 #include <spool/ops/sort.h>
 #include <spool/ops/statistics.h>
 #include <spool/plugin/plugin.h>
+#include <spool/solvers/conjugate_gradient.h>
+#include <spool/solvers/find_root.h>
+#include <spool/solvers/interp.h>
+#include <spool/solvers/least_squares.h>
+#include <spool/solvers/matrix_functions.h>
+#include <spool/solvers/ode.h>
+#include <spool/solvers/rotations.h>
+#include <spool/solvers/sparse_jacobian.h>
 #include <spool/tape/grad.h>
 #include <spool/tape/tape.h>
 #include <spool/tape/tape_context.h>

@@ -43,3 +43,11 @@ add_executable(spool_dynamics dynamics/main.cc)
 target_include_directories(spool_dynamics PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(spool_dynamics PRIVATE spool::spool absl::str_format Eigen3::Eigen)
 spool_warnings(spool_dynamics)
+
+add_executable(spool_nist nist/main.cc nist/problems.cc)
+target_link_libraries(spool_nist PRIVATE spool::spool)
+spool_warnings(spool_nist)
+
+add_executable(spool_sparse sparse/main.cc)
+target_link_libraries(spool_sparse PRIVATE spool::spool absl::str_format)
+spool_warnings(spool_sparse)

@@ -48,6 +48,8 @@ spool_install_headers(transforms check_gradients.h custom_gradient.h flat.h jaco
 spool_install_headers(graph checkpoint.h compile.h control_flow.h graph_file.h graph_function.h key.h passes.h
   tracing_context.h)
 spool_install_headers(scalar eigen_traits.h lift.h lifted_base.h real.h real_array.h real_math.h real_number.h)
+spool_install_headers(solvers conjugate_gradient.h find_root.h interp.h least_squares.h matrix_functions.h ode.h
+  rotations.h solution.h sparse_jacobian.h)
 spool_install_headers(codegen export_c.h)
 spool_install_headers(devices async_context.h collectives.h communicator.h cuda.h custom_device.h default_context.h
   dlpack.h eigen.h mpi.h nccl.h parallel_device.h placement_context.h registry.h user_memory.h)

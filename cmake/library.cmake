@@ -1,6 +1,6 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS base abstract ops ir io gradients backends tape transforms graph scalar codegen devices nn plugin)
+set(SPOOL_FOLDERS base abstract ops ir io gradients backends tape transforms graph scalar solvers codegen devices nn plugin)
 
 # Turns on the warnings that Spool's own code is held to.
 function(spool_warnings target)

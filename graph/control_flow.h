@@ -70,8 +70,8 @@ auto Scan(const F& f, Carry initial, Sequences sequences, const ScanOptions& opt
 }
 
 // Replaces the carry by body(carry) for as long as condition(carry) gives one bool that holds. The carry must keep its
-// structure, dtypes and shapes, and `condition` must not change variables. A While that has to be traced has forward
-// derivatives only: for reverse mode, use Scan.
+// structure, dtypes and shapes, and `condition` must not change variables. For reverse mode, a While that has to be
+// traced keeps a bounded number of its carries, and computes the others again.
 template <class Condition, class Body, class Carry>
 Carry While(const Condition& condition, const Body& body, Carry initial) {
   const auto flat_condition = [&](absl::Span<Tensor> leaves) {

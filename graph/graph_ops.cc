@@ -20,8 +20,9 @@ constinit const OpDef ops::kBarrier{.name = "Barrier",
                                     .gradient = &kSlopeOfOne};
 
 const OpDef* internal::FindGraphOp(std::string_view name) {
-  for (const OpDef* op : {&ops::kBarrier, &ops::kFusedLoop, &ops::kCheckpoint, &ops::kCond, &ops::kScan, &ops::kWhile,
-                          &ops::kCustomGradient, &ops::kCheckFinite}) {
+  for (const OpDef* op :
+       {&ops::kBarrier, &ops::kFusedLoop, &ops::kCheckpoint, &ops::kCond, &ops::kScan, &ops::kWhile,
+        &ops::kCustomGradient, &ops::kCheckFinite, &ops::kSurrogate, &ops::kCheckConverged, &ops::kShareSchedule}) {
     if (name == op->name) return op;
   }
   return ops::Find(name);

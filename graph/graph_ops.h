@@ -1,4 +1,4 @@
-// The ops that exist only for graphs: those that hold a traced function, and a barrier.
+// The ops that exist only for graphs: those that hold a function, and those that serve them.
 #pragma once
 
 #include <spool/abstract/function.h>
@@ -14,6 +14,13 @@ namespace ops {
 extern const OpDef kBarrier;
 // Calls its `function`, and calls it again for its gradient.
 extern const OpDef kCheckpoint;
+// (arguments..., results...) -> the results, with the derivatives that its `function` of the arguments has.
+extern const OpDef kSurrogate;
+// (bools, i64 counts, f64 figures) -> the bools, or the error `message` unless they all hold.
+extern const OpDef kCheckConverged;
+// (bound, count, inputs of a loop...) -> the same. Vmap makes the bound the greatest of its examples' bounds, and gives
+// each example that takes no step the count and the inputs of one that does.
+extern const OpDef kShareSchedule;
 
 }  // namespace ops
 

@@ -104,6 +104,17 @@ Mask ReachedInputs(const FunctionPtr& function, const Mask& outputs) {
   return Tabulated<Mask>(function->num_inputs(), [&](int i) -> bool { return reached[graph.inputs[i]]; });
 }
 
+Mask ReachedOverSteps(const FunctionPtr& body, size_t carried, Mask outputs) {
+  for (Mask before; before != outputs;) {
+    before = outputs;
+    const Mask inputs = ReachedInputs(body, outputs);
+    for (size_t i = 0; i < carried; ++i) outputs[i] = outputs[i] || inputs[i];
+  }
+  Mask inputs = ReachedInputs(body, outputs);
+  std::copy_n(outputs.begin(), carried, inputs.begin());
+  return inputs;
+}
+
 void DropUnreached(const Mask& reached, absl::Span<Tensor> cotangents) {
   for (size_t i = 0; i < cotangents.size(); ++i) {
     if (!reached[i] && !CarriesError(cotangents[i])) cotangents[i] = {};

@@ -54,6 +54,8 @@ TensorList RunUnlessFailed(PublicCall& call, OpCall& op, size_t count);
 Mask SeededOutputs(const Step& step);
 // Which inputs of `function` a derivative can reach from those of its results that are in `outputs`.
 Mask ReachedInputs(const FunctionPtr& function, const Mask& outputs);
+// The same over any number of steps of a loop, whose first `carried` results are its next first inputs.
+Mask ReachedOverSteps(const FunctionPtr& body, size_t carried, Mask outputs);
 // Leaves undefined each of `cotangents` that is not `reached`, as the tape does in plain code.
 void DropUnreached(const Mask& reached, absl::Span<Tensor> cotangents);
 

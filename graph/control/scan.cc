@@ -184,18 +184,6 @@ TensorList History(PublicCall& call, const FunctionPtr& body, const Layout& layo
   return Joined({TensorSpan(RunScan(call, keeping, layout, inputs, 2 * layout.carried)).subspan(layout.carried)});
 }
 
-// A carried value that one step reaches is reached as a result of the step before.
-Mask ReachedOverSteps(const FunctionPtr& body, size_t carried, Mask outputs) {
-  for (Mask before; before != outputs;) {
-    before = outputs;
-    const Mask inputs = ReachedInputs(body, outputs);
-    for (size_t i = 0; i < carried; ++i) outputs[i] = outputs[i] || inputs[i];
-  }
-  Mask inputs = ReachedInputs(body, outputs);
-  std::copy_n(outputs.begin(), carried, inputs.begin());
-  return inputs;
-}
-
 // Scans the other way. It carries the cotangents of the carry, and the sums of those of the constants.
 void PullScan(const Step& s, absl::Span<Tensor> cotangents) {
   PublicCall call(kScanName);

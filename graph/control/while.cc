@@ -3,6 +3,7 @@
 #include <spool/graph/control/batched_regions.h>
 #include <spool/graph/control/closure.h>
 #include <spool/graph/control/loop_checks.h>
+#include <spool/graph/control/while_pullback.h>
 #include <spool/graph/control_flow.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/ops/layout.h>
@@ -83,12 +84,6 @@ void CallWhile(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> output
                     outputs.begin());
 }
 
-void RefuseReverse(const Step& s, absl::Span<Tensor> cotangents) {
-  std::ranges::fill(cotangents, PublicCall(s.def().name)
-                                    .Refuse("a traced While has no reverse derivative, since its length is "
-                                            "not known. Use Jvp, or a Scan over enough steps with a Cond in it"));
-}
-
 // Runs the loop again, with a tangent beside each carried value.
 void PushWhile(const Step& s, TensorSpan of_inputs, absl::Span<Tensor> tangents) {
   const size_t carried = tangents.size();
@@ -148,7 +143,7 @@ bool BatchWhile(const BatchedOp& op, absl::Span<Tensor> outputs) {
   return SetOutputs(op, RunWhile(call, condition, body, InputsOf(op, inputs), carried), batched, outputs);
 }
 
-constexpr GradientRule kWhileRule = GradientRule::Jointly(Reads::kNothing, RefuseReverse).WithForward(PushWhile);
+constexpr GradientRule kWhileRule = GradientRule::Jointly(Reads::kInputs, PullWhile).WithForward(PushWhile);
 constexpr Regions kWhileRegions{CallWhile};
 
 }  // namespace

@@ -114,11 +114,13 @@ class Writer {
   }
 
   absl::Status PutAttribute(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
-    if (node.op == &ops::kCustomGradient && !isa<InterpretedFunction>(function.get())) {
-      // Its pullback is C++ code, which takes the op's inputs and then a cotangent for each result.
+    if ((node.op == &ops::kCustomGradient || node.op == &ops::kSurrogate) &&
+        !isa<InterpretedFunction>(function.get())) {
+      // Its derivative is C++ code, which takes the first few of the op's inputs and then a cotangent for each result.
       Specs arguments = SpecsOf(graph, node.inputs);
       for (const TensorSpec& result : SpecsOf(graph, node.outputs)) arguments.push_back(result);
-      PublicCall call("CustomGradient");
+      arguments.resize(function->num_inputs());
+      PublicCall call(node.op->name);
       function = TraceFunction(call, "pullback", arguments,
                                [&](absl::Span<Tensor> inputs) { return Results(function, inputs); });
       if (call.failed()) return call.error().status();

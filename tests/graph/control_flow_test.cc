@@ -200,8 +200,6 @@ TEST(TracedControlFlowTest, DerivativesOfControlFlowCompile) {
 }
 
 TEST(TracedControlFlowTest, RefusesWhatOnlyPlainControlFlowCanDo) {
-  EXPECT_TRUE(FailsWith(Compile(Grad([](const Tensor& x) { return Root(x)[0]; }))(Scalar(4.0)),
-                        "While has no reverse derivative"));
   const auto uneven = [](const Tensor& p) {
     return Cond(
         p, [] { return Ones(2); }, [] { return Ones(3); });

@@ -37,7 +37,6 @@ struct Region {
   const char* name;
   // `traced` is false for the plain C++ that the region must match.
   Tensor (*run)(const Unary& f, const Tensor& x, const Tensor& turns, bool traced);
-  bool has_reverse_mode = true;
 };
 
 Tensor InCond(const Unary& f, const Tensor& x, const Tensor& turns, bool) {
@@ -69,12 +68,12 @@ Tensor InBoth(const Unary& f, const Tensor& x, const Tensor& turns, bool traced)
 
 constexpr Region kRegions[] = {{"Cond", InCond},
                                {"Scan", InScan},
-                               {"While", InWhile, false},
+                               {"While", InWhile},
                                {"Checkpoint", InCheckpoint},
                                {"CondInScan", InBoth<InScan, InCond>},
                                {"ScanInCheckpoint", InBoth<InCheckpoint, InScan>},
-                               {"WhileInCond", InBoth<InCond, InWhile>, false},
-                               {"CheckpointInWhile", InBoth<InWhile, InCheckpoint>, false}};
+                               {"WhileInCond", InBoth<InCond, InWhile>},
+                               {"CheckpointInWhile", InBoth<InWhile, InCheckpoint>}};
 
 // A user's context, which takes the tanh in place of every sine.
 class Retuning final : public DecoratorContext {
@@ -123,26 +122,25 @@ Tensor Nested(const Unary& f, const Tensor& x, Block&) {
 struct Transform {
   const char* name;
   Tensor (*run)(const Unary& f, const Tensor& x, Block& block);
-  bool uses_reverse_mode = false;
 };
 
 const Transform kTransforms[] = {
     {"None", [](const Unary& f, const Tensor& x, Block&) { return f(x); }},
-    {"Grad", Alone<Gradient>, true},
-    {"GradOfVariable",
-     [](const Unary& f, const Tensor& x, Block& block) { return Grad([&] { return Sum(f(x)); }, {block.weight})()[0]; },
-     true},
+    {"Grad", Alone<Gradient>},
+    {"GradOfVariable", [](const Unary& f, const Tensor& x,
+                          Block& block) { return Grad([&] { return Sum(f(x)); }, {block.weight})()[0]; }},
     {"Jvp", Alone<Tangent>},
     {"Vmap", Alone<Mapped>},
     {"MixedPrecision", Alone<Narrowed>},
-    {"JvpOfGrad", Nested<Tangent, Gradient>, true},
-    {"GradOfJvp", Nested<Gradient, Tangent>, true},
-    {"VmapOfGrad", Nested<Mapped, Gradient>, true},
-    {"GradOfVmap", Nested<Gradient, Mapped>, true},
+    {"JvpOfGrad", Nested<Tangent, Gradient>},
+    {"GradOfJvp", Nested<Gradient, Tangent>},
+    {"GradOfGrad", Nested<Gradient, Gradient>},
+    {"VmapOfGrad", Nested<Mapped, Gradient>},
+    {"GradOfVmap", Nested<Gradient, Mapped>},
     {"JvpOfVmap", Nested<Tangent, Mapped>},
     {"VmapOfVmap", Nested<Mapped, Mapped>},
-    {"GradOfMixedPrecision", Nested<Gradient, Narrowed>, true},
-    {"MixedPrecisionOfGrad", Nested<Narrowed, Gradient>, true},
+    {"GradOfMixedPrecision", Nested<Gradient, Narrowed>},
+    {"MixedPrecisionOfGrad", Nested<Narrowed, Gradient>},
     {"VmapOfMixedPrecision", Nested<Mapped, Narrowed>},
     {"NanCheck", Under<NanCheckContext>},
     {"Profiler", Under<ProfilingContext>},
@@ -192,17 +190,8 @@ TEST_P(RegionsTest, EveryTransformAndContextTreatsItAsItDoesPlainCode) {
   for (const Transform& transform : kTransforms) {
     const std::vector<Tensor> want = RunTwice(transform, GetParam(), Tracing::kPlain);
     for (const Tracing way : {Tracing::kCompiled, Tracing::kFromGraph}) {
-      const std::vector<Tensor> got = RunTwice(transform, GetParam(), way);
-      // These two, inside the tape, turn the While of a graph back into a plain loop.
-      const std::string_view name = transform.name;
-      const bool unrolled = way == Tracing::kFromGraph && (name == "GradOfMixedPrecision" || name == "GradOfJvp");
-      if (transform.uses_reverse_mode && !GetParam().has_reverse_mode && !unrolled) {
-        EXPECT_TRUE(FailsWith(got[0], "While has no reverse derivative")) << transform.name;
-        got[1].status().IgnoreError();
-      } else {
-        EXPECT_TRUE(AllMatch(got, want, 1e-5))
-            << transform.name << (way == Tracing::kCompiled ? ", compiled" : ", from a graph");
-      }
+      EXPECT_TRUE(AllMatch(RunTwice(transform, GetParam(), way), want, 1e-5))
+          << transform.name << (way == Tracing::kCompiled ? ", compiled" : ", from a graph");
     }
   }
 }
@@ -216,7 +205,6 @@ TEST_P(RegionsTest, ItRunsUnderAnAsyncContext) {
 
 TEST(RegionPauseTest, PausingTheTapeInsideMakesAConstant) {
   for (const Region& region : kRegions) {
-    if (!region.has_reverse_mode) continue;
     const std::vector<Tensor> want = RunTwice(kTransforms[1], region, Tracing::kPlain, /*pauses=*/true);
     EXPECT_TRUE(AllMatch(RunTwice(kTransforms[1], region, Tracing::kCompiled, /*pauses=*/true), want, 1e-5))
         << region.name;

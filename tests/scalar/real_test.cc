@@ -41,7 +41,7 @@ TEST(RealTest, HasTheFunctionsOfCmath) {
                                 std::atanh(small),
                                 std::erf(x),
                                 std::erfc(x),
-                                std::lgamma(size),
+                                std::lgamma(size),  // NOLINT(concurrency-mt-unsafe): the test has one thread.
                                 std::tgamma(x),
                                 std::pow(size, x),
                                 std::pow(x, 3),

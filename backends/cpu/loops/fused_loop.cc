@@ -51,24 +51,43 @@ bool NeedsPadding(const FusedLoop& loop, int64_t size) {
   return size < kShortestTile && size % kLanes != 0 && loop.code.size() > 2 * (loop.num_inputs + loop.outputs.size());
 }
 
-// Setting up a runner would take as long as a small loop does, whose operands are all dense.
+// Setting up a runner would take as long as a small loop does, whose operands are all dense or single numbers.
 bool TryAsOneTile(const FusedLoop& loop, const CpuKernelCall& call) {
-  constexpr int kMostSlots = 16;
+  constexpr int kMostSlots = 128;
   const int64_t size = call.output().size();
-  const int64_t bytes = RoundedUp(size * loop.element_bytes, kLine);
-  const int64_t first_register = loop.num_inputs + std::ssize(loop.outputs);
-  if (loop.num_slots > kMostSlots ||
-      bytes * std::max<int64_t>(loop.num_slots - first_register, 1) > kRegisterFileBytes || NeedsPadding(loop, size))
-    return false;
+  const bool padded = NeedsPadding(loop, size);
+  const int64_t count = padded ? RoundedUp(size, kLanes) : size;
+  const int64_t stride = RoundedUp(count * loop.element_bytes, kLine);
+  const int first_register = loop.num_inputs + static_cast<int>(loop.outputs.size());
+  const auto operand = [&](int i) -> const StridedHandle& {
+    return i < loop.num_inputs ? call.input(i) : call.output(i - loop.num_inputs);
+  };
+  const auto needs_register = [&](int i) { return i >= first_register || padded || operand(i).size() != size; };
+  int64_t in_use = loop.num_slots - first_register;
+  for (int i = 0; i < first_register; ++i) {
+    if (operand(i).size() != 1 && (!operand(i).dense() || operand(i).size() != size)) return false;
+    in_use += needs_register(i) ? 1 : 0;
+  }
+  if (loop.num_slots > kMostSlots || stride * std::max<int64_t>(in_use, 1) > kRegisterFileBytes) return false;
+
   alignas(kLine) char registers[kRegisterFileBytes];
   const void* slots[kMostSlots];
-  for (int i = 0; i < first_register; ++i) {
-    const StridedHandle& array = i < loop.num_inputs ? call.input(i) : call.output(i - loop.num_inputs);
-    if (!array.dense() || array.size() != size) return false;
-    slots[i] = array.data();
+  char* free = registers;
+  for (int i = 0; i < loop.num_slots; ++i) {
+    if (!needs_register(i)) {
+      slots[i] = operand(i).data();
+      continue;
+    }
+    if (i < loop.num_inputs) {
+      const StridedHandle& input = call.input(i);
+      CopyElements(SizeOf(input.dtype()), input.data(), 0, free, SizeOf(input.dtype()), count);
+      if (input.size() > 1) std::memcpy(free, input.data(), size * SizeOf(input.dtype()));
+    }
+    slots[i] = std::exchange(free, free + stride);
   }
-  for (int64_t i = first_register; i < loop.num_slots; ++i) slots[i] = registers + (i - first_register) * bytes;
-  for (const FusedLoop::Instruction& step : loop.code) RunInstruction(call.device().simd(), step, slots, size);
+  for (const FusedLoop::Instruction& step : loop.code) RunInstruction(call.device().simd(), step, slots, count);
+  for (int i = loop.num_inputs; padded && i < first_register; ++i)
+    std::memcpy(operand(i).data(), slots[i], size * SizeOf(operand(i).dtype()));
   return true;
 }
 
