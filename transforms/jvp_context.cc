@@ -4,6 +4,7 @@
 #include <spool/gradients/chain_rule.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
+#include <spool/ops/op_list.h>
 #include <spool/tape/recording.h>
 #include <spool/transforms/jvp_context.h>
 
@@ -73,6 +74,12 @@ class Linearised {
   }
 
   void FromSlopes(const GradientRule& rule, Tensor& tangent) const {
+    // Its slopes would make two passes, one to negate and one to add.
+    if (&op_.def() == &ops::kSub && Dual(0) != nullptr && Dual(1) != nullptr &&
+        rule.formula(0).compute == GradientRegistry::Default().Find(ops::kSub)->formula(0).compute &&
+        rule.formula(1).compute == GradientRegistry::Default().Find(ops::kSub)->formula(1).compute) {
+      return OfLinear({&tangent, 1});
+    }
     const Step step(Record({}));
     for (int i = 0; i < op_.num_inputs(); ++i) {
       if (Dual(i) != nullptr) Accumulate(tangent, FromFormula(&rule, step, i, Dual(i)->tangent()));

@@ -18,6 +18,8 @@ namespace {
 
 class DenseForm final : public JacobianForm {
  public:
+  explicit DenseForm(const TensorSpec& unknowns) : identity_(Eye(unknowns.shape[0], unknowns.dtype)) {}
+
   Tensor At(const ClosedFunction& f, const Tensor& x) const override {
     const auto flat = [&](absl::Span<Tensor> given) { return TensorList{f(given[0])}; };
     const JacobianMode mode = x.size() <= f.num_results() ? JacobianMode::kForward : JacobianMode::kReverse;
@@ -36,18 +38,21 @@ class DenseForm final : public JacobianForm {
 
   // The normal equations would square the condition number.
   std::function<Tensor(const Tensor&)> DampedSolver(const Tensor& j, const Tensor& damping) const override {
-    const QrResult factors = Qr(Concat({j, Sqrt(damping) * Eye(j.dim(1), j.dtype())}));
+    const QrResult factors = Qr(Concat({j, Sqrt(damping) * identity_}));
     return [q = Slice(factors.q, 0, 0, j.dim(0)), r = factors.r](const Tensor& b) {
       return Squeeze(SolveTriangular(r, Unsqueeze(MatMul(b, q), 1), {.upper = true}), 1);
     };
   }
   bool keeps_factors() const override { return true; }
+
+ private:
+  Tensor identity_;
 };
 
 class SparseForm final : public JacobianForm {
  public:
-  explicit SparseForm(const Sparsity& sparsity)
-      : compressed_(sparsity),
+  SparseForm(const Sparsity& sparsity, DType dtype)
+      : compressed_(sparsity, dtype),
         num_rows_(sparsity.num_rows()),
         num_columns_(sparsity.num_columns),
         rows_(Constant(sparsity.RowOfEachEntry())),
@@ -87,14 +92,15 @@ class SparseForm final : public JacobianForm {
 std::unique_ptr<JacobianForm> JacobianForm::For(PublicCall& call, const ClosedFunction& f, std::optional<bool> sparse) {
   constexpr int64_t kFewestSparseUnknowns = 200;
   if (call.failed()) return nullptr;
-  const int64_t n = ArgumentsOf(f.function())[0].shape[0];
-  if (!sparse.value_or(n >= kFewestSparseUnknowns)) return std::make_unique<DenseForm>();
+  const TensorSpec unknowns = ArgumentsOf(f.function())[0];
+  const int64_t n = unknowns.shape[0];
+  if (!sparse.value_or(n >= kFewestSparseUnknowns)) return std::make_unique<DenseForm>(unknowns);
   const int64_t tenth = n * f.num_results() / 10;
   const bool may_be_dense = !sparse.has_value() && tenth < Sparsity::kMaxEntries;
   const std::optional<Sparsity> sparsity = FindSparsity(call, f, may_be_dense ? std::optional(tenth) : std::nullopt);
   if (call.failed()) return nullptr;
-  if (!sparsity.has_value()) return std::make_unique<DenseForm>();
-  return std::make_unique<SparseForm>(*sparsity);
+  if (!sparsity.has_value()) return std::make_unique<DenseForm>(unknowns);
+  return std::make_unique<SparseForm>(*sparsity, unknowns.dtype);
 }
 
 }  // namespace spool::internal

@@ -1,6 +1,7 @@
 // The unknowns are scaled by the norms of their columns, as Marquardt has it, and the damping follows Nielsen's rule.
 // Transtrum and Sethna's geodesic acceleration bends each step along the valley that it is in.
 #include <spool/graph/control_flow.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -37,9 +38,9 @@ struct MarquardtState {
   // The latest point that was tried and is outside the function's domain, or NaN.
   Tensor outside;
   Tensor iterations;
-  Tensor converged;
+  Tensor ended;
 
-  auto Fields() { return std::tie(at, scales, damping, growth, outside, iterations, converged); }
+  auto Fields() { return std::tie(at, scales, damping, growth, outside, iterations, ended); }
 };
 
 class MarquardtIteration {
@@ -75,7 +76,7 @@ class MarquardtIteration {
     const Tensor predicted = -Sum((change / at.norm) * ((2 * at.residuals + change) / at.norm));
     Tensor x = at.x + step;
     if (form_.keeps_factors()) x += Bend(s, step, change, [&](const Tensor& r) { return -units * solve(r); });
-    const LinearModel trial = ModelAt(Clipped(x));
+    const LinearModel trial = ModelAt(Clipped(x), at.norm);
     const Tensor gain = (1 - Square(trial.norm / at.norm)) / predicted;
 
     // A step to where an unknown has all but lost its effect may lower the cost, but there is no way back from it.
@@ -83,9 +84,6 @@ class MarquardtIteration {
     const Tensor usable = IsUsable(trial);
     const Tensor accepted = usable && predicted > 0 && gain > 1e-4 && (keeps_effect || IsLinear(gain));
     const Tensor stalled = IsNegligible(free_step, at.x, start_, tolerance_) || Abs(predicted) <= epsilon_;
-    // The edge of the function's domain stalls the steps too, and is no minimum.
-    const Tensor outside = Where(usable, s.outside, trial.x);
-    const Tensor at_edge = All(Abs(outside - at.x) <= std::sqrt(tolerance_) * (Abs(at.x) + tolerance_ * Abs(start_)));
     const auto chosen = [&](Tensor LinearModel::*part) { return Where(accepted, trial.*part, at.*part); };
     const Tensor shrink = Maximum(1 - (2 * gain - 1) * Square(2 * gain - 1), 1.0 / 3);
     return {{chosen(&LinearModel::x), chosen(&LinearModel::residuals), chosen(&LinearModel::jacobian),
@@ -93,9 +91,9 @@ class MarquardtIteration {
             Where(accepted, Maximum(s.scales / 2, trial.column_norms), s.scales),
             Maximum(s.damping * Where(accepted, shrink, s.growth), epsilon_ * epsilon_),
             Where(accepted, 2, 2 * s.growth),
-            outside,
+            Where(usable, s.outside, trial.x),
             s.iterations + 1,
-            (stalled && !at_edge) || (accepted && trial.norm == 0)};
+            stalled || (accepted && trial.norm == 0)};
   }
 
  private:
@@ -108,10 +106,13 @@ class MarquardtIteration {
     return box_.lower.defined() ? Minimum(Maximum(x, box_.lower), box_.upper) : x;
   }
 
-  LinearModel ModelAt(const Tensor& x) const {
+  // Norm takes several times as long as squares in a known `unit` do.
+  LinearModel ModelAt(const Tensor& x, const Tensor& unit = {}) const {
     const Tensor residuals = f_(x);
     const Tensor jacobian = form_.At(f_, x);
-    return {x, residuals, jacobian, Norm(residuals), form_.ColumnNorms(jacobian)};
+    const Tensor norm = unit.defined() ? unit * Cast(Sqrt(Sum(Square(Cast(residuals / unit, DType::kF64)))), x.dtype())
+                                       : Norm(residuals);
+    return {x, residuals, jacobian, norm, form_.ColumnNorms(jacobian)};
   }
 
   // The length of a unit step in each unknown. That is 0 for one that the gradient holds against its bound.
@@ -147,10 +148,13 @@ Solution<Tensor> LevenbergMarquardt(const ClosedFunction& f, const JacobianForm&
                                     const Box& box, double tolerance, int64_t max_iterations) {
   const MarquardtIteration iterate(f, form, start, box, tolerance);
   const auto goes_on = [&](const MarquardtState& s) {
-    return !s.converged && s.iterations < max_iterations && IsFinite(s.damping);
+    return !s.ended && s.iterations < max_iterations && IsFinite(s.damping);
   };
   const MarquardtState last = While(goes_on, iterate, iterate.First());
-  return {last.at.x, last.at.norm, last.iterations, last.converged};
+  // The edge of the function's domain stalls the steps too, and is no minimum.
+  const Tensor& x = last.at.x;
+  const Tensor at_edge = All(Abs(last.outside - x) <= std::sqrt(tolerance) * (Abs(x) + tolerance * Abs(start)));
+  return {x, last.at.norm, last.iterations, last.ended && (!at_edge || last.at.norm == 0)};
 }
 
 }  // namespace spool::internal

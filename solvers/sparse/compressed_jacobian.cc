@@ -86,14 +86,14 @@ Tensor SeedsOf(const std::vector<int64_t>& colours) {
 
 }  // namespace
 
-CompressedJacobian::CompressedJacobian(const Sparsity& sparsity) {
+CompressedJacobian::CompressedJacobian(const Sparsity& sparsity, DType dtype) {
   // These outlive any trace that is running.
   const ContextScope below_transforms(BaseContext());
   const std::vector<bool> is_long = LongRows(sparsity);
   const std::vector<int64_t> of_columns = ColourRows(Transposed(RowsWhere(sparsity, is_long, false)));
   const std::vector<int64_t> of_rows = ColourRows(RowsWhere(sparsity, is_long, true));
-  column_seeds_ = SeedsOf(of_columns);
-  row_seeds_ = SeedsOf(of_rows);
+  column_seeds_ = Cast(SeedsOf(of_columns), dtype);
+  row_seeds_ = Cast(SeedsOf(of_rows), dtype);
 
   const int64_t first_reverse = column_seeds_.dim(0) * sparsity.num_rows();
   std::vector<int64_t> positions;
@@ -112,7 +112,7 @@ Tensor CompressedJacobian::Entries(const ClosedFunction& f, const Tensor& x) con
   TensorList products;
   if (column_seeds_.dim(0) > 0) {
     const auto push = [&](absl::Span<Tensor> seed) { return FlatJvp("Jvp", flat, {x}, seed, {}).tangent; };
-    products.push_back(FlatVmap("Vmap", push, {Cast(column_seeds_, x.dtype())}, {})[0]);
+    products.push_back(FlatVmap("Vmap", push, {column_seeds_}, {})[0]);
   }
   if (row_seeds_.dim(0) > 0) {
     Recording recording("Vjp", {}, {.persistent = true});
@@ -120,7 +120,7 @@ Tensor CompressedJacobian::Entries(const ClosedFunction& f, const Tensor& x) con
     recording.Watch(watched);
     const Tensor y = recording.Run([&] { return f(watched); });
     const auto pull = [&](absl::Span<Tensor> seed) { return recording.PullBack({y}, seed); };
-    products.push_back(FlatVmap("Vmap", pull, {Cast(row_seeds_, x.dtype())}, {})[0]);
+    products.push_back(FlatVmap("Vmap", pull, {row_seeds_}, {})[0]);
   }
   return products.empty() ? Zeros(0, x.dtype()) : TakeFromFront(Ravel(products), positions_);
 }

@@ -9,13 +9,13 @@ namespace spool::internal {
 // are coloured in the same way and get reverse passes.
 class CompressedJacobian {
  public:
-  explicit CompressedJacobian(const Sparsity& sparsity);
+  CompressedJacobian(const Sparsity& sparsity, DType dtype);
 
   // In the order of the sparsity's entries.
   Tensor Entries(const ClosedFunction& f, const Tensor& x) const;
 
  private:
-  // bool[colours, columns] and bool[colours, rows].
+  // Zeros and ones, [colours, columns] and [colours, rows].
   Tensor column_seeds_;
   Tensor row_seeds_;
   // Where each entry is among the results of the forward passes, followed by those of the reverse passes.

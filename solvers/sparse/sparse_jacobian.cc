@@ -37,8 +37,9 @@ class SparsityCache {
     if (!sparsity.has_value()) return nullptr;
     if (entries_.size() == kMaxEntries) entries_.pop_back();
     const ContextScope below_transforms(BaseContext());
-    return entries_.emplace_front(std::make_shared<const Entry>(Entry{
-        f.function(), CompressedJacobian(*sparsity), Constant(sparsity->columns), Constant(sparsity->row_starts)}));
+    return entries_.emplace_front(std::make_shared<const Entry>(
+        Entry{f.function(), CompressedJacobian(*sparsity, ArgumentsOf(f.function())[0].dtype),
+              Constant(sparsity->columns), Constant(sparsity->row_starts)}));
   }
 
  private:
