@@ -67,12 +67,14 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex.h>
 #include <spool/ops/conv.h>
 #include <spool/ops/create.h>
 #include <spool/ops/cumulative.h>
 #include <spool/ops/einsum.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/factorisation.h>
+#include <spool/ops/fft.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
@@ -91,6 +93,7 @@
 #include <spool/ops/softmax.h>
 #include <spool/ops/sort.h>
 #include <spool/ops/statistics.h>
+#include <spool/ops/stft.h>
 #include <spool/plugin/plugin.h>
 #include <spool/solvers/conjugate_gradient.h>
 #include <spool/solvers/find_root.h>

@@ -9,7 +9,7 @@
 // X(name, C++ type, text, category, bits of precision counting the leading one). No file or interface has a dtype's
 // position in this list: each has its own table of codes.
 // clang-format off
-#define SPOOL_DTYPES(X)                       \
+#define SPOOL_REAL_DTYPES(X)                  \
   X(Bool, bool,     "bool", kBool,     1)     \
   X(U8,   uint8_t,  "u8",   kUnsigned, 8)     \
   X(I8,   int8_t,   "i8",   kSigned,   7)     \
@@ -19,6 +19,11 @@
   X(BF16, BFloat16, "bf16", kFloating, 8)     \
   X(F32,  float,    "f32",  kFloating, 24)    \
   X(F64,  double,   "f64",  kFloating, 53)
+// Kernels compute on the real dtypes alone. An op on complex tensors runs as ops on their parts.
+#define SPOOL_DTYPES(X)                       \
+  SPOOL_REAL_DTYPES(X)                        \
+  X(C64,  float[2],  "c64",  kComplex, 24)    \
+  X(C128, double[2], "c128", kComplex, 53)
 // clang-format on
 
 namespace spool {
@@ -29,6 +34,7 @@ enum class DType : uint8_t { SPOOL_DTYPES(SPOOL_ENUMERATOR) };
 
 #define SPOOL_ENUMERATOR(Name, ...) DType::k##Name,
 inline constexpr DType kDTypes[] = {SPOOL_DTYPES(SPOOL_ENUMERATOR)};
+inline constexpr DType kRealDTypes[] = {SPOOL_REAL_DTYPES(SPOOL_ENUMERATOR)};
 #undef SPOOL_ENUMERATOR
 inline constexpr int kNumDTypes = sizeof(kDTypes) / sizeof(DType);
 
@@ -43,7 +49,7 @@ struct BFloat16 {
 namespace internal {
 
 struct DTypeTraits {
-  enum Category : uint8_t { kBool, kUnsigned, kSigned, kFloating };
+  enum Category : uint8_t { kBool, kUnsigned, kSigned, kFloating, kComplex };
 
   const char* text;
   Category category;
@@ -73,15 +79,17 @@ using enum DType;
 // Both axes are in the order of SPOOL_DTYPES.
 // clang-format off
 inline constexpr DType kTable[][kNumDTypes] = {
-    {kBool, kU8,   kI8,   kI32,  kI64,  kF16, kBF16, kF32, kF64},
-    {kU8,   kU8,   kI32,  kI32,  kI64,  kF16, kBF16, kF32, kF64},
-    {kI8,   kI32,  kI8,   kI32,  kI64,  kF16, kBF16, kF32, kF64},
-    {kI32,  kI32,  kI32,  kI32,  kI64,  kF16, kBF16, kF32, kF64},
-    {kI64,  kI64,  kI64,  kI64,  kI64,  kF16, kBF16, kF32, kF64},
-    {kF16,  kF16,  kF16,  kF16,  kF16,  kF16, kF32,  kF32, kF64},
-    {kBF16, kBF16, kBF16, kBF16, kBF16, kF32, kBF16, kF32, kF64},
-    {kF32,  kF32,  kF32,  kF32,  kF32,  kF32, kF32,  kF32, kF64},
-    {kF64,  kF64,  kF64,  kF64,  kF64,  kF64, kF64,  kF64, kF64}};
+    {kBool, kU8,   kI8,   kI32,  kI64,  kF16,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kU8,   kU8,   kI32,  kI32,  kI64,  kF16,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kI8,   kI32,  kI8,   kI32,  kI64,  kF16,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kI32,  kI32,  kI32,  kI32,  kI64,  kF16,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kI64,  kI64,  kI64,  kI64,  kI64,  kF16,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kF16,  kF16,  kF16,  kF16,  kF16,  kF16,  kF32,  kF32,  kF64,  kC64,  kC128},
+    {kBF16, kBF16, kBF16, kBF16, kBF16, kF32,  kBF16, kF32,  kF64,  kC64,  kC128},
+    {kF32,  kF32,  kF32,  kF32,  kF32,  kF32,  kF32,  kF32,  kF64,  kC64,  kC128},
+    {kF64,  kF64,  kF64,  kF64,  kF64,  kF64,  kF64,  kF64,  kF64,  kC128, kC128},
+    {kC64,  kC64,  kC64,  kC64,  kC64,  kC64,  kC64,  kC64,  kC128, kC64,  kC128},
+    {kC128, kC128, kC128, kC128, kC128, kC128, kC128, kC128, kC128, kC128, kC128}};
 // clang-format on
 static_assert(sizeof(kTable) == sizeof(DType[kNumDTypes][kNumDTypes]));
 
@@ -89,6 +97,10 @@ static_assert(sizeof(kTable) == sizeof(DType[kNumDTypes][kNumDTypes]));
 
 template <class T, class... Options>
 inline constexpr bool kIsOneOf = (std::is_same_v<T, Options> || ...);
+
+// std::complex<float> or std::complex<double>. Its header would slow the compiling of every program.
+template <class T>
+concept ComplexNumber = kIsOneOf<decltype(T().imag()), float, double>;
 
 }  // namespace internal
 
@@ -98,6 +110,8 @@ constexpr int64_t SizeOf(DType dtype) { return internal::TraitsOf(dtype).bytes; 
 constexpr bool IsFloating(DType dtype) {
   return internal::TraitsOf(dtype).category == internal::DTypeTraits::kFloating;
 }
+constexpr bool IsComplex(DType dtype) { return internal::TraitsOf(dtype).category == internal::DTypeTraits::kComplex; }
+constexpr bool IsDifferentiable(DType dtype) { return IsFloating(dtype) || IsComplex(dtype); }
 constexpr bool IsHalf(DType dtype) { return IsFloating(dtype) && SizeOf(dtype) == 2; }
 constexpr bool IsInteger(DType dtype) {
   const internal::DTypeTraits::Category category = internal::TraitsOf(dtype).category;
@@ -112,6 +126,12 @@ constexpr DType Promote(DType a, DType b) {
 // The dtype that arithmetic on `dtype` is carried out in.
 constexpr DType Widened(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtype; }
 
+// The dtype of the real part: f32 for c64, f64 for c128, and any other itself.
+constexpr DType RealDType(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kC64 ? DType::kF32 : DType::kF64;
+}
+
 // "f32", "i64" and so on.
 std::string_view ToString(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
@@ -122,20 +142,25 @@ constexpr DType DTypeOf() {
   if constexpr (std::is_same_v<T, Type>) { \
     return DType::k##Name;                 \
   } else
-  SPOOL_DTYPES(SPOOL_CASE) { static_assert(sizeof(T) == 0, "No dtype has elements of this type"); }
+  SPOOL_REAL_DTYPES(SPOOL_CASE) {
+    static_assert(internal::ComplexNumber<T>, "No dtype has elements of this type");
+    return sizeof(T) == SizeOf(DType::kC64) ? DType::kC64 : DType::kC128;
+  }
 #undef SPOOL_CASE
 }
 
-// Calls `visit` with a zero of the C++ type that `dtype` stands for.
+// Calls `visit` with a zero of the C++ type that `dtype` stands for, which must not be complex.
 template <class Visit>
 decltype(auto) WithElementType(DType dtype, Visit visit) {
   switch (dtype) {
 #define SPOOL_CASE(Name, Type, ...) \
   case DType::k##Name: return visit(Type{});
-    SPOOL_DTYPES(SPOOL_CASE)
+    SPOOL_REAL_DTYPES(SPOOL_CASE)
 #undef SPOOL_CASE
+    case DType::kC64:
+    case DType::kC128: break;
   }
-  __builtin_unreachable();
+  __builtin_trap();
 }
 
 }  // namespace spool

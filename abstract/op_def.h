@@ -128,6 +128,10 @@ struct OpDef {
   Aliasing aliasing = Aliasing::kNone;
   const Undo* undo = nullptr;
   const Regions* regions = nullptr;
+  // What an OpCall runs in the op's place if an input is complex. So transforms and kernels see only real ops.
+  Decomposition for_complex = nullptr;
+  // Whether it can run on complex values all the same, since it only hands them on.
+  bool takes_complex = false;
 
   // Whether its inputs include the cells of variables.
   constexpr bool uses_variables() const {

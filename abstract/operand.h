@@ -60,9 +60,11 @@ class Operand {
   template <class T>
   requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}
   Operand(Number number) : number_(number) {}
+  template <internal::ComplexNumber T>
+  Operand(const T& z) : arg_(MakeTensor<ImmediateHandle>(z.real(), z.imag())) {}
 
   const std::optional<Number>& number() const { return number_; }
-  // Undefined for a number.
+  // Undefined for a real number.
   const Tensor& tensor() const { return arg_.tensor(); }
   TensorArg& arg() { return arg_; }
   // For using it more than once. This one must outlive the result.

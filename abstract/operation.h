@@ -103,6 +103,8 @@ class AbstractOperation : public internal::Pooled {
   // The same, but an op with regions hands its inputs to them, and makes its calls through `call`. The inputs must not
   // be touched again.
   absl::Status DecomposeTakingInputs(absl::Span<Tensor> outputs, RegionCall call = internal::CallRegion);
+  // Runs the op's `for_complex`, in the current context.
+  absl::Status DecomposeComplex(absl::Span<Tensor> outputs) const;
   // Puts the name of the origin before the message.
   absl::Status Blame(const absl::Status& error) const;
 

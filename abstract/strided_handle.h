@@ -81,6 +81,8 @@ class ImmediateHandle final : public StridedHandle {
   ImmediateHandle(Number number, DType dtype) : StridedHandle(kKind, {dtype, {}}, {}, element_), number_(number) {
     number.Store(dtype, element_);
   }
+  // A c128.
+  ImmediateHandle(double real, double imaginary);
 
   // Before it was rounded to dtype(): arithmetic on f16 and bf16 uses this, at the precision of f32.
   Number number() const { return number_; }
@@ -89,7 +91,7 @@ class ImmediateHandle final : public StridedHandle {
 
  private:
   Number number_;
-  alignas(8) char element_[8];
+  alignas(8) char element_[16];
 };
 
 inline Tensor Immediate(Number number, DType dtype) { return MakeTensor<ImmediateHandle>(number, dtype); }

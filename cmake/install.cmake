@@ -32,9 +32,9 @@ spool_install_headers(base casting.h message.h pool.h small_vector.h)
 spool_install_headers(abstract ambient.h attribute.h cancellation.h context.h decorator.h device.h dtype.h error.h
   flag.h function.h op_call.h op_def.h operand.h operation.h placement.h resource.h shape.h strided_handle.h tensor.h
   tensor_handle.h tree.h variable.h wrapper_handle.h)
-spool_install_headers(ops activation.h assign.h attention.h attributes.h batching.h cast.h conv.h create.h cumulative.h
-  einsum.h elementwise.h factorisation.h index.h layout.h linalg.h logic.h loss.h math.h norm.h op_list.h pooling.h
-  random.h rearrange.h reduce.h resize.h shape_rules.h slice.h softmax.h sort.h statistics.h)
+spool_install_headers(ops activation.h assign.h attention.h attributes.h batching.h cast.h complex.h conv.h create.h
+  cumulative.h einsum.h elementwise.h factorisation.h fft.h index.h layout.h linalg.h logic.h loss.h math.h norm.h
+  op_list.h pooling.h random.h rearrange.h reduce.h resize.h shape_rules.h slice.h softmax.h sort.h statistics.h stft.h)
 spool_install_headers(ops/elementwise elementwise_list.h)
 spool_install_headers(ir graph.h interpreted_function.h)
 spool_install_headers(io block_cache.h file_system.h idx.h metrics_log.h path.h tensor_file.h)

@@ -108,7 +108,7 @@ target_compile_definitions(spool PRIVATE
 # Outside the kernels, -O3 adds code and no speed.
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   target_compile_options(spool PRIVATE -O2)
-  set(hot abstract_tensors backends_cpu backends_cpu_conv backends_cpu_kernels backends_cpu_linalg backends_cpu_loops)
+  set(hot abstract_tensors backends_cpu backends_cpu_conv backends_cpu_fft backends_cpu_kernels backends_cpu_linalg backends_cpu_loops)
   list(TRANSFORM hot REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
   set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O3)
   # No step of a model runs these.

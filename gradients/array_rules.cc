@@ -4,6 +4,7 @@
 #include <spool/gradients/rule_tables.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -124,6 +125,8 @@ constexpr RuleEntry kArrayRules[] = {
     {kReshape,     Reads::kNothing, [](const Step& s) { return Reshape(s.g(), s.shape(0)); }},
     {kPermute,     Reads::kNothing, [](const Step& s) { return Permute(s.g(), Inverse(s.attr(attr::kOrder))); }},
     {kFlip,        Reads::kNothing, [](const Step& s) { return Flip(s.g(), s.attr(attr::kAxes)); }},
+    {kViewAsReal,    Reads::kNothing, [](const Step& s) { return ViewAsComplex(s.g()); }},
+    {kViewAsComplex, Reads::kNothing, [](const Step& s) { return ViewAsReal(s.g()); }},
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
     {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
     {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},

@@ -42,8 +42,10 @@ void Liveness::FindLayouts(const Graph& graph, absl::Span<const Dims> strides) {
     if (node.op->view != nullptr) {
       const Layout& viewed = layout(node.inputs[0]);
       ViewLayout view{viewed.strides};
-      if (node.op->view(NodeOperation(graph, node), graph.values[node.outputs[0]].spec.shape, view)) {
-        values_[node.outputs[0]].layout = {viewed.owner, viewed.offset + view.offset, view.strides};
+      const TensorSpec& result = graph.values[node.outputs[0]].spec;
+      if (node.op->view(NodeOperation(graph, node), result.shape, view)) {
+        const int64_t byte_offset = viewed.byte_offset + view.offset * SizeOf(result.dtype);
+        values_[node.outputs[0]].layout = {viewed.owner, byte_offset, view.strides};
         continue;
       }
     }

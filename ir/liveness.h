@@ -23,8 +23,7 @@ class Liveness {
  public:
   struct Layout {
     ValueId owner;
-    // In elements.
-    int64_t offset;
+    int64_t byte_offset;
     Dims strides;
   };
 

@@ -6,7 +6,7 @@
 namespace spool {
 
 // Converts each element. A float becomes an integer by truncation: NaN gives 0, and a value out of range gives the
-// nearest i32 or i64. Integers wrap. Anything but zero is true.
+// nearest i32 or i64. Integers wrap. Anything but zero is true. A complex tensor becomes only another, or bool.
 Tensor Cast(const Tensor& x, DType dtype);
 
 // A copy of `x` on `device`, such as "cuda:0", or `x` if it is there. Its gradient is copied back.

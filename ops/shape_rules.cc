@@ -15,8 +15,11 @@ absl::Status CheckAxis(const Tensor& x, int64_t axis) {
 }
 
 absl::Status CheckFloating(const Tensor& x) {
+  if (IsComplex(x.dtype())) return Invalid("is not defined for ", x);
   return IsFloating(x.dtype()) ? absl::OkStatus() : Invalid("needs a floating dtype, but got ", x, "; Cast it first");
 }
+
+absl::Status CheckDifferentiable(const Tensor& x) { return IsComplex(x.dtype()) ? absl::OkStatus() : CheckFloating(x); }
 
 absl::Status CheckSameDTypes(const AbstractOperation& op) {
   for (int i = 1; i < op.num_inputs(); ++i) {

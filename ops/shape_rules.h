@@ -18,6 +18,8 @@ namespace internal {
 
 absl::Status CheckAxis(const Tensor& x, int64_t axis);
 absl::Status CheckFloating(const Tensor& x);
+// The same, but `x` may be complex too.
+absl::Status CheckDifferentiable(const Tensor& x);
 // Every input of `op` must have the dtype of the first.
 absl::Status CheckSameDTypes(const AbstractOperation& op);
 

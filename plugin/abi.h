@@ -44,7 +44,19 @@ typedef struct SpoolError {
 
 /* Values. */
 
-enum { SPOOL_BOOL, SPOOL_U8, SPOOL_I32, SPOOL_I64, SPOOL_F16, SPOOL_BF16, SPOOL_F32, SPOOL_F64, SPOOL_I8 };
+enum {
+  SPOOL_BOOL,
+  SPOOL_U8,
+  SPOOL_I32,
+  SPOOL_I64,
+  SPOOL_F16,
+  SPOOL_BF16,
+  SPOOL_F32,
+  SPOOL_F64,
+  SPOOL_I8,
+  SPOOL_C64,
+  SPOOL_C128
+};
 
 typedef struct SpoolArray {
   size_t struct_size;

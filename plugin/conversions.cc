@@ -7,9 +7,9 @@ namespace spool::internal {
 namespace {
 
 // By their codes in abi.h.
-constexpr DType kAbiDTypes[] = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64, DType::kF16,
-                                DType::kBF16, DType::kF32, DType::kF64, DType::kI8};
-static_assert(std::size(kAbiDTypes) == kNumDTypes && kAbiDTypes[SPOOL_I8] == DType::kI8);
+constexpr DType kAbiDTypes[] = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64, DType::kF16, DType::kBF16,
+                                DType::kF32,  DType::kF64, DType::kI8,  DType::kC64, DType::kC128};
+static_assert(std::size(kAbiDTypes) == kNumDTypes && kAbiDTypes[SPOOL_C128] == DType::kC128);
 
 int64_t CodeInAbi(DType dtype) { return std::ranges::find(kAbiDTypes, dtype) - kAbiDTypes; }
 
@@ -83,7 +83,7 @@ absl::StatusOr<AttrValue> ValueFromAbi(const SpoolAttribute& attribute) {
     case SPOOL_ATTRIBUTE_NUMBER: return AttrValue(attribute.number);
     case SPOOL_ATTRIBUTE_DTYPE:
       SPOOL_RETURN_IF_ERROR(DTypeFromAbi(attribute.integer).status());
-      return AttrValue(static_cast<DType>(attribute.integer));
+      return AttrValue(kAbiDTypes[attribute.integer]);
     case SPOOL_ATTRIBUTE_INTEGERS:
       if (attribute.num_integers < 0 || attribute.num_integers > kMaxRank) break;
       if (attribute.integers == nullptr && attribute.num_integers > 0) break;

@@ -4,6 +4,7 @@
 
 #include <spool/abstract/tensor.h>
 
+#include <functional>
 #include <optional>
 
 namespace spool {
@@ -14,6 +15,11 @@ Tensor MatrixExp(const Tensor& a);
 // The positive semidefinite square root of the symmetric part of a [..., n, n]. A negative eigenvalue beyond rounding
 // is an error.
 Tensor MatrixSqrt(const Tensor& a);
+
+// The matrix with the eigenvectors of the symmetric part of a [..., n, n], and with `f` of its eigenvalues. `f` works
+// on each element of an f64 tensor by itself, and may capture what is being differentiated. A third derivative is an
+// error.
+Tensor MatrixFunction(const std::function<Tensor(const Tensor&)>& f, const Tensor& a);
 
 // The rotation that is nearest to a [..., n, n] in the Frobenius norm. Its determinant is 1, whatever that of `a`.
 Tensor NearestRotation(const Tensor& a);

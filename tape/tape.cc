@@ -16,7 +16,7 @@ using internal::VariableCell;
 
 void CheckWatchable(PublicCall& call, const Trace& trace, const Tensor& tensor) {
   if (trace.ended()) call.Fail(absl::FailedPreconditionError("the tape has finished; use a new one"));
-  if (!IsFloating(tensor.dtype())) {
+  if (!IsDifferentiable(tensor.dtype())) {
     call.Refuse("cannot differentiate with respect to ", tensor, ", which is not floating");
   }
 }
@@ -116,7 +116,7 @@ void Tape::AddValue(const Tensor& tensor, int32_t node, const Tensor* saved) {
 }
 
 absl::Status Tape::RecordOperation(const AbstractOperation& op, const GradientRule* rule, absl::Span<Tensor> outputs) {
-  const auto trackable = [](const Tensor& output) { return IsFloating(output.dtype()) && !CarriesError(output); };
+  const auto trackable = [](const Tensor& output) { return IsDifferentiable(output.dtype()) && !CarriesError(output); };
   if (std::none_of(outputs.begin(), outputs.end(), trackable)) return absl::OkStatus();
   if (&op.def() == &ops::kReadVariable) {
     outputs[0] = MakeTensor<TapeHandle>(trace_, std::move(outputs[0]), NodeOf(op.input(0)));

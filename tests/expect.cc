@@ -29,6 +29,7 @@ AssertionResult Holds(const Tensor& got, const Shape& shape, const std::vector<d
 AssertionResult Matches(const Tensor& got, const Tensor& want, double tolerance) {
   if (!want.ok()) return AssertionFailure() << "the expected value failed: " << want.status();
   if (got.ok() && got.dtype() != want.dtype()) return AssertionFailure() << "got " << got << ", but want " << want;
+  if (IsComplex(got.dtype())) return Matches(ViewAsReal(got), ViewAsReal(want), tolerance);
   return Holds(got, want.shape(), Values(want), tolerance);
 }
 

@@ -1,6 +1,7 @@
 // spool-inspect FILE: prints each tensor's name, its dtype and shape, and its first values, with tabs between.
 #include <spool/base/quoting.h>
 #include <spool/io/tensor_file.h>
+#include <spool/ops/complex.h>
 #include <spool/plugin/plugin.h>
 #ifdef SPOOL_HAS_REMOTE
 #include <spool/plugin/remote.h>
@@ -45,9 +46,10 @@ absl::Status Inspect(const std::vector<std::string>& plugins, const std::string&
   for (const auto& [name, spec] : file->Specs()) {
     const absl::StatusOr<spool::Tensor> first = file->ReadFirst(name, kShownValues);
     if (!first.ok()) return first.status();
-    const std::string values = spec.dtype == spool::DType::kF64 ? Joined<double>(*first)
-                               : IsFloating(spec.dtype)         ? Joined<float>(*first)
-                                                                : Joined<int64_t>(*first);
+    const spool::Tensor numbers = IsComplex(spec.dtype) ? spool::ViewAsReal(*first) : *first;
+    const std::string values = numbers.dtype() == spool::DType::kF64 ? Joined<double>(numbers)
+                               : IsFloating(numbers.dtype())         ? Joined<float>(numbers)
+                                                                     : Joined<int64_t>(numbers);
     lines += spool::internal::Printable(name) + '\t' + ToString(spec) + '\t' + values + '\n';
   }
   if (!(std::cout << lines << std::flush)) return absl::DataLossError("cannot write the output");

@@ -4,6 +4,7 @@
 #include <spool/abstract/placement.h>
 #include <spool/base/message.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -213,20 +214,23 @@ absl::Status FlatCheckGradients(FlatFunction f, absl::Span<const Tensor> inputs,
   if (options.order < 1 || !(options.step > 0) || !(options.forward || options.reverse)) {
     return Refuse("needs an order of at least 1, a positive step, and at least one mode");
   }
-  const auto floating = [](const Tensor& tensor) { return tensor.defined() && IsFloating(tensor.dtype()); };
+  const auto floating = [](const Tensor& tensor) { return tensor.defined() && IsDifferentiable(tensor.dtype()); };
+  const auto as_real = [](const Tensor& tensor) { return IsComplex(tensor.dtype()) ? ViewAsReal(tensor) : tensor; };
   Subject subject;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!floating(inputs[i])) continue;
-    subject.inputs.push_back(Cast(inputs[i], DType::kF64));
+    subject.inputs.push_back(Cast(as_real(inputs[i]), DType::kF64));
     subject.input_names.push_back(Text("input ", i));
   }
   const auto whole = [&](const TensorList& varied) {
     TensorList arguments(inputs.begin(), inputs.end());
     auto next = varied.begin();
     for (Tensor& argument : arguments) {
-      if (floating(argument)) argument = *next++;
+      if (floating(argument)) argument = IsComplex(argument.dtype()) ? ViewAsComplex(*next++) : *next++;
     }
-    return f(absl::MakeSpan(arguments));
+    TensorList outputs = f(absl::MakeSpan(arguments));
+    std::ranges::transform(outputs, outputs.begin(), as_real);
+    return outputs;
   };
   subject.f = [&](const TensorList& varied) {
     TensorList outputs = whole(varied);

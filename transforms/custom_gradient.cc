@@ -115,6 +115,7 @@ constinit const OpDef ops::kCustomGradient{.name = internal::kCustomName,
                                            .shape_rule = internal::ResultShapes,
                                            .decomposition = internal::PassResults,
                                            .gradient = &internal::kCustomRule,
-                                           .batching = internal::BatchPullback};
+                                           .batching = internal::BatchPullback,
+                                           .takes_complex = true};
 
 }  // namespace spool

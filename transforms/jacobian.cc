@@ -16,11 +16,15 @@ namespace {
 class Basis {
  public:
   Basis(const char* function, absl::Span<const Tensor> tensors) {
-    const PublicCall call(function);
+    PublicCall call(function);
     for (const Tensor& tensor : tensors) starts_.push_back(starts_.back() + tensor.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       const TensorDeviceScope placed(tensors[i]);
-      vectors_.push_back(Cast(PartOfOnes(starts_[i], tensors[i].shape()), tensors[i].dtype()));
+      if (IsComplex(tensors[i].dtype())) {
+        call.Refuse("each element of ", tensors[i], " has two directions; use ViewAsReal and ViewAsComplex");
+      }
+      vectors_.push_back(call.failed() ? call.error()
+                                       : Cast(PartOfOnes(starts_[i], tensors[i].shape()), tensors[i].dtype()));
     }
   }
 

@@ -15,7 +15,7 @@ Tensor CheckDirections(const char* function, absl::Span<const Tensor> primals, a
   }
   for (size_t i = 0; i < primals.size(); ++i) {
     const Tensor& primal = primals[i];
-    if (!IsFloating(primal.dtype())) {
+    if (!IsDifferentiable(primal.dtype())) {
       call.Refuse("cannot differentiate with respect to ", primal, ", which is not floating");
     }
     if (primal.spec() != tangents[i].spec()) call.Refuse("the tangent for ", primal, " is ", tangents[i]);

@@ -56,7 +56,7 @@ class Linearised {
       if (Dual(i) != nullptr) {
         call.Add(Dual(i)->tangent());
       } else {
-        call.Add(IsFloating(Value(i).dtype()) ? ZerosLike(Value(i)) : Value(i));
+        call.Add(IsDifferentiable(Value(i).dtype()) ? ZerosLike(Value(i)) : Value(i));
       }
     }
     call.SetAll(op_.attrs()).Run(tangents);
@@ -101,7 +101,7 @@ class Linearised {
     TensorList cotangents;
     for (const Tensor& output : outputs_) {
       cotangents.push_back(ZerosLike(output));
-      if (IsFloating(output.dtype())) recording.Watch(cotangents.back());
+      if (IsDifferentiable(output.dtype())) recording.Watch(cotangents.back());
     }
     const TensorList pulled = recording.Run([&] {
       TensorList of_inputs(op_.num_inputs());
@@ -118,7 +118,7 @@ class Linearised {
     TensorList pushed = recording.PullBack(targets, seeds);
     auto next = pushed.begin();
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (IsFloating(outputs_[i].dtype())) tangents[i] = std::move(*next++);
+      if (IsDifferentiable(outputs_[i].dtype())) tangents[i] = std::move(*next++);
     }
   }
 
@@ -150,7 +150,9 @@ class JvpOperation final : public DecoratorOperation {
       backing.AddInputArg(dual(i) != nullptr ? dual(i)->value() : (tracked ? input(i) : input_arg(i).Forward()));
     }
     SPOOL_RETURN_IF_ERROR(backing.Execute(outputs));
-    const auto floating = [](const Tensor& output) { return IsFloating(output.dtype()) && !CarriesError(output); };
+    const auto floating = [](const Tensor& output) {
+      return IsDifferentiable(output.dtype()) && !CarriesError(output);
+    };
     if (!tracked || std::none_of(outputs.begin(), outputs.end(), floating)) return absl::OkStatus();
 
     const ContextScope in_parent(owner.parent());

@@ -20,10 +20,16 @@ Tensor OpCall::FirstError() const {
 }
 
 void OpCall::Run(absl::Span<Tensor> outputs) {
-  if (const Tensor earlier = FirstError(); earlier.defined()) [[unlikely]] {
-    return op_->PassOn(earlier, outputs).IgnoreError();
+  bool complex = false;
+  for (int i = 0; i < op_->num_inputs(); ++i) {
+    if (CarriesError(op_->input(i))) [[unlikely]] {
+      return op_->PassOn(FirstError(), outputs).IgnoreError();
+    }
+    complex |= IsComplex(op_->input(i).dtype());
   }
-  if (absl::Status status = op_->Execute(outputs); !status.ok()) [[unlikely]] {
+  absl::Status status =
+      complex && op_->def().for_complex != nullptr ? op_->DecomposeComplex(outputs) : op_->Execute(outputs);
+  if (!status.ok()) [[unlikely]] {
     op_->PassOn(ErrorTensor(std::move(status)), outputs).IgnoreError();
   }
 }

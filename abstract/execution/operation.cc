@@ -110,11 +110,29 @@ absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) con
   if (def_->shape_rule == nullptr) return Blame(Invalid("the op has no shape rule"));
   for (const TensorArg& input : inputs_) {
     if (internal::IsRagged(input.tensor())) return Blame(internal::RaggedError(input.tensor()));
+    if (IsComplex(input.tensor().dtype()) && !def_->takes_complex) [[unlikely]] {
+      return Blame(Invalid("is not defined for ", input.tensor()));
+    }
   }
   if (absl::Status status = def_->shape_rule(*this, outputs); !status.ok()) return Blame(status);
   for (const TensorSpec& output : outputs) {
     if (absl::Status status = CheckShape(output.shape); !status.ok()) return Blame(status);
+    if (IsComplex(output.dtype) && !def_->takes_complex) [[unlikely]] {
+      return Blame(Invalid("cannot give ", output));
+    }
   }
+  return absl::OkStatus();
+}
+
+absl::Status AbstractOperation::DecomposeComplex(absl::Span<Tensor> outputs) const {
+  SPOOL_RETURN_IF_ERROR(CheckSignature(outputs.size()));
+  // The inputs of an elementwise op may be a mix of real and complex ones, which its shape rule would refuse.
+  if (def_->op_class != OpClass::kElementwise) {
+    internal::PooledVector<TensorSpec> specs(outputs.size());
+    if (absl::Status status = def_->shape_rule(*this, absl::MakeSpan(specs)); !status.ok()) return Blame(status);
+  }
+  const internal::OriginScope named({origin().function, origin_.derivative, device()});
+  def_->for_complex(*this, outputs);
   return absl::OkStatus();
 }
 

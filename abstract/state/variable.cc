@@ -30,14 +30,18 @@ absl::Status AssignShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 
 }  // namespace
 
-constinit const OpDef ops::kReadVariable{
-    .name = "ReadVariable", .id = kReadVariableId, .shape_rule = ReadShape, .effects = Effects::kReadsVariable};
+constinit const OpDef ops::kReadVariable{.name = "ReadVariable",
+                                         .id = kReadVariableId,
+                                         .shape_rule = ReadShape,
+                                         .effects = Effects::kReadsVariable,
+                                         .takes_complex = true};
 
 constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
                                             .id = kAssignVariablesId,
                                             .inputs = {0, Arity::kAny},
                                             .shape_rule = AssignShape,
-                                            .effects = Effects::kWritesVariables};
+                                            .effects = Effects::kWritesVariables,
+                                            .takes_complex = true};
 
 Variable::Variable(const Tensor& initial) {
   const PublicCall call("Variable");

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace spool::internal {
@@ -37,6 +38,15 @@ To Convert(From value) {
 }  // namespace
 
 void ConvertElements(DType from, const void* source, DType to, void* destination, int64_t count) {
+  if (IsComplex(from) && IsComplex(to))
+    return ConvertElements(RealDType(from), source, RealDType(to), destination, 2 * count);
+  if (IsComplex(from) || IsComplex(to)) {
+    for (int64_t i = 0; i < count; ++i) {
+      void* const element = std::memset(static_cast<char*>(destination) + i * SizeOf(to), 0, SizeOf(to));
+      ConvertElements(RealDType(from), static_cast<const char*>(source) + i * SizeOf(from), RealDType(to), element, 1);
+    }
+    return;
+  }
   WithElementType(from, [=]<class From>(From) {
     WithElementType(to, [=]<class To>(To) {
       const auto* in = static_cast<const From*>(source);

@@ -4,6 +4,7 @@
 #include <spool/base/message.h>
 
 #include <algorithm>
+#include <complex>
 #include <memory>
 #include <new>
 #include <ostream>
@@ -35,10 +36,16 @@ class Printer {
     return value;
   }
 
+  std::string Written(int64_t offset) const {
+    if (IsFloating(spec_.dtype)) return absl::StrCat(ElementAs<double>(offset));
+    if (IsInteger(spec_.dtype)) return absl::StrCat(ElementAs<int64_t>(offset));
+    if (!IsComplex(spec_.dtype)) return ElementAs<bool>(offset) ? "true" : "false";
+    const auto z = ElementAs<std::complex<double>>(offset);
+    return absl::StrCat(z.real(), z.imag() < 0 ? "-" : "+", std::abs(z.imag()), "i");
+  }
+
   std::string Element(int64_t offset) {
-    std::string text = IsFloating(spec_.dtype)  ? absl::StrCat(ElementAs<double>(offset))
-                       : IsInteger(spec_.dtype) ? absl::StrCat(ElementAs<int64_t>(offset))
-                                                : (ElementAs<bool>(offset) ? "true" : "false");
+    const std::string text = Written(offset);
     widest_ = std::max(widest_, text.size());
     return std::string(std::max(padded_width_, text.size()) - text.size(), ' ') + text;
   }

@@ -22,6 +22,10 @@ void Number::Store(DType dtype, void* destination) const {
   }
 }
 
+ImmediateHandle::ImmediateHandle(double real, double imaginary) : ImmediateHandle(real, DType::kC128) {
+  std::memcpy(element_ + sizeof(real), &imaginary, sizeof(imaginary));
+}
+
 absl::Status ImmediateHandle::CopyToHost(void* destination) const {
   std::memcpy(destination, element_, SizeOf(dtype()));
   return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <spool/abstract/tensors/convert.h>
 #include <spool/base/message.h>
 
+#include <complex>
 #include <new>
 
 namespace spool {
@@ -47,6 +48,10 @@ absl::Status Tensor::Read(const char* function, DType as, void* destination, int
   if (count != size()) {
     return ReportError(internal::Invalid(function, ": ", *this, " has ", size(), " elements, not ", count));
   }
+  if (IsComplex(dtype()) && !IsComplex(as)) {
+    return ReportError(internal::Invalid(function, ": cannot read ", *this, " as ", as,
+                                         "; read it as std::complex, or take RealPart or Abs"));
+  }
   if (internal::ambient.capture_log != nullptr) internal::ambient.capture_log->NoteRead(*this);
   absl::Status copied;
   try {
@@ -75,7 +80,9 @@ absl::StatusOr<std::vector<T>> Tensor::ToVector() const {
 }
 
 #define SPOOL_INSTANCE(Name, Type, ...) template absl::StatusOr<std::vector<Type>> Tensor::ToVector() const;
-SPOOL_DTYPES(SPOOL_INSTANCE)
+SPOOL_REAL_DTYPES(SPOOL_INSTANCE)
+SPOOL_INSTANCE(C64, std::complex<float>, )
+SPOOL_INSTANCE(C128, std::complex<double>, )
 #undef SPOOL_INSTANCE
 
 }  // namespace spool

@@ -33,8 +33,9 @@ absl::Status Unwritable(const Parts&... parts) {
 }
 
 absl::Status CheckSpec(const TensorSpec& spec, const std::string& subject) {
-  return IsHalf(spec.dtype) || PaddedBytesOf(spec) > kMaxWorkspaceBytes ? Unwritable(subject, " of ", spec)
-                                                                        : absl::OkStatus();
+  return IsHalf(spec.dtype) || IsComplex(spec.dtype) || PaddedBytesOf(spec) > kMaxWorkspaceBytes
+             ? Unwritable(subject, " of ", spec)
+             : absl::OkStatus();
 }
 
 absl::Status CheckWritable(const Graph& graph) {
@@ -130,7 +131,8 @@ class CFile::GraphWriter {
       for (const ValueId id : node.outputs) {
         const TensorSpec& spec = graph_.values[id].spec;
         const Liveness::Layout& layout = liveness_.layout(id);
-        arrays_[id] = liveness_.IsView(id) ? arrays_[layout.owner].View(spec.shape, layout.strides, layout.offset)
+        arrays_[id] = liveness_.IsView(id) ? arrays_[layout.owner].View(spec.shape, layout.strides,
+                                                                        layout.byte_offset / SizeOf(spec.dtype))
                                            : InWorkspace(spec, start + blocks[block_of[id]].offset / kScale);
       }
     }

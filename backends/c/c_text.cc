@@ -34,7 +34,9 @@ const char* CTypeOf(DType dtype) {
     case DType::kF32: return "float";
     case DType::kF64: return "double";
     case DType::kF16:
-    case DType::kBF16: break;
+    case DType::kBF16:
+    case DType::kC64:
+    case DType::kC128: break;
   }
   return "void";
 }

@@ -29,14 +29,13 @@ Tensor CpuDevice::Copy(const StridedHandle& source, DType dtype) const {
 }
 
 void CpuDevice::CopyInto(const StridedHandle& source, const StridedHandle& destination) const {
-  const DType dtype = destination.dtype();
-  const auto at = [](const StridedHandle& array, int64_t i) {
-    return static_cast<char*>(array.data()) + i * SizeOf(array.dtype());
-  };
+  const DType dtype = IsComplex(destination.dtype()) ? source.dtype() : destination.dtype();
+  const auto at = [&](int64_t i) { return static_cast<char*>(destination.data()) + i * SizeOf(dtype); };
   if (source.size() == 0) return;
   if (source.dense() && destination.dense()) {
     return ParallelFor(source.size(), 1, [&](int64_t begin, int64_t end) {
-      simd_.Convert(source.dtype(), at(source, begin), dtype, at(destination, begin), end - begin);
+      const char* const first = static_cast<const char*>(source.data()) + begin * SizeOf(source.dtype());
+      simd_.Convert(source.dtype(), first, dtype, at(begin), end - begin);
     });
   }
   const Dims strides = destination.dense() ? DenseStrides(source.shape()) : destination.strides();
@@ -47,7 +46,7 @@ void CpuDevice::CopyInto(const StridedHandle& source, const StridedHandle& desti
     StridedReader reader(simd_, in_order);
     for (int64_t position = begin, count = 0; position < end; position += count) {
       count = reader.Reach(position, std::min(kTile, end - position));
-      simd_.Convert(source.dtype(), reader.Read(position, count), dtype, at(destination, position), count);
+      simd_.Convert(source.dtype(), reader.Read(position, count), dtype, at(position), count);
     }
   });
 }

@@ -39,7 +39,7 @@ class CpuDevice {
   Tensor Copy(const StridedHandle& source, DType dtype) const;
 
   // Writes the elements of `source`, converted, to `destination`, which has no gaps. If its shape is another, it is
-  // dense, and has as many.
+  // dense, and has as many. A complex one takes complex elements of its own dtype, or pairs of their parts.
   void CopyInto(const StridedHandle& source, const StridedHandle& destination) const;
 
   // Into how many tasks to split `count` items, each of which takes about as long as adding `cost` pairs of floats.

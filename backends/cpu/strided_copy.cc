@@ -3,6 +3,7 @@
 #include <spool/base/small_vector.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -24,7 +25,7 @@ void CopyRun(const char* source, int64_t source_step, char* destination, int64_t
   if (source_step == 0) {
     T element;
     std::memcpy(&element, source, kBytes);
-    if (count > 64 && element == 0) return void(std::memset(destination, 0, count * kBytes));
+    if (count > 64 && element == T{}) return void(std::memset(destination, 0, count * kBytes));
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, &element, kBytes);
     return;
@@ -124,7 +125,8 @@ void CopyElements(int64_t element_bytes, const void* source, int64_t source_step
     case 1: return CopyRun<uint8_t>(from, source_step, to, destination_step, count);
     case 2: return CopyRun<uint16_t>(from, source_step, to, destination_step, count);
     case 4: return CopyRun<uint32_t>(from, source_step, to, destination_step, count);
-    default: return CopyRun<uint64_t>(from, source_step, to, destination_step, count);
+    case 8: return CopyRun<uint64_t>(from, source_step, to, destination_step, count);
+    default: return CopyRun<std::array<uint64_t, 2>>(from, source_step, to, destination_step, count);
   }
 }
 
@@ -138,7 +140,7 @@ void CopyMatrix(const SimdKernels& simd, int64_t element_bytes, int64_t rows, in
   if (to.column_step == element_bytes && from.column_step == element_bytes)
     return CopyRows(rows, columns * element_bytes, from, to);
   if (to.column_step == element_bytes && from.row_step == element_bytes && from.column_step != 0 &&
-      element_bytes >= 4) {
+      (element_bytes == 4 || element_bytes == 8)) {
     return (element_bytes == 4 ? CopyTransposed<float> : CopyTransposed<double>)(simd, rows, columns, from, to);
   }
 

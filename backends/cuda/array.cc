@@ -46,6 +46,13 @@ Array Array::Slice(int64_t axis, int64_t start, int64_t length, int64_t step) co
   return result;
 }
 
+Array Array::AsReal() const {
+  if (!IsComplex(dtype)) return *this;
+  Array pairs(data, {RealDType(dtype), shape.Then(2)});
+  for (int axis = 0; axis < rank(); ++axis) pairs.strides[axis] = 2 * strides[axis];
+  return pairs;
+}
+
 Array::operator View() const {
   View view{.data = data,
             .real = 0,

@@ -38,6 +38,8 @@ struct Array {
   Array Slice(int64_t axis, int64_t start, int64_t length, int64_t step = 1) const;
   // Only for a dense array. The shape may have fewer elements.
   Array Reshaped(const Shape& other) const { return {data, {dtype, other}}; }
+  // A complex array as pairs of real numbers, which is how kernels take it. Any other stays as it is.
+  Array AsReal() const;
 
   // A row-major sequence of the elements.
   operator View() const;

@@ -11,6 +11,7 @@ int64_t Parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
 // Nothing unless the copy is a plain one, or a batch of transpositions.
 std::optional<ConvertParams::Entry> AsEntry(const Array& from, const Array& to) {
+  if (IsComplex(to.dtype)) return std::nullopt;
   const Axes order = OrderOf(to);
   if (from.data == nullptr || from.shape != to.shape || to.size() == 0 || !LiesIn(to, order)) return std::nullopt;
   const View read = from.Permuted(order);
@@ -52,7 +53,7 @@ void Job::CopyAll(absl::Span<const std::pair<Array, Array>> copies) {
     const std::optional<ConvertParams::Entry> entry = AsEntry(from, to);
     entry.has_value() ? entries[static_cast<int>(Widened(from.dtype))].push_back(*entry) : Copy(from, to);
   }
-  for (const DType dtype : kDTypes) ConvertAll(*this, dtype, entries[static_cast<int>(dtype)]);
+  for (const DType dtype : kRealDTypes) ConvertAll(*this, dtype, entries[static_cast<int>(dtype)]);
 }
 
 void Job::MoveAll(absl::Span<const MoveParams::Entry> entries, const bool* clear) {

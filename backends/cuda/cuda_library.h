@@ -5,6 +5,6 @@
 
 namespace spool {
 
-enum class CudaLibrary : uint8_t { kCublasLt, kCudnn, kCusolver, kCub };
+enum class CudaLibrary : uint8_t { kCublasLt, kCudnn, kCusolver, kCub, kCufft };
 
 }  // namespace spool

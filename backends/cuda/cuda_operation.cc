@@ -5,13 +5,14 @@
 #include <spool/backends/cuda/cuda_operation.h>
 #include <spool/backends/cuda/launchers/factorisations.h>
 #include <spool/base/message.h>
+#include <spool/ops/fft/fft_op.h>
 
 #include <algorithm>
 
 namespace spool::internal::cuda {
 
 bool CudaOperation::ChooseKernel() {
-  launcher_ = FindLauncher(*this);
+  launcher_ = &def() == &ops::kFft ? FindFftLauncher(gpu_, *this) : FindLauncher(*this);
   return launcher_ != nullptr || IsFactorisation(def());
 }
 
@@ -61,7 +62,7 @@ absl::Status CudaOperation::RunView(const TensorSpec& spec, Tensor& result) {
   if (!result.defined()) {
     result = job.Allocate(spec);
     SPOOL_RETURN_IF_ERROR(job.status());
-    job.Copy(Array(source), Array(result).Reshaped(source.shape()));
+    job.Copy(Array(source), Array(result).AsReal().Reshaped(source.shape()));
   }
   cast<CudaHandle>(result.handle())->set_pending_checks(job.pending_checks());
   return job.status();

@@ -122,6 +122,11 @@ void Job::LaunchEntry(const void* entry, const Grid& grid, const void* params) {
 }
 
 void Job::Map(int op, absl::Span<const Array> inputs, const Array& output, bool chained) {
+  if (IsComplex(output.dtype)) {
+    PooledVector<Array> pairs;
+    for (const Array& input : inputs) pairs.push_back(input.AsReal());
+    return Map(op, pairs, output.AsReal(), chained);
+  }
   const Axes order = OrderOf(output);
   MapParams params{op, output.size(), output.Permuted(order), static_cast<int>(inputs.size()), {}, chained};
   for (size_t i = 0; i < inputs.size(); ++i) params.inputs[i] = inputs[i].Broadcast(output.shape).Permuted(order);

@@ -79,7 +79,7 @@ class Job {
   }
   void LaunchEntry(const void* entry, const Grid& grid, const void* params);
 
-  // Runs an op of MapParams. The inputs broadcast to the output.
+  // Runs an op of MapParams. The inputs broadcast to the output. If that is complex, the op works on its parts.
   void Map(int op, absl::Span<const Array> inputs, const Array& output, bool chained = false);
   void Map(const OpDef& op, absl::Span<const Array> inputs, const Array& output, bool chained = false);
   // Converts and broadcasts.

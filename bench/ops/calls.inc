@@ -1,7 +1,7 @@
 // The calls of the sweep: CALL(inputs, PyTorch's call, Spool's call). Every public function of ops/ has at least one.
 //
 // The inputs are x, y and z. Each is a letter and a shape: n is normal, u is uniform from 0.1 to 0.9, s is symmetric and
-// positive definite, b is bools, and i9: is integers below 9.
+// positive definite, c is complex, b is bools, and i9: is integers below 9.
 
 // ops/math.h and ops/activation.h
 CALL("n700x900", "x.neg()", Neg(x))
@@ -251,3 +251,34 @@ CALL("n700x900 u700x900", "F.huber_loss(x, y)", HuberLoss(x, y))
 CALL("n700x900 u700x900", "F.binary_cross_entropy_with_logits(x, y)", BinaryCrossEntropyWithLogits(x, y))
 CALL("n700x900 i900:700", "F.cross_entropy(x, y)", CrossEntropy(x, y))
 CALL("n700x900 i900:700", "F.cross_entropy(x, y, label_smoothing=0.1)", CrossEntropy(x, y, {.label_smoothing = 0.1}))
+
+// ops/complex.h, ops/fft.h and ops/stft.h
+CALL("n700x450 n700x450", "torch.complex(x, y)", MakeComplex(x, y))
+CALL("u700x450 n700x450", "torch.polar(x, y)", Polar(x, y))
+CALL("c700x450", "x.real + x.imag", RealPart(x) + ImagPart(x))
+CALL("c700x450", "torch.view_as_complex(torch.view_as_real(x) * 2)", ViewAsComplex(ViewAsReal(x) * 2))
+CALL("c700x450", "x.conj_physical()", Conj(x))
+CALL("c700x450", "x.angle()", Angle(x))
+CALL("c700x450", "x.abs()", Abs(x))
+CALL("c700x450", "x.exp()", Exp(x))
+CALL("c700x450", "x.sum(1)", Sum(x, 1))
+CALL("c700x450 c700x450", "x + y", x + y)
+CALL("c700x450 c700x450", "x * y", x * y)
+CALL("c700x450 n450", "x * y", x * y)
+CALL("c700x450 c700x450", "x / y", x / y)
+CALL("c200x300 c300x250", "x @ y", MatMul(x, y))
+CALL("n512x256", "torch.fft.rfft(x)", Rfft(x))
+CALL("n300x400", "torch.fft.rfft(x)", Rfft(x))
+CALL("n128x1024", "torch.fft.rfft(x)", Rfft(x))
+CALL("n32x4099", "torch.fft.rfft(x)", Rfft(x))
+CALL("n262144", "torch.fft.rfft(x)", Rfft(x))
+CALL("c128x513", "torch.fft.irfft(x)", Irfft(x))
+CALL("c128x1000", "torch.fft.ifft(x)", Ifft(x))
+CALL("c384x512", "torch.fft.fft2(x)", Fft(x, {.axes = {0, 1}}))
+CALL("c700x450", "torch.fft.ifftshift(torch.fft.fftshift(x, 1), 0)", IfftShift(FftShift(x), 0))
+CALL("", "torch.cat((torch.fft.fftfreq(9000), torch.fft.rfftfreq(9000)))", Concat({FftFrequencies(9000), RfftFrequencies(9000)}))
+CALL("", "torch.hann_window(9000) + torch.hamming_window(9000)", HannWindow(9000) + HammingWindow(9000))
+CALL("", "torch.blackman_window(9000) + torch.bartlett_window(9000)", BlackmanWindow(9000) + BartlettWindow(9000))
+CALL("n2x48000 u400", "torch.stft(x, 400, 160, window=y, return_complex=True)", Stft(x, 400, {.hop = 160, .window = y}))
+CALL("c2x201x300 u400", "torch.istft(x, 400, 160, window=y)", Istft(x, 400, {.hop = 160, .window = y}))
+CALL("", "mel(80, 400, 16000)", MelFilterBank(80, 400, 16000))

@@ -48,6 +48,7 @@ Tensor Draw(const std::string& input) {
        absl::StrSplit(input.substr(kind == 'i' ? input.find(':') + 1 : 1), 'x', absl::SkipEmpty()))
     shape.push_back(std::stoll(std::string(size)));
   if (kind == 'i') return RandomInteger(shape, 0, std::stoll(input.substr(1)), Rng());
+  if (kind == 'c') return ViewAsComplex(RandomNormal(shape.Then(2), Rng()));
   if (kind == 'u') return RandomUniform(shape, Rng(), {.low = 0.1, .high = 0.9});
   const Tensor x = RandomNormal(shape, Rng());
   if (kind == 's') return MatMul(x, Transpose(x)) / (4 * x.dim(-1)) + 0.75 * Eye(x.dim(-1));
@@ -79,8 +80,9 @@ bool Report(const Call& call, const std::string& form) {
   if (!result.ok()) return false;
 
   Job job = [&] { f(inputs[0]).status().IgnoreError(); };
-  if (form == "grad" && inputs[0].defined() && IsFloating(inputs[0].dtype()) && IsFloating(result.dtype())) {
-    result = RandomNormal(result.shape(), Rng(), {.dtype = result.dtype()});
+  if (form == "grad" && inputs[0].defined() && IsDifferentiable(inputs[0].dtype()) &&
+      IsDifferentiable(result.dtype())) {
+    result = Cast(RandomNormal(result.shape(), Rng(), {.dtype = RealDType(result.dtype())}), result.dtype());
     job = [&] { Vjp(f, inputs[0]).pullback(result).status().IgnoreError(); };
     differs = true;
   }

@@ -26,6 +26,8 @@ def draw(word: str, form: str) -> torch.Tensor:
         x = x.uniform_(0.1, 0.9)
     elif word[0] == "s":
         x = x @ x.mT / (4 * shape[-1]) + 0.75 * torch.eye(shape[-1])
+    elif word[0] == "c":
+        x = torch.complex(x, torch.randn(shape))
     elif word[0] == "b":
         x = x > 0
     if form == "turned" and x.dim() > 1:
@@ -41,10 +43,17 @@ def rope(x: torch.Tensor) -> torch.Tensor:
     return torch.cat((a * cos - b * sin, b * cos + a * sin), -1)
 
 
+def mel(mels: int, n_fft: int, rate: int) -> torch.Tensor:
+    corners = 700 * (10 ** (torch.linspace(0, 2595 * math.log10(1 + rate / 1400), mels + 2) / 2595) - 1)[:, None]
+    offsets, widths = corners - torch.linspace(0, rate / 2, n_fft // 2 + 1), corners.diff(dim=0)
+    return torch.minimum(-offsets[:-2] / widths[:-1], offsets[2:] / widths[1:]).relu()
+
+
 def job_for(call: str, inputs: str, form: str) -> Callable[[], object]:
     names = dict(zip("xyz", (draw(word, form) for word in inputs.split())))
     f: Callable[[], torch.Tensor] = eval(
-        f"lambda: {call}", names | {"torch": torch, "F": torch.nn.functional, "L": torch.linalg, "rope": rope}
+        f"lambda: {call}",
+        names | {"torch": torch, "F": torch.nn.functional, "L": torch.linalg, "rope": rope, "mel": mel},
     )
     if form != "grad":
         return f

@@ -60,14 +60,16 @@ constinit const OpDef ops::kPack{.name = "Pack",
                                  .attrs = {&attr::kDevice},
                                  .shape_rule = PackShape,
                                  .gradient = &kPackRule,
-                                 .batching = BatchParts};
+                                 .batching = BatchParts,
+                                 .takes_complex = true};
 
 constinit const OpDef ops::kUnpack{.name = "Unpack",
                                    .op_class = OpClass::kLinear,
                                    .attrs = {&attr::kDevice, &attr::kSource, &attr::kPart},
                                    .shape_rule = SameAsInputShape,
                                    .gradient = &kUnpackRule,
-                                   .batching = BatchParts};
+                                   .batching = BatchParts,
+                                   .takes_complex = true};
 
 Tensor Pack(absl::Span<const Tensor> parts, Device device) {
   PublicCall call("Pack");

@@ -16,6 +16,7 @@ uint8_t CodeOf(DType dtype) {
     case internal::DTypeTraits::kBool: return kBoolCode;
     case internal::DTypeTraits::kUnsigned: return kDLUInt;
     case internal::DTypeTraits::kSigned: return kDLInt;
+    case internal::DTypeTraits::kComplex: return kDLComplex;
     case internal::DTypeTraits::kFloating: break;
   }
   return dtype == DType::kBF16 ? kDLBfloat : kDLFloat;

@@ -46,7 +46,7 @@ Tensor BorrowElements(DType dtype, const void* data, std::optional<size_t> count
       (options.strides.has_value() ? !Within(shape, strides, *count) : std::cmp_not_equal(shape.Product(), *count))) {
     return call.Refuse(*count, " elements do not fit the shape ", shape, " with the strides ", strides);
   }
-  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) != 0)
+  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % SizeOf(RealDType(dtype)) != 0)
     return call.Refuse("the address is null, or not aligned for ", dtype);
   return MakeTensor<CpuHandle>(TensorSpec{dtype, shape}, Device::Cpu(), MakeTensor<LenderHandle>(options.owner),
                                const_cast<void*>(data), strides);

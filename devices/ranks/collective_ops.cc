@@ -4,6 +4,7 @@
 #include <spool/devices/ranks/ranks.h>
 #include <spool/gradients/rule.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -83,7 +84,8 @@ constexpr OpDef CollectiveOp(const char* name, int max_inputs, const AttrKey* op
           .decomposition = internal::LaunchCollective,
           .gradient = &rule,
           .batching = BatchCollective,
-          .effects = Effects::kOrdered};
+          .effects = Effects::kOrdered,
+          .for_complex = internal::OnPairs};
 }
 
 }  // namespace

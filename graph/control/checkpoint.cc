@@ -67,6 +67,7 @@ constinit const OpDef ops::kCheckpoint{.name = internal::kCheckpointName,
                                        .decomposition = internal::CallAttribute,
                                        .gradient = &internal::kCheckpointRule,
                                        .batching = internal::Batch,
-                                       .regions = &internal::kCheckpointRegions};
+                                       .regions = &internal::kCheckpointRegions,
+                                       .takes_complex = true};
 
 }  // namespace spool

@@ -163,6 +163,7 @@ constinit const OpDef ops::kCond{.name = internal::kCondName,
                                  .decomposition = internal::DecomposeRegions,
                                  .gradient = &internal::kCondRule,
                                  .batching = internal::BatchBranch,
-                                 .regions = &internal::kCondRegions};
+                                 .regions = &internal::kCondRegions,
+                                 .takes_complex = true};
 
 }  // namespace spool

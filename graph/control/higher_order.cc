@@ -93,7 +93,7 @@ Mask SeededOutputs(const Step& step) {
 Mask ReachedInputs(const FunctionPtr& function, const Mask& outputs) {
   const Graph& graph = GraphOf(function);
   Mask reached(graph.values.size());
-  const auto reach = [&](ValueId id) { reached[id] = IsFloating(graph.values[id].spec.dtype); };
+  const auto reach = [&](ValueId id) { reached[id] = IsDifferentiable(graph.values[id].spec.dtype); };
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i]) reach(graph.outputs[i]);
   }
@@ -127,7 +127,7 @@ TensorList PullThrough(const FunctionPtr& function, TensorSpan inputs, const Mas
   TensorList watched = Joined({inputs});
   Mask differentiated(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    differentiated[i] = wanted[i] && IsFloating(inputs[i].dtype());
+    differentiated[i] = wanted[i] && IsDifferentiable(inputs[i].dtype());
     if (differentiated[i]) recording.Watch(watched[i]);
   }
   const TensorList pulled = recording.PullBack(recording.Run([&] { return Results(function, watched); }), cotangents);
@@ -140,7 +140,8 @@ TensorList PullThrough(const FunctionPtr& function, TensorSpan inputs, const Mas
 ValueAndTangent<TensorList, TensorList> PushThrough(const FunctionPtr& function, TensorSpan inputs, TensorSpan tangents,
                                                     const GradientRegistry* registry) {
   Mask moves;
-  for (size_t i = 0; i < inputs.size(); ++i) moves.push_back(tangents[i].defined() && IsFloating(inputs[i].dtype()));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    moves.push_back(tangents[i].defined() && IsDifferentiable(inputs[i].dtype()));
   const auto of_moving = [&](absl::Span<Tensor> duals) {
     TensorList arguments = Joined({inputs});
     ScatterByMask(duals, moves, 0, moves.size(), absl::MakeSpan(arguments));

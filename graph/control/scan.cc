@@ -289,6 +289,7 @@ constinit const OpDef ops::kScan{
     .decomposition = internal::DecomposeRegions,
     .gradient = &internal::kScanRule,
     .batching = internal::BatchScan,
-    .regions = &internal::kScanRegions};
+    .regions = &internal::kScanRegions,
+    .takes_complex = true};
 
 }  // namespace spool

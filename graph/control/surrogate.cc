@@ -91,6 +91,7 @@ constinit const OpDef ops::kSurrogate{.name = internal::kSurrogateName,
                                       .shape_rule = internal::SurrogateShapes,
                                       .decomposition = internal::PassLastInputs,
                                       .gradient = &internal::kSurrogateRule,
-                                      .batching = internal::BatchSurrogate};
+                                      .batching = internal::BatchSurrogate,
+                                      .takes_complex = true};
 
 }  // namespace spool

@@ -163,6 +163,7 @@ constinit const OpDef ops::kWhile{.name = internal::kWhileName,
                                   .decomposition = internal::DecomposeRegions,
                                   .gradient = &internal::kWhileRule,
                                   .batching = internal::BatchWhile,
-                                  .regions = &internal::kWhileRegions};
+                                  .regions = &internal::kWhileRegions,
+                                  .takes_complex = true};
 
 }  // namespace spool

@@ -194,6 +194,7 @@ constinit const OpDef ops::kShareSchedule{.name = "ShareSchedule",
                                           .shape_rule = internal::ScheduleShapes,
                                           .decomposition = internal::PassInputs,
                                           .gradient = &internal::kPassOnRule,
-                                          .batching = internal::BatchSchedule};
+                                          .batching = internal::BatchSchedule,
+                                          .takes_complex = true};
 
 }  // namespace spool

@@ -45,8 +45,8 @@ enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate };
 
 static_assert(std::endian::native == std::endian::little, "Numbers are stored as they lie in memory");
 // By their codes in a file.
-inline constexpr DType kFileDTypes[] = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64, DType::kF16,
-                                        DType::kBF16, DType::kF32, DType::kF64, DType::kI8};
+inline constexpr DType kFileDTypes[] = {DType::kBool, DType::kU8,  DType::kI32, DType::kI64, DType::kF16, DType::kBF16,
+                                        DType::kF32,  DType::kF64, DType::kI8,  DType::kC64, DType::kC128};
 static_assert(std::size(kFileDTypes) == kNumDTypes);
 
 // An attribute's type is stored as its position here.

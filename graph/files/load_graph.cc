@@ -89,6 +89,7 @@ class Reader {
     GraphValue value{{GetDType(), GetDims()}, std::move(name)};
     Fail(CheckShape(value.spec.shape));
     const int64_t role = GetUpTo(kImmediate, "a role");
+    if (role == kImmediate && IsComplex(value.spec.dtype)) Fail(Invalid("a number is ", value.spec.dtype));
     if (role == kImmediate) value.constant = Immediate(GetDouble(), value.spec.dtype);
     if (role != kConstant && role != kVariable) return value;
     const std::string_view elements = GetBytes(value.spec.shape.Product() * SizeOf(value.spec.dtype));

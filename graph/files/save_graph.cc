@@ -5,7 +5,15 @@
 #include <spool/io/file_systems/file.h>
 #include <spool/ir/node_operation.h>
 #include <spool/ir/scalar/scalar_function.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/elementwise/checks.h>
+#include <spool/ops/layout.h>
+#include <spool/ops/math.h>
+#include <spool/ops/reduce.h>
 #include <spool/transforms/custom_gradient.h>
+
+#include <absl/cleanup/cleanup.h>
 
 #include <new>
 
@@ -35,6 +43,19 @@ absl::Status ReplaceByTensorOps(const Graph& graph, GraphNode& node) {
   node.op = &ops::kCheckpoint;
   node.attrs = {{&attr::kFunction, function}};
   return absl::OkStatus();
+}
+
+// A function like `derivative` that fails when it runs, and whose own derivatives do.
+FunctionPtr Refusing(PublicCall& call, const Graph& derivative) {
+  return TraceFunction(call, "pullback", SpecsOf(derivative, derivative.inputs), [&](absl::Span<Tensor> inputs) {
+    Tensor total = Scalar(0.0);
+    for (const Tensor& input : inputs) total += Sum(Abs(Cast(input, Promote(input.dtype(), DType::kF64))));
+    total = Requiring(Scalar(false), "a graph file keeps only three orders of a derivative that has no end", total);
+    TensorList outputs;
+    for (const TensorSpec& spec : SpecsOf(derivative, derivative.outputs))
+      outputs.push_back(BroadcastTo(Cast(total, spec.dtype), spec.shape));
+    return outputs;
+  });
 }
 
 class Writer {
@@ -114,8 +135,10 @@ class Writer {
   }
 
   absl::Status PutAttribute(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
-    if ((node.op == &ops::kCustomGradient || node.op == &ops::kSurrogate) &&
-        !isa<InterpretedFunction>(function.get())) {
+    const bool derivative =
+        (node.op == &ops::kCustomGradient || node.op == &ops::kSurrogate) && !isa<InterpretedFunction>(function.get());
+    const absl::Cleanup restore = [this, outer = order_] { order_ = outer; };
+    if (derivative) {
       // Its derivative is C++ code, which takes the first few of the op's inputs and then a cotangent for each result.
       Specs arguments = SpecsOf(graph, node.inputs);
       for (const TensorSpec& result : SpecsOf(graph, node.outputs)) arguments.push_back(result);
@@ -123,6 +146,8 @@ class Writer {
       PublicCall call(node.op->name);
       function = TraceFunction(call, "pullback", arguments,
                                [&](absl::Span<Tensor> inputs) { return Results(function, inputs); });
+      // The derivative of a solver calls that solver again.
+      if (!call.failed() && ++order_ > kMaxOrder) function = Refusing(call, GraphOf(function));
       if (call.failed()) return call.error().status();
     }
     const auto* traced = dyn_cast<InterpretedFunction>(function.get());
@@ -131,7 +156,11 @@ class Writer {
     return PutGraph(traced->graph(), depth + 1);
   }
 
+  static constexpr int kMaxOrder = 3;
+
   Limits limits_;
+  // How many derivatives the graph that is being written lies within.
+  int order_ = 0;
   std::string bytes_;
 };
 

@@ -1,4 +1,4 @@
-// Removes the trips through f32 that mixed precision writes, and that change no bit.
+// Removes round trips that change no bit: through f32, which mixed precision writes, and through complex dtypes.
 #include <spool/graph/passes.h>
 #include <spool/ops/op_list.h>
 
@@ -11,12 +11,19 @@ void CancelCasts(Graph& graph) {
   std::iota(replacement.begin(), replacement.end(), 0);
   // For an f32 value: the half that it is a cast of, or the two that it is the sum of.
   std::vector<std::vector<ValueId>> halves(graph.values.size());
+  // For a complex value: the pairs that it is a view of.
+  std::vector<ValueId> pairs(graph.values.size(), kNoValue);
   const auto dtype_of = [&](ValueId id) { return graph.values[id].spec.dtype; };
 
   for (GraphNode& node : std::exchange(graph.nodes, {})) {
     for (ValueId& input : node.inputs) input = replacement[input];
     const ValueId result = node.outputs[0];
-    if (node.op == &ops::kAdd) {
+    if (node.op == &ops::kViewAsComplex) {
+      pairs[result] = node.inputs[0];
+    } else if (node.op == &ops::kViewAsReal && pairs[node.inputs[0]] != kNoValue) {
+      replacement[result] = pairs[node.inputs[0]];
+      continue;
+    } else if (node.op == &ops::kAdd) {
       const auto& a = halves[node.inputs[0]];
       const auto& b = halves[node.inputs[1]];
       if (a.size() == 1 && b.size() == 1 && dtype_of(a[0]) == dtype_of(b[0])) {

@@ -49,7 +49,7 @@ bool TryFold(Graph& graph, const GraphNode& node, AbstractOperation& op) {
 
 bool IsOne(const Tensor& constant) {
   return isa<StridedHandle>(constant.handle()) && constant.size() == 1 && !IsHalf(constant.dtype()) &&
-         constant.Item<double>().value_or(0) == 1;
+         !IsComplex(constant.dtype()) && constant.Item<double>().value_or(0) == 1;
 }
 
 struct AddToKey {

@@ -162,7 +162,7 @@ absl::Status Tracer::FollowPauses(const AbstractOperation& op, absl::Span<Tensor
   }
   const ContextScope here(context_);
   for (Tensor& output : outputs) {
-    if (IsFloating(output.dtype())) output = StopGradient(output);
+    if (IsDifferentiable(output.dtype())) output = StopGradient(output);
   }
   return absl::OkStatus();
 }
@@ -201,7 +201,7 @@ Tensor Tracer::RecordRead(const AbstractOperation& op) {
   const OriginScope named(op.origin());
   const std::vector<const Tape*> outer_tapes = std::exchange(outer_tapes_, {});
   const Tensor assigned = Wrap(state.assigned, state.cell.device());
-  const bool carries_derivative = IsFloating(state.cell.dtype()) && ExistsOutside(state);
+  const bool carries_derivative = IsDifferentiable(state.cell.dtype()) && ExistsOutside(state);
   state.current =
       carries_derivative ? OpCall(ops::kStraightThrough, assigned, InitialValue(state)).Run() : StopGradient(assigned);
   outer_tapes_ = outer_tapes;

@@ -56,7 +56,6 @@ class NpyHeader {
     stored.type = std::find_if(StoredTypes().begin(), StoredTypes().end(),
                                [&](const StoredType& type) { return type.numpy != nullptr && code == type.numpy; });
     if (stored.type != StoredTypes().end()) return absl::OkStatus();
-    if (code.starts_with('c')) return ComplexError();
     if (code.starts_with('O')) {
       return absl::UnimplementedError(
           "it is an object array, which is a pickle, and only Python can read one. There, give it a numeric dtype with "

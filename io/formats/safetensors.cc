@@ -40,7 +40,6 @@ absl::Status ReadEntry(const json& entry, StoredTensor& stored, Dims& offsets) {
   if (stored.type == types.end()) {
     if (offsets[1] < offsets[0])
       return absl::DataLossError("its entry in the header is damaged: it ends before it starts");
-    if (name == "C64" || name == "C128") return ComplexError();
     return absl::UnimplementedError(
         Text("Spool has nothing for the dtype ", Quoted(name), "; save it as bfloat16 or float32"));
   }

@@ -21,7 +21,7 @@ constexpr StoredType kStoredTypes[] = {
     {"I64", "i8", 8, DType::kI64},   {"F16", "f2", 2, DType::kF16}, {"BF16", nullptr, 2, DType::kBF16},
     {"F32", "f4", 4, DType::kF32},   {"F64", "f8", 8, DType::kF64}, {"I8", "i1", 1, DType::kI8},
     {"I16", "i2", 2, DType::kI32},   {"U16", "u2", 2, DType::kI32}, {"U32", "u4", 4, DType::kI64},
-    {"U64", "u8", 8, DType::kI64}};
+    {"U64", "u8", 8, DType::kI64},   {"C64", "c8", 8, DType::kC64}, {"C128", "c16", 16, DType::kC128}};
 
 static_assert(std::ranges::all_of(kDTypes, [](DType dtype) {
   return std::ranges::count(kStoredTypes, dtype, &StoredType::dtype) > 0;
@@ -34,8 +34,9 @@ absl::Status Decode(const StoredTensor& stored, const ByteReader& read, absl::Sp
   // Narrower elements are read into the end of the room, and widened from its start.
   const absl::Span<char> bytes = elements.last(count * width);
   SPOOL_RETURN_IF_ERROR(read(bytes));
-  for (char* element = bytes.begin(); stored.big_endian && element != bytes.end(); element += width)
-    std::reverse(element, element + width);
+  const int64_t number_bytes = IsComplex(dtype) ? width / 2 : width;
+  for (char* number = bytes.begin(); stored.big_endian && number != bytes.end(); number += number_bytes)
+    std::reverse(number, number + number_bytes);
   if (dtype == DType::kBool)
     std::ranges::replace_if(
         bytes, [](char byte) { return byte != 0; }, 1);
@@ -143,11 +144,6 @@ absl::Status CheckSavable(const TensorMap& tensors) {
     if (const absl::Status status = tensor.status(); !status.ok()) return Prefixed(Quoted(name), status);
   }
   return absl::OkStatus();
-}
-
-absl::Status ComplexError() {
-  return absl::UnimplementedError(
-      "it is complex, and Spool has no complex dtype; save its real and imaginary parts instead");
 }
 
 }  // namespace spool::internal

@@ -53,6 +53,4 @@ absl::StatusOr<uint32_t> ChecksumOf(const Tensor& tensor);
 // Refuses a tensor that has no value, and a name that is not UTF-8.
 absl::Status CheckSavable(const TensorMap& tensors);
 
-absl::Status ComplexError();
-
 }  // namespace spool::internal

@@ -238,7 +238,7 @@ class Scalarizer final : public DecoratorContext {
 std::optional<ScalarGraph> Scalarize(const Graph& graph, const ScalarBudget& budget) {
   const auto suits = [&](ValueId id) {
     const TensorSpec& spec = graph.values[id].spec;
-    return spec.shape.Product() <= kMaxScalarizedElements && !IsHalf(spec.dtype);
+    return spec.shape.Product() <= kMaxScalarizedElements && !IsHalf(spec.dtype) && !IsComplex(spec.dtype);
   };
   int64_t allowed = budget.per_run;
   for (const GraphNode& node : graph.nodes) {

@@ -107,7 +107,8 @@ bool Fits(const TensorSpec& spec, const TensorSpec& wanted) {
   const DType from = spec.dtype;
   const DType to = wanted.dtype;
   const bool widens = IsInteger(from) && IsInteger(to) && Promote(from, to) == to;
-  return spec.shape == wanted.shape && (from == to || widens || (IsFloating(from) && IsFloating(to)));
+  return spec.shape == wanted.shape &&
+         (from == to || widens || (IsFloating(from) && IsFloating(to)) || (IsComplex(from) && IsComplex(to)));
 }
 
 absl::StatusOr<Assignments> ReadAssignments(const std::string& subject, const char* holder,

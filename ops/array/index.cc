@@ -3,6 +3,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
 #include <spool/ops/layout.h>
@@ -136,7 +137,8 @@ constexpr OpDef ScatterOp(const char* name, int id) {
           .shape_rule = ScatterShape,
           .batching = internal::OneMoreAxis,
           .aliasing = Aliasing::kUpdate,
-          .undo = &kUndoScatter};
+          .undo = &kUndoScatter,
+          .for_complex = internal::OnPairs};
 }
 
 }  // namespace
@@ -148,7 +150,8 @@ constinit const OpDef ops::kGather{.name = "Gather",
                                    .inputs = 2,
                                    .attrs = {&attr::kAxis, &attr::kWrap, &attr::kUnique},
                                    .shape_rule = GatherShape,
-                                   .batching = BatchGather};
+                                   .batching = BatchGather,
+                                   .for_complex = internal::OnPairs};
 // (x, i64 indices, updates), under the same condition.
 constinit const OpDef ops::kScatter = ScatterOp("Scatter", kScatterId);
 constinit const OpDef ops::kScatterAdd = ScatterOp("ScatterAdd", kScatterAddId);

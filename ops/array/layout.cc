@@ -2,6 +2,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/op_list.h>
@@ -97,7 +98,8 @@ constinit const OpDef ops::kReshape{.name = "Reshape",
                                     .attrs = {&attr::kShape},
                                     .shape_rule = ReshapeShape,
                                     .view = ReshapeView,
-                                    .batching = internal::OneMoreAxis};
+                                    .batching = internal::OneMoreAxis,
+                                    .for_complex = internal::OnPairs};
 
 constinit const OpDef ops::kPermute{.name = "Permute",
                                     .id = kPermuteId,
@@ -105,7 +107,8 @@ constinit const OpDef ops::kPermute{.name = "Permute",
                                     .attrs = {&attr::kOrder},
                                     .shape_rule = PermuteShape,
                                     .view = PermuteView,
-                                    .batching = internal::OneMoreAxis};
+                                    .batching = internal::OneMoreAxis,
+                                    .for_complex = internal::OnPairs};
 
 constinit const OpDef ops::kBroadcastTo{.name = "BroadcastTo",
                                         .id = kBroadcastToId,
@@ -113,7 +116,8 @@ constinit const OpDef ops::kBroadcastTo{.name = "BroadcastTo",
                                         .attrs = {&attr::kShape},
                                         .shape_rule = BroadcastShape,
                                         .view = BroadcastView,
-                                        .batching = BatchBroadcastTo};
+                                        .batching = BatchBroadcastTo,
+                                        .for_complex = internal::OnPairs};
 
 Tensor Reshape(const Tensor& x, const Shape& shape) {
   PublicCall call("Reshape", x);

@@ -95,7 +95,8 @@ constinit const OpDef ops::kPad{.name = "Pad",
                                 .inputs = 2,
                                 .attrs = {&attr::kBefore, &attr::kAfter, &attr::kMode},
                                 .shape_rule = PadShape,
-                                .decomposition = DecomposePad};
+                                .decomposition = DecomposePad,
+                                .for_complex = DecomposePad};
 
 Tensor Pad(const Tensor& x, absl::Span<const PadWidth> widths, const PadOptions& options) {
   internal::PublicCall call("Pad", x);

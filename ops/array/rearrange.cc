@@ -3,6 +3,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -49,7 +50,8 @@ constinit const OpDef ops::kFlip{.name = "Flip",
                                  .op_class = OpClass::kLinear,
                                  .attrs = {&attr::kAxes},
                                  .shape_rule = FlipShape,
-                                 .batching = internal::OneMoreAxis};
+                                 .batching = internal::OneMoreAxis,
+                                 .for_complex = internal::OnPairs};
 
 Tensor Flip(const Tensor& x, const Axes& axes) {
   PublicCall call("Flip", x);

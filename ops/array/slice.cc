@@ -3,6 +3,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -150,7 +151,8 @@ constinit const OpDef ops::kSplit{.name = "Split",
                                   .attrs = {&attr::kAxis, &attr::kSizes},
                                   .shape_rule = SplitShape,
                                   .decomposition = DecomposeSplit,
-                                  .batching = internal::OneMoreAxis};
+                                  .batching = internal::OneMoreAxis,
+                                  .for_complex = internal::OnPairs};
 
 constinit const OpDef ops::kSlice{.name = "Slice",
                                   .id = kSliceId,
@@ -158,7 +160,8 @@ constinit const OpDef ops::kSlice{.name = "Slice",
                                   .attrs = {&attr::kAxis, &attr::kStart, &attr::kStep, &attr::kLength},
                                   .shape_rule = SliceShape,
                                   .view = SliceView,
-                                  .batching = internal::OneMoreAxis};
+                                  .batching = internal::OneMoreAxis,
+                                  .for_complex = internal::OnPairs};
 
 // The transpose of Slice: puts its input where the slice would be taken from, with zeros around it.
 constinit const OpDef ops::kUnslice{.name = "Unslice",
@@ -166,7 +169,8 @@ constinit const OpDef ops::kUnslice{.name = "Unslice",
                                     .op_class = OpClass::kLinear,
                                     .attrs = {&attr::kAxis, &attr::kStart, &attr::kStep, &attr::kLength},
                                     .shape_rule = SliceShape,
-                                    .batching = internal::OneMoreAxis};
+                                    .batching = internal::OneMoreAxis,
+                                    .for_complex = internal::OnPairs};
 
 // (x, update) -> x, with the update in place of the slice of its shape that `starts` and `steps` describe.
 constinit const OpDef ops::kUpdateSlice{.name = "UpdateSlice",
@@ -177,14 +181,16 @@ constinit const OpDef ops::kUpdateSlice{.name = "UpdateSlice",
                                         .shape_rule = UpdateSliceShape,
                                         .batching = internal::OneMoreAxis,
                                         .aliasing = Aliasing::kUpdate,
-                                        .undo = &kUndoUpdateSlice};
+                                        .undo = &kUndoUpdateSlice,
+                                        .for_complex = internal::OnPairs};
 constinit const OpDef ops::kConcat{.name = "Concat",
                                    .id = kConcatId,
                                    .op_class = OpClass::kLinear,
                                    .inputs = {1, Arity::kAny},
                                    .attrs = {&attr::kAxis},
                                    .shape_rule = ConcatShape,
-                                   .batching = internal::OneMoreAxis};
+                                   .batching = internal::OneMoreAxis,
+                                   .for_complex = internal::OnPairs};
 
 Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   PublicCall call("Slice", x);

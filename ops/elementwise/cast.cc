@@ -3,6 +3,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 
@@ -36,13 +37,15 @@ constinit const OpDef ops::kToDevice{.name = "ToDevice",
                                      .op_class = OpClass::kLinear,
                                      .attrs = {&attr::kDevice, &attr::kSource, &attr::kTransposed},
                                      .shape_rule = SameAsInputShape,
-                                     .batching = internal::OneMoreAxis};
+                                     .batching = internal::OneMoreAxis,
+                                     .takes_complex = true};
 
 constinit const OpDef ops::kStopGradient{.name = "StopGradient",
                                          .id = kStopGradientId,
                                          .shape_rule = SameAsInputShape,
                                          .view = SameLayoutView,
-                                         .batching = internal::OneMoreAxis};
+                                         .batching = internal::OneMoreAxis,
+                                         .takes_complex = true};
 
 // (value, carrier) -> the value, with the derivatives of the carrier.
 constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
@@ -51,10 +54,14 @@ constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
                                             .inputs = 2,
                                             .shape_rule = StraightThroughShape,
                                             .view = SameLayoutView,
-                                            .batching = internal::OneMoreAxis};
+                                            .batching = internal::OneMoreAxis,
+                                            .takes_complex = true};
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (x.defined() && x.dtype() == dtype) return x;
+  if (IsComplex(dtype) || IsComplex(x.dtype())) [[unlikely]] {
+    return internal::CastComplex(x, dtype);
+  }
   return OpCall(ops::kCast, x).Set(attr::kDType, dtype).Run();
 }
 

@@ -5,6 +5,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/elementwise/checks.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
@@ -21,7 +22,7 @@ absl::Status AssertShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 }
 
 absl::Status AllFiniteShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  for (int i = 0; i < op.num_inputs(); ++i) SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(i)));
+  for (int i = 0; i < op.num_inputs(); ++i) SPOOL_RETURN_IF_ERROR(internal::CheckDifferentiable(op.input(i)));
   outputs[0] = {DType::kBool, {}};
   return absl::OkStatus();
 }
@@ -48,7 +49,8 @@ constinit const OpDef ops::kAllFinite{.name = "AllFinite",
                                       .op_class = OpClass::kFused,
                                       .inputs = {1, Arity::kAny},
                                       .shape_rule = AllFiniteShape,
-                                      .decomposition = DecomposeAllFinite};
+                                      .decomposition = DecomposeAllFinite,
+                                      .for_complex = internal::OnPairs};
 
 namespace internal {
 

@@ -1,6 +1,7 @@
 // Checks on the elements of tensors that need no read, and so work in a trace and do not wait for a GPU.
 #pragma once
 
+#include <spool/abstract/op_def.h>
 #include <spool/abstract/tensor.h>
 
 #include <absl/types/span.h>
@@ -22,5 +23,8 @@ Tensor AllFinite(absl::Span<const Tensor> tensors);
 
 // Cast, but a finite element that would become infinite is an error about `subject`.
 Tensor CastWithinRange(const Tensor& x, DType dtype, const std::string& subject);
+
+// The kernel of ops::kCheckConverged. It is defined in backends/cpu/.
+extern const CpuKernel kConvergedKernel;
 
 }  // namespace spool::internal

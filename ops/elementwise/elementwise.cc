@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/elementwise/scalars.h>
 #include <spool/ops/op_list.h>
@@ -77,8 +78,10 @@ DType CommonDType(const OpDef& def, absl::Span<Operand* const> values) {
   if (signature.domain == Domain::kBool) return DType::kBool;
   DType dtype = DType::kBool;
   for (const Operand* value : values) {
-    if (!value->number()) dtype = Promote(dtype, value->tensor().dtype());
+    if (!value->number()) dtype = Promote(dtype, internal::PromotingDType(value->tensor()));
   }
+  // Complex operands stay as they are, and the others take the dtype of their parts.
+  dtype = RealDType(dtype);
   for (const Operand* value : values) {
     if (value->number()) dtype = WithNumber(def, dtype, *value->number());
   }
@@ -87,13 +90,14 @@ DType CommonDType(const OpDef& def, absl::Span<Operand* const> values) {
 
 }  // namespace
 
-#define SPOOL_DEFINE_OP(Name, arity, ...)                               \
-  constinit const OpDef ops::k##Name{.name = #Name,                     \
-                                     .id = k##Name##Id,                 \
-                                     .op_class = OpClass::kElementwise, \
-                                     .inputs = (arity),                 \
-                                     .shape_rule = BuiltInShape,        \
-                                     .aliasing = Aliasing::kElementwise};
+#define SPOOL_DEFINE_OP(Name, arity, ...)                                \
+  constinit const OpDef ops::k##Name{.name = #Name,                      \
+                                     .id = k##Name##Id,                  \
+                                     .op_class = OpClass::kElementwise,  \
+                                     .inputs = (arity),                  \
+                                     .shape_rule = BuiltInShape,         \
+                                     .aliasing = Aliasing::kElementwise, \
+                                     .for_complex = internal::MapParts};
 SPOOL_ELEMENTWISE_OPS(SPOOL_DEFINE_OP)
 #undef SPOOL_DEFINE_OP
 
@@ -138,7 +142,8 @@ Tensor internal::Promoted(const OpDef& def, std::initializer_list<Operand*> oper
       // Arithmetic on halves keeps more of a number's precision than they hold, but an element must equal its number.
       const bool rounds = IsHalf(dtype) && signature.form == Form::kPredicate;
       call.Add(Immediate(rounds ? internal::RoundedTo(dtype, value->number()->ToDouble()) : *value->number(), dtype));
-    } else if (value->tensor().dtype() == dtype) {
+    } else if (value->tensor().dtype() == dtype ||
+               (IsComplex(value->tensor().dtype()) && signature.domain != Domain::kBool)) {
       call.Add(std::move(value->arg()));
     } else {
       const PublicCall promoting(def.name);

@@ -29,7 +29,7 @@ Tensor& Update(const OpDef& def, Tensor& target, Operand& b) {
 DType DTypeOf(const Operand& x) { return x.number() ? x.number()->dtype() : x.tensor().dtype(); }
 
 Tensor Dividing(const OpDef& def, Operand& a, Operand& b) {
-  if (IsFloating(DTypeOf(a)) || IsFloating(DTypeOf(b))) return Elementwise(def, a, b);
+  if (IsDifferentiable(DTypeOf(a)) || IsDifferentiable(DTypeOf(b))) return Elementwise(def, a, b);
   PublicCall call(def.name);
   if (!b.number()) {
     Operand checked = OpCall(ops::kCheckDivisor, b.tensor()).Run();
@@ -126,7 +126,7 @@ Tensor Pow(Operand base, Operand exponent) {
     if (exponent.number()->ToDouble() == 2) return Square(std::move(base));
     if (Tensor power = SimplePower(base.tensor(), exponent.number()->ToDouble()); power.defined()) return power;
   }
-  if (!IsFloating(DTypeOf(base)) && exponent.number() && IsInteger(DTypeOf(exponent)) &&
+  if (!IsDifferentiable(DTypeOf(base)) && exponent.number() && IsInteger(DTypeOf(exponent)) &&
       exponent.number()->ToDouble() < 0) {
     return call.Refuse("an integer to a negative power is not an integer; Cast it first");
   }

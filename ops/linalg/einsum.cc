@@ -98,7 +98,7 @@ class Contraction {
     // As in Sum, adding up the integers of a lone operand gives i64.
     const bool sums = terms_.size() == 1 &&
                       std::ranges::any_of(terms_[0].labels, [&](int64_t label) { return !result_.Contains(label); });
-    if (sums && !IsFloating(dtype)) dtype = DType::kI64;
+    if (sums && !IsDifferentiable(dtype)) dtype = DType::kI64;
     const DType wide = dtype == DType::kBool ? DType::kI64 : Widened(dtype);
     for (Term& term : terms_) Simplify(term, wide);
     while (terms_.size() > 1) ContractCheapest();

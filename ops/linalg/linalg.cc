@@ -2,6 +2,8 @@
 #include <spool/abstract/op_call.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
@@ -41,6 +43,13 @@ absl::Status MatMulShape(const AbstractOperation& op, absl::Span<TensorSpec> out
   if (a.rank() < 2 || b.rank() < 2) return Invalid("needs matrices, but got ", a, " and ", b);
   outputs[0].dtype = a.dtype();
   return ProductShape(a, b, outputs[0].shape);
+}
+
+void MultiplyParts(const AbstractOperation& op, absl::Span<Tensor> outputs) {
+  const internal::Parts a(op.input(0));
+  const internal::Parts b(op.input(1));
+  const Tensor real = MatMul(a.real, b.real) - MatMul(a.imag, b.imag);
+  outputs[0] = MakeComplex(real, MatMul(a.real, b.imag) + MatMul(a.imag, b.real));
 }
 
 absl::Status CheckLinear(const Tensor& x, const Tensor& weight) {
@@ -127,7 +136,8 @@ constinit const OpDef ops::kMatMul{.name = "MatMul",
                                    .inputs = 2,
                                    .shape_rule = MatMulShape,
                                    .batching = BatchMatMul,
-                                   .precision = Precision::kProduct};
+                                   .precision = Precision::kProduct,
+                                   .for_complex = MultiplyParts};
 
 // (x [rows, in], weight [out, in], optional bias [out]) -> [rows, out].
 constinit const OpDef ops::kLinear{.name = "Linear",

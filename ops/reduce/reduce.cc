@@ -4,6 +4,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/batching.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/cumulative.h>
 #include <spool/ops/elementwise.h>
 #include <spool/ops/layout.h>
@@ -37,8 +38,8 @@ absl::Status ReducedShape(const AbstractOperation& op, const Axes& axes, bool ne
 }
 
 absl::Status SumShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
-  outputs[0].dtype = IsFloating(op.input(0).dtype()) ? op.input(0).dtype() : DType::kI64;
-  if (&op.def() == &ops::kMean) SPOOL_RETURN_IF_ERROR(internal::CheckFloating(op.input(0)));
+  outputs[0].dtype = IsDifferentiable(op.input(0).dtype()) ? op.input(0).dtype() : DType::kI64;
+  if (&op.def() == &ops::kMean) SPOOL_RETURN_IF_ERROR(internal::CheckDifferentiable(op.input(0)));
   return ReducedShape(op, op.attr(attr::kAxes), /*needs_elements=*/false, outputs[0].shape);
 }
 
@@ -78,7 +79,8 @@ constexpr OpDef ReductionOp(const char* name, int id, OpClass op_class, ShapeRul
           .attrs = {&attr::kAxes, &attr::kKeepDims},
           .shape_rule = rule,
           .decomposition = decomposition,
-          .batching = internal::OneMoreAxis};
+          .batching = internal::OneMoreAxis,
+          .for_complex = op_class == OpClass::kLinear ? internal::OnPairs : decomposition};
 }
 
 Tensor Reduce(const OpDef& def, const Tensor& x, const Axes& axes, const ReduceOptions& options) {

@@ -1,6 +1,8 @@
 #include <spool/abstract/execution/deferral.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/ops/cast.h>
+#include <spool/ops/complex.h>
+#include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/reduce.h>
@@ -58,6 +60,7 @@ Tensor Norm(const Tensor& x) { return Norm(x, Axes::Iota(x.rank())); }
 
 Tensor Var(const Tensor& x, const Axes& axes, const VarOptions& options) {
   PublicCall call("Var", x);
+  if (IsComplex(x.dtype())) return Var(RealPart(x), axes, options) + Var(ImagPart(x), axes, options);
   const double divisor = CheckSpread(call, x, axes, options);
   if (call.failed()) return call.error();
   return internal::Fused([&] {
@@ -70,6 +73,7 @@ Tensor Var(const Tensor& x, const Axes& axes, const VarOptions& options) {
 
 Tensor Std(const Tensor& x, const Axes& axes, const VarOptions& options) {
   PublicCall call("Std", x);
+  if (IsComplex(x.dtype())) return Hypot(Std(RealPart(x), axes, options), Std(ImagPart(x), axes, options));
   const double divisor = CheckSpread(call, x, axes, options);
   if (call.failed()) return call.error();
   return internal::Fused([&] {
@@ -81,6 +85,14 @@ Tensor Std(const Tensor& x, const Axes& axes, const VarOptions& options) {
 Tensor Norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
   PublicCall call("Norm", x);
   const double ord = options.ord;
+  if (IsComplex(x.dtype())) {
+    // Abs has no second derivative at 0, where the Euclidean norm of the whole may well have one.
+    if (ord != 2) return Norm(Abs(x), axes, options);
+    const Axes named = call.DistinctAxes(x, axes);
+    if (call.failed()) return call.error();
+    const Tensor length = Norm(ViewAsReal(x), (x.rank() > 0 ? named : Axes()).Then(-1), options);
+    return options.keep_dims ? Squeeze(length, -1) : length;
+  }
   const ReduceOptions reduce{options.keep_dims};
   call.Check(internal::CheckFloating(x));
   if (std::isnan(ord)) call.Refuse("ord must not be NaN");

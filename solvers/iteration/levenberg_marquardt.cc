@@ -58,7 +58,7 @@ class MarquardtIteration {
     const LinearModel at = ModelAt(start_);
     return {at,
             at.column_norms,
-            Where(IsUsable(at), FullLike(at.norm, 1e-6), NAN),
+            Where(IsUsable(at), FullLike(at.norm, 1e-4), NAN),
             FullLike(at.norm, 2),
             FullLike(start_, NAN),
             Scalar<int64_t>(0),

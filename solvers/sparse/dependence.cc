@@ -67,7 +67,7 @@ class Dependence {
     Knowledges known(graph.values.size());
     for (size_t i = 0; i < known.size(); ++i) {
       const Tensor& constant = graph.values[i].constant;
-      if (constant.defined() && !IsFloating(constant.dtype())) known[i].value = ToDevice(constant, Device::Cpu());
+      if (constant.defined() && !IsDifferentiable(constant.dtype())) known[i].value = ToDevice(constant, Device::Cpu());
     }
     for (size_t i = 0; i < inputs.size(); ++i) known[graph.inputs[i]] = inputs[i];
     for (const GraphNode& node : graph.nodes) Visit(graph, node, known);
@@ -108,7 +108,8 @@ class Dependence {
     const TensorList results = IdsOfResults(v);
     for (size_t i = 0; i < results.size(); ++i) {
       // A comparison of a tangent, or an index that follows from one, carries no derivative.
-      if (IsFloating(v.results[i].dtype)) known[node.outputs[i]].ids = BroadcastTo(results[i], v.results[i].shape);
+      if (IsDifferentiable(v.results[i].dtype))
+        known[node.outputs[i]].ids = BroadcastTo(results[i], v.results[i].shape);
       call_.Allow(known[node.outputs[i]].ids);
     }
   }
@@ -120,6 +121,8 @@ class Dependence {
       case ops::kCastId:
       case ops::kToDeviceId:
       case ops::kStopGradientId: return {v.ids[0]};
+      case ops::kViewAsRealId: return {Unsqueeze(v.ids[0], -1)};
+      case ops::kViewAsComplexId: return {Squeeze(Reduced(v.ids[0], v.ids[0].rank() - 1), -1)};
       case ops::kReshapeId:
       case ops::kPermuteId:
       case ops::kBroadcastToId:

@@ -11,7 +11,7 @@ namespace {
 
 bool SameIndices(const GraphValue& a, const GraphValue& b) {
   if (a.spec != b.spec || a.constant.defined() != b.constant.defined()) return false;
-  if (IsFloating(a.spec.dtype) || a.constant.handle() == b.constant.handle()) return true;
+  if (IsDifferentiable(a.spec.dtype) || a.constant.handle() == b.constant.handle()) return true;
   return All(a.constant == b.constant).Item<bool>().value_or(false);
 }
 

@@ -102,7 +102,7 @@ TEST(EveryOpInCTest, MatchesAtTheEdgesOfEachDType) {
   const Tensor integers =
       Constant<int64_t>({0, 1, -1, 2, -3, 7, 127, -128, 255, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN});
   Cases cases;
-  for (const DType dtype : kDTypes) {
+  for (const DType dtype : kRealDTypes) {
     if (IsHalf(dtype)) continue;
     const Tensor edges = Cast(IsFloating(dtype) ? floats : integers, dtype);
     const Tensors operands = {Unsqueeze(edges, 1), edges, Flip(edges, 0)};
@@ -128,7 +128,7 @@ TEST(EveryOpInCTest, MatchesAtTheEdgesOfEachDType) {
                                    ArgSort(rows, {.descending = true}),
                                    TopK(rows, 2, 0).indices,
                                    CumSum(rows, 0)};
-                for (const DType to : kDTypes) {
+                for (const DType to : kRealDTypes) {
                   if (!IsHalf(to)) results.push_back(Cast(all[0], to));
                 }
                 return results;

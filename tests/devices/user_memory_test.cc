@@ -73,6 +73,16 @@ TEST(UserMemoryTest, DLPackGoesBothWaysWithoutACopy) {
   EXPECT_TRUE(Matches(back, x));
 }
 
+TEST(UserMemoryTest, DLPackCarriesComplexViews) {
+  const Tensor z = Transpose(ViewAsComplex(Sample({2, 3, 2})));
+  DLManagedTensor* exported = ToDLPack(z).value();
+  const DLTensor& described = exported->dl_tensor;
+  EXPECT_EQ(
+      std::vector<int64_t>({described.strides[0], described.strides[1], described.dtype.code, described.dtype.bits}),
+      std::vector<int64_t>({1, 3, kDLComplex, 128}));
+  EXPECT_TRUE(Matches(FromDLPack(exported), z));
+}
+
 TEST(UserMemoryTest, FromDLPackCallsTheDeleterOnceEvenIfItRefuses) {
   int32_t elements[] = {7, 8, 9};
   int64_t size = 2;

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -229,6 +231,31 @@ void Define(const SortCall& call, Arrays arrays) {
 void Define(const ScanCall&, Arrays arrays) {
   const uint64_t* terms = arrays[ScanCall::kTerms].as<uint64_t>();
   std::partial_sum(terms, terms + arrays[0].size(), arrays[ScanCall::kTotals].as<uint64_t>());
+}
+
+// A real result spoils its input, and is NaN if that could not be the spectrum of one.
+void Define(const FftCall& call, Arrays arrays) {
+  const Array& from = arrays[FftCall::kInput];
+  const Array& to = arrays[FftCall::kResult];
+  const int64_t n = std::max(from.shape[1], to.shape[1]);
+  const double turn = (call.inverse != 0 ? 2 : -2) * std::numbers::pi / static_cast<double>(n);
+  const Numbers given = Read(from);
+  const auto point = [&](int64_t line, int64_t j) -> std::complex<double> {
+    if (from.rank() == 2) return given[line * n + j];
+    const double* parts = &given[2 * (line * from.shape[1] + (j < from.shape[1] ? j : n - j))];
+    if (to.rank() == 2 && 2 * j % n == 0 && parts[1] != 0) return NAN;
+    return {parts[0], j < from.shape[1] ? parts[1] : -parts[1]};
+  };
+  Numbers results;
+  for (int64_t at = 0; at < to.shape[0] * to.shape[1]; ++at) {
+    std::complex<double> sum;
+    for (int64_t j = 0; j < n; ++j)
+      sum += point(at / to.shape[1], j) * std::polar(1.0, turn * static_cast<double>(at % to.shape[1] * j % n));
+    results.push_back(sum.real());
+    if (to.rank() == 3) results.push_back(sum.imag());
+  }
+  Write(to, results);
+  if (to.rank() == 2) Write(from, Numbers(given.size(), NAN));
 }
 
 }  // namespace

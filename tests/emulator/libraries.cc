@@ -93,6 +93,12 @@ std::optional<Work> Consider(const SortCall& call, Arrays) {
 
 std::optional<Work> Consider(const ScanCall&, Arrays) { return Work{Work::Kind::kOtherLibrary, "scan", 0}; }
 
+std::optional<Work> Consider(const FftCall&, Arrays arrays) {
+  for (const Array& x : arrays)
+    Require(x.dense() && AlignmentOf(x) >= 2 * SizeOf(x.dtype), "lines that are not dense and aligned");
+  return Work{Work::Kind::kOtherLibrary, "fft", 0};
+}
+
 absl::Status Queue(cudaStream_t stream, const LibraryCall& call, Work work, Arrays given) {
   const std::lock_guard lock(emulator::TheMachine().mutex);
   emulator::DeviceMemory& memory = emulator::TheMachine().memory;
@@ -129,5 +135,6 @@ absl::StatusOr<Adapter> OpenCublasLt(cudaStream_t stream) { return OpenDouble(st
 absl::StatusOr<Adapter> OpenCudnn(cudaStream_t stream) { return OpenDouble(stream); }
 absl::StatusOr<Adapter> OpenCusolver(cudaStream_t stream) { return OpenDouble(stream); }
 absl::StatusOr<Adapter> OpenCub(cudaStream_t stream) { return OpenDouble(stream); }
+absl::StatusOr<Adapter> OpenCufft(cudaStream_t stream) { return OpenDouble(stream); }
 
 }  // namespace spool::internal::cuda

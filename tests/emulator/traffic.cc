@@ -90,7 +90,7 @@ int64_t Traffic(const void*, const FiniteParams& p) {
 }
 
 int64_t Traffic(const void* entry, const AdamParams& p) {
-  for (const DType dtype : kDTypes) {
+  for (const DType dtype : kRealDTypes) {
     if (entry != AdamKernel(dtype).entry) continue;
     // The moments and any master both ways, and the gradient.
     return BytesOfEach(p.batch, [&](const auto& e) {

@@ -1,6 +1,7 @@
 #include "tests/gradients/op_table.h"
 
 #include <spool/ops/elementwise/checks.h>
+#include <spool/ops/fft/fft_op.h>
 
 #include "tests/expect.h"
 
@@ -224,6 +225,11 @@ std::vector<OpEntry> MakeTable() {
       Constant(kRandomInteger,   Seeded<Integer>),
       Constant(kReadVariable,    [](const Tensor&) { return Variable(Real(3)).Read(); }),
       Constant(kAssignVariables, [](const Tensor&) { return Variable(Real(3)).Read(); }),
+      {&kViewAsComplex, {Real({3, 2})}, [](X x) { return Angle(Exp(ViewAsComplex(x[0]) / 2)); }},
+      {&kViewAsReal,    {Real(3), Real({2, 1})}, [](X x) { return ViewAsReal(Square(MakeComplex(x[0], x[1]))) / 4; }},
+      {&kFft,           {Real({2, 3, 2})}, [](X x) { return ViewAsReal(Fft(ViewAsComplex(x[0]), {.norm = FftNorm::kOrtho})); }},
+      {&kFft,           {Real({2, 5})}, [](X x) { return Irfft(Square(Rfft(x[0]) / 2), {.lengths = 6}); }},
+      {&kFft,           {Real({4, 2})}, [](X x) { return Irfft(Exp(Rfft(x[0], {.axes = 0}) / 4), {.axes = 0, .lengths = 5}); }},
       Constant(kAdamUpdate,      AfterAdamSteps),
   };
   const auto add = [&](Tensor (*domain)(const Shape&, int), std::initializer_list<const OpDef*> list) {

@@ -92,12 +92,18 @@ TEST(TensorFileTest, ReadsFortranOrderUnalignedDataAndOldHeaders) {
                     {{"made", Constant<uint8_t>({1, 2})}});
 }
 
+TEST(TensorFileTest, ReadsComplexArraysInEitherByteOrder) {
+  for (const char* name : {"complex.npz", "complex.safetensors"})
+    ExpectSameTensors(LoadTensors(PythonFile(name)), {{"z", Ones(2, DType::kC64)}});
+  ExpectSameTensors(
+      FromBytes(Npy(R"({"shape":(),"fortran_order":False,"descr":">c8"})", {"\x3F\x80\0\0\x40\0\0\0", 8})),
+      {{"made", MakeComplex(Scalar(1.0F), Scalar(2.0F))}});
+}
+
 TEST(TensorFileTest, RefusesWithTheCauseAndWhatToDo) {
   const std::map<std::string, std::string> files = {{"zipped.pt", "a pickle, as torch.save writes"},
                                                     {"legacy.pt", "safetensors.torch.save_file"},
                                                     {"objects.npy", "an object array"},
-                                                    {"complex.npz", "\"z\": it is complex"},
-                                                    {"complex.safetensors", "imaginary parts"},
                                                     {"structured.npy", "a structured array"},
                                                     {"strings.npy", "the dtype \"<U1\""},
                                                     {"huge.npy", "a u64 value that i64 cannot hold"}};

@@ -15,7 +15,8 @@ awk -v includes="$work/includes.h" '
   inside { body = body $0 "\n" }
   END { exit count < 20 }' README.md docs/*.md >"$work/samples.cc"
 echo 'using MPI_Comm = struct Group*;' >"$work/mpi.h"
-"$compiler" -std=c++20 -fsyntax-only -I "$build_dir/include" -I "$work" -include tests/project/samples.h \
+read -ra eigen <<<"$(pkg-config --cflags eigen3)"
+"$compiler" -std=c++20 -fsyntax-only "${eigen[@]}" -I "$build_dir/include" -I "$work" -include tests/project/samples.h \
   -include "$work/includes.h" "$work/samples.cc"
 
 grep -oHE '\]\([a-zA-Z./-]*(#[a-z-]+)?\)' ./*.md docs/*.md | while IFS=':(#)' read -r page _ file heading; do

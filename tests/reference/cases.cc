@@ -35,6 +35,7 @@ Tensor TensorOf(const json& tensor, Device device) {
   if (IsInteger(dtype)) return Cast(Constant(tensor.at("data").get<std::vector<int64_t>>(), shape), dtype);
   std::vector<double> values;
   for (const json& entry : tensor.at("data")) values.push_back(RealOf(entry));
+  if (IsComplex(dtype)) return Cast(ViewAsComplex(Constant(values, shape.Then(2))), dtype);
   return Cast(Constant(values, shape), dtype);
 }
 
@@ -93,7 +94,7 @@ class Case {
 
  private:
   static Tensors Floating(Tensors inputs) {
-    std::erase_if(inputs, [](const Tensor& input) { return !IsFloating(input.dtype()); });
+    std::erase_if(inputs, [](const Tensor& input) { return !IsDifferentiable(input.dtype()); });
     return inputs;
   }
 
@@ -102,7 +103,7 @@ class Case {
     return [this, inputs](const Tensors& floating) {
       Tensors all = inputs;
       auto next = floating.begin();
-      for (Tensor& input : all) input = IsFloating(input.dtype()) ? *next++ : input;
+      for (Tensor& input : all) input = IsDifferentiable(input.dtype()) ? *next++ : input;
       return Evaluate(fields_.at("expr"), all);
     };
   }
@@ -136,10 +137,11 @@ class Case {
     if (got.spec() != SpecOf(want)) Fail(where, "got ", ToString(got.spec()), ", not ", ToString(SpecOf(want)));
     if (got.device() && got.device() != device_) Fail(where, "it is on ", std::string(got.device().name()));
     const json& data = want.at("data");
-    if (std::ssize(data) != got.size())
+    const Tensor numbers = IsComplex(got.dtype()) ? ViewAsReal(got) : got;
+    if (std::ssize(data) != numbers.size())
       Fail(where, "the case has ", data.size(), " entries for ", ToString(got.spec()));
-    const std::vector<double> reals = got.ToVector<double>().value();
-    const std::vector<int64_t> integers = got.ToVector<int64_t>().value();
+    const std::vector<double> reals = numbers.ToVector<double>().value();
+    const std::vector<int64_t> integers = numbers.ToVector<int64_t>().value();
     for (size_t i = 0; i < data.size(); ++i) {
       if (data[i].is_null()) continue;
       const double expected = RealOf(data[i]);

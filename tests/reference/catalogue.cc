@@ -156,12 +156,33 @@ Tensor Rotated(Call& c) {
   return offset.is_number_integer() ? Rope(c.x(), {base, offset}) : Rope(c.x(), Scalar(RealOf(offset)), {base});
 }
 
+FftOptions FftOptionsOf(Call& c) {
+  return {c.List("axes", -1), c.List("lengths"), c.Word<FftNorm>("norm", {"backward", "ortho", "forward"})};
+}
+
+StftOptions StftOptionsOf(Call& c) {
+  StftOptions options{.window = c.x(1),
+                      .center = c.Flag("center", true),
+                      .pad_mode = c.Flag("zeros") ? PadMode::kConstant : PadMode::kReflect,
+                      .normalized = c.Flag("normalized")};
+  if (const json hop = c.Take("hop"); !hop.is_null()) options.hop = hop;
+  if (const json length = c.Take("length"); !length.is_null()) options.length = length;
+  return options;
+}
+
+Tensor MelFilters(Call& c) {
+  return MelFilterBank(c.Int("mels"), c.Int("n_fft"), c.Real("sample_rate", 16000),
+                       {c.Real("lowest", 0), c.Real("highest", 8000), c.Word<MelScale>("scale", {"htk", "slaney"}),
+                        c.Flag("normalized")});
+}
+
 // clang-format off
 #define CALL(Name, ...) {#Name, [](Call& c) { return Name(__VA_ARGS__); }}
 #define FIELD(Name, ...) {#Name, [](Call& c) { return c.Field(Name(__VA_ARGS__)); }}
 #define UNARY(Name) CALL(Name, c.operand(0))
 #define BINARY(Name) CALL(Name, c.operand(0), c.operand(1))
 #define PLAIN(Name) CALL(Name, c.x())
+#define WINDOW(Name) CALL(Name, c.Int("length"), {c.Flag("periodic"), DType::kF64})
 #define REDUCING(Name) CALL(Name, c.x(), c.axes(), {c.keep_dims()})
 
 const std::map<std::string, Tensor (*)(Call&)> kCatalogue = {
@@ -231,6 +252,22 @@ const std::map<std::string, Tensor (*)(Call&)> kCatalogue = {
     FIELD(Eigh,           c.x()),
     FIELD(Qr,             c.x()),
     FIELD(Svd,            c.x()),
+
+    PLAIN(RealPart), PLAIN(ImagPart), PLAIN(Conj), PLAIN(Angle), PLAIN(ViewAsReal), PLAIN(ViewAsComplex),
+    WINDOW(HannWindow), WINDOW(HammingWindow), WINDOW(BlackmanWindow), WINDOW(BartlettWindow),
+    CALL(MakeComplex,     c.x(), c.x(1)),
+    CALL(Polar,           c.x(), c.x(1)),
+    CALL(Fft,             c.x(), FftOptionsOf(c)),
+    CALL(Ifft,            c.x(), FftOptionsOf(c)),
+    CALL(Rfft,            c.x(), FftOptionsOf(c)),
+    CALL(Irfft,           c.x(), FftOptionsOf(c)),
+    CALL(FftShift,        c.x(), c.List("axes")),
+    CALL(IfftShift,       c.x(), c.List("axes")),
+    CALL(FftFrequencies,  c.Int("n"), c.Real("spacing", 1)),
+    CALL(RfftFrequencies, c.Int("n"), c.Real("spacing", 1)),
+    CALL(Stft,            c.x(), c.Int("n_fft"), StftOptionsOf(c)),
+    CALL(Istft,           c.x(), c.Int("n_fft"), StftOptionsOf(c)),
+    {"MelFilterBank",     MelFilters},
 
     CALL(Softmax,         c.x(), c.Int("axis", -1)),
     CALL(LogSoftmax,      c.x(), c.Int("axis", -1)),

@@ -23,6 +23,45 @@ TEST(MatrixExpTest, MatchesClosedFormsAtEveryScale) {
   ExpectDerivativesMatchDifferences(MatrixExp, F64({-1, 9, -7, 0.5}, {2, 2}));
 }
 
+TEST(MatrixFunctionTest, MatchesOtherFunctionsWhereEigenvaluesAreEqualCloseOrFar) {
+  const Tensor turn = So3Exp(F64({0.3, -0.5, 0.7}));
+  const auto symmetric = [](const Tensor& a) { return (a + Transpose(a)) / 2; };
+  for (const Tensor& values : {F64({1, 1, 1}), F64({0, 1e-17, 2}), F64({1, 1 + 1e-9, 1.0003}), F64({-1, 0.5, 2})}) {
+    const Tensor a = MatMul(turn * values, Transpose(turn));
+    ExpectSameUnderTransforms(
+        [](const Tensor& m) { return MatrixFunction([](const Tensor& x) { return Expm1(x); }, m); },
+        [&](const Tensor& m) { return MatrixExp(symmetric(m)) - Identity(3); }, a, 1e-7);
+  }
+  const auto corner = [](const Tensor& a) {
+    return Select(Flatten(MatrixFunction([](const Tensor& x) { return Log(x); }, a)), 0, 1);
+  };
+  const Tensor small = Identity(3) * F64({1e-8, 2e-8, 1});
+  EXPECT_TRUE(Holds(Select(Flatten(Grad(corner)(small)), 0, 1), {}, {0.5e8 * std::numbers::ln2}, 1e-12));
+}
+
+TEST(MatrixFunctionTest, DifferentiatesWhatItCapturesAndRefusesAThirdOrder) {
+  const Tensor a = F64({2, 1, 1, 2}, {2, 2});
+  const auto f = [&](const Tensor& t) { return MatrixFunction([&](const Tensor& x) { return Exp(t * x); }, t * a); };
+  ExpectSameUnderTransforms(
+      f, [&](const Tensor& t) { return MatrixExp(t * t * a); }, Scalar(0.6), 1e-10);
+  EXPECT_TRUE(
+      FailsWith(Grad(Grad(Grad([&](const Tensor& t) { return Sum(f(t)); })))(Scalar(0.6)), "beyond the second"));
+  EXPECT_TRUE(FailsWith(MatrixFunction([](const Tensor& x) { return Sum(x); }, a), "must keep the shape"));
+}
+
+TEST(MatrixSqrtTest, AGraphFileKeepsThreeOrdersOfItsDerivatives) {
+  const std::string path = TemporaryPath("root.graph");
+  ASSERT_TRUE(Succeeds(SaveGraph(TraceGraph(MatrixSqrt, Identity(1)).value(), path)));
+  const FunctionPtr loaded = MakeFunction("root", LoadGraph(path).value()).value();
+  const auto third = Grad(Grad(Grad([&](const Tensor& x) {
+    Tensor root;
+    loaded->Call({x * Identity(1)}, {&root, 1});
+    return Sum(root);
+  })));
+  EXPECT_TRUE(Holds(third(Scalar(4.0)), {}, {3.0 / 256}, 1e-14));
+  EXPECT_TRUE(FailsWith(Grad(third)(Scalar(4.0)), "keeps only three orders"));
+}
+
 TEST(MatrixSqrtTest, HasDerivativesAtEqualEigenvalues) {
   EXPECT_TRUE(Holds(MatrixSqrt(F64({5, 4, 4, 5}, {2, 2})), {2, 2}, {2, 1, 1, 2}, 1e-14));
   EXPECT_TRUE(Holds(MatrixSqrt(Ones({4, 4})), {4, 4}, std::vector<double>(16, 0.5), 1e-6));

@@ -47,9 +47,9 @@ class Scheduler {
     const Liveness::Layout& layout = liveness_.layout(id);
     const TensorSpec& spec = graph_.values[id].spec;
     const ValueId first = s_.storages[storage].value;
-    const bool whole =
-        layout.offset == 0 && spec == graph_.values[first].spec && layout.strides == liveness_.layout(first).strides;
-    s_.places[id] = {storage, layout.offset * SizeOf(spec.dtype), layout.strides, whole};
+    const bool whole = layout.byte_offset == 0 && spec == graph_.values[first].spec &&
+                       layout.strides == liveness_.layout(first).strides;
+    s_.places[id] = {storage, layout.byte_offset, layout.strides, whole};
     lifetimes_[storage].last = std::max(lifetimes_[storage].last, share_memory_ ? liveness_.last_use(id) : end_);
   }
 

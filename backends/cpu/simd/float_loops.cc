@@ -175,7 +175,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-SPOOL_DISPATCH(AddFloatLoops)
+SPOOL_DISPATCH(AddFloatLoops, SimdKernels)
 
 }  // namespace spool::internal
 #endif

@@ -97,7 +97,7 @@ void InstallFor(SimdKernels& kernels) {
 
 void Install(SimdKernels& kernels) {
 #define SPOOL_INSTALL(Name, Type, ...) InstallFor<Type>(kernels);
-  SPOOL_DTYPES(SPOOL_INSTALL)
+  SPOOL_REAL_DTYPES(SPOOL_INSTALL)
 #undef SPOOL_INSTALL
 }
 
@@ -108,7 +108,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::internal {
 
-SPOOL_DISPATCH(AddIntegerLoops)
+SPOOL_DISPATCH(AddIntegerLoops, SimdKernels)
 
 }  // namespace spool::internal
 #endif

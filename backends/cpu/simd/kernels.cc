@@ -28,6 +28,7 @@ SimdKernels BestSimdKernels(InstructionSet widest) {
   const ProcessorFeatures features = ProcessorFeatures::OfThisMachine();
   const InstructionSet set = std::min(widest, features.widest());
   SimdKernels kernels = {};
+  kernels.set = set;
   AddIntegerLoops(InstructionSet::kBaseline, kernels);
   for (const auto add : {AddFloatLoops, AddIntegerLoops, AddLinalgLoops, AddProductLoops, AddRowLoops})
     add(set, kernels);

@@ -277,6 +277,7 @@ struct SimdKernels {
     }
   }
 
+  InstructionSet set;
   std::string_view instruction_set;
   int64_t vector_bytes;
   ElementwiseLoop elementwise[kNumElementwiseOps][kNumDTypes];

@@ -23,7 +23,7 @@ void Install(SimdKernels& kernels) {
 #if HWY_ONCE
 namespace spool::internal {
 
-SPOOL_DISPATCH(AddLinalgLoops)
+SPOOL_DISPATCH(AddLinalgLoops, SimdKernels)
 
 }  // namespace spool::internal
 #endif

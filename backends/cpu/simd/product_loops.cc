@@ -29,7 +29,7 @@ void Install(SimdKernels& kernels) {
 #if HWY_ONCE
 namespace spool::internal {
 
-SPOOL_DISPATCH(AddProductLoops)
+SPOOL_DISPATCH(AddProductLoops, SimdKernels)
 
 }  // namespace spool::internal
 #endif

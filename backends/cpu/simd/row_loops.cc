@@ -35,7 +35,7 @@ void Install(SimdKernels& kernels) {
 #if HWY_ONCE
 namespace spool::internal {
 
-SPOOL_DISPATCH(AddRowLoops)
+SPOOL_DISPATCH(AddRowLoops, SimdKernels)
 
 }  // namespace spool::internal
 #endif

@@ -69,8 +69,10 @@ SPOOL_DEVICE auto WithElements(const void* data, unsigned char dtype, const Visi
       return visit(static_cast<const Type*>(data));                                                   \
     }                                                                                                 \
     break;
-    SPOOL_DTYPES(SPOOL_CASE)
+    SPOOL_REAL_DTYPES(SPOOL_CASE)
 #undef SPOOL_CASE
+    case DType::kC64:
+    case DType::kC128: break;
   }
   return visit(static_cast<const bool*>(data));
 }
@@ -81,8 +83,10 @@ SPOOL_DEVICE void WithRoom(void* data, unsigned char dtype, const Visit& visit) 
   switch (static_cast<DType>(dtype)) {
 #define SPOOL_CASE(Name, Type, ...) \
   case DType::k##Name: return visit(static_cast<Type*>(data));
-    SPOOL_DTYPES(SPOOL_CASE)
+    SPOOL_REAL_DTYPES(SPOOL_CASE)
 #undef SPOOL_CASE
+    case DType::kC64:
+    case DType::kC128: break;
   }
 }
 

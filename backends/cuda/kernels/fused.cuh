@@ -19,7 +19,8 @@ struct FoldedChainParams {
   View views[kViews];
 };
 
-// These two have the names that SPOOL_DTYPES gives them. NVRTC finds CUDA's own headers only in an installed toolkit.
+// These two have the names that SPOOL_REAL_DTYPES gives them. NVRTC finds CUDA's own headers only in an installed
+// toolkit.
 struct Float16 {
   unsigned short bits;
 };

@@ -36,6 +36,8 @@ struct Launcher {
 
 // Null for a view, an op on variables, a factorisation, and any op that is left to its decomposition.
 const Launcher* FindLauncher(const AbstractOperation& op);
+// For ops::kFft. Null if cuFFT is missing, or refuses it.
+const Launcher* FindFftLauncher(Gpu& gpu, const AbstractOperation& op);
 
 void LaunchElementwise(Job& job, const Call& call);
 void LaunchTimesSlope(Job& job, const Call& call);

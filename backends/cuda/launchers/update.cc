@@ -53,7 +53,7 @@ void LaunchAdam(Job& job, const Call& call) {
                           .clear = Array(clear).as<bool>(),
                           .factors = factors.data,
                           .batch = {}};
-  for (const DType dtype : kDTypes) LaunchEntries(job, params, dtype, entries[static_cast<int>(dtype)]);
+  for (const DType dtype : kRealDTypes) LaunchEntries(job, params, dtype, entries[static_cast<int>(dtype)]);
 }
 
 }  // namespace spool::internal::cuda

@@ -8,8 +8,8 @@ namespace {
 using enum CudaLibrary;
 
 // By library, and by the alternatives of a LibraryCall.
-constexpr std::array kOpeners = {OpenCublasLt, OpenCudnn, OpenCusolver, OpenCub};
-constexpr std::array kLibraryOfCall = {kCublasLt, kCudnn, kCudnn, kCusolver, kCub, kCub};
+constexpr std::array kOpeners = {OpenCublasLt, OpenCudnn, OpenCusolver, OpenCub, OpenCufft};
+constexpr std::array kLibraryOfCall = {kCublasLt, kCudnn, kCudnn, kCusolver, kCub, kCub, kCufft};
 static_assert(kLibraryOfCall.size() == std::variant_size_v<LibraryCall>);
 
 std::string KeyOf(const LibraryCall& call, absl::Span<const Array> arrays) {

@@ -27,7 +27,7 @@ class Libraries {
  private:
   std::shared_ptr<const Plan> Find(Job& job, const LibraryCall& call, absl::Span<const Array> arrays);
 
-  std::array<std::optional<absl::StatusOr<Adapter>>, 4> adapters_;
+  std::array<std::optional<absl::StatusOr<Adapter>>, 5> adapters_;
   // Null for a refusal.
   std::unordered_map<std::string, std::shared_ptr<const Plan>> plans_;
 };

@@ -76,8 +76,17 @@ struct ScanCall {
   enum Position : uint8_t { kTerms, kTotals };
 };
 
+// The unscaled transform of each line, as ops::kFft gives it. The arrays are dense, and aligned for complex numbers: a
+// real one is [lines, n], and a complex one [lines, n, 2]. For a real result, the input is written over, and must have
+// zeros for the imaginary parts that the op ignores.
+struct FftCall {
+  enum Position : uint8_t { kInput, kResult };
+
+  int32_t inverse;
+};
+
 // None has padding, so equal calls have equal bytes.
-using LibraryCall = std::variant<ProductCall, ConvCall, AttentionCall, FactorCall, SortCall, ScanCall>;
+using LibraryCall = std::variant<ProductCall, ConvCall, AttentionCall, FactorCall, SortCall, ScanCall, FftCall>;
 
 // It is good for any arrays with the same dtypes, shapes, strides and alignment, and always gives the same bits.
 struct Plan {
@@ -93,6 +102,7 @@ absl::StatusOr<Adapter> OpenCublasLt(cudaStream_t stream);
 absl::StatusOr<Adapter> OpenCudnn(cudaStream_t stream);
 absl::StatusOr<Adapter> OpenCusolver(cudaStream_t stream);
 absl::StatusOr<Adapter> OpenCub(cudaStream_t stream);
+absl::StatusOr<Adapter> OpenCufft(cudaStream_t stream);
 
 // In bytes, up to 256.
 inline int64_t AlignmentOf(const Array& array) {

@@ -9,7 +9,7 @@ namespace {
 
 const char* TypeName(DType dtype) {
 #define SPOOL_NAME(Name, Type, ...) #Type,
-  static constexpr const char* kNames[] = {SPOOL_DTYPES(SPOOL_NAME)};
+  static constexpr const char* kNames[] = {SPOOL_REAL_DTYPES(SPOOL_NAME)};
 #undef SPOOL_NAME
   return kNames[static_cast<int>(dtype)];
 }

@@ -2,10 +2,12 @@
 #include <spool/backends/cuda/launchers/launchers.h>
 #include <spool/backends/cuda/program/program.h>
 #include <spool/backends/cuda/program/target.h>
+#include <spool/ops/fft/fft_op.h>
 
 namespace spool::internal::cuda {
 
 bool GpuTarget::Supports(const AbstractOperation& op) const {
+  if (&op.def() == &ops::kFft) return FindFftLauncher(gpu_, op) != nullptr;
   // The parts of a slope can join the loops around them.
   return (FindLauncher(op) != nullptr && &op.def() != &ops::kTimesSlope) || IsFactorisation(op.def());
 }

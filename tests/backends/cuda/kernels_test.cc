@@ -20,11 +20,12 @@ TEST(CudaKernelsTest, ElementwiseTakesTailsStridesBroadcastsAndUnalignedViews) {
 }
 
 TEST(CudaKernelsTest, CastsBetweenEveryPairOfDTypes) {
-  for (int pair = 0; pair < kNumDTypes * kNumDTypes; ++pair) {
+  for (int pair = 0; pair < int{std::size(kRealDTypes)} * int{std::size(kRealDTypes)}; ++pair) {
     EXPECT_TRUE(AgreesWithCpu(
         [&] {
           const Tensor x = F64({0, -0.5, 1.75, -3, 200, 70'000, -3e10, 1e30, kInf, kNan});
-          return List{Cast(Cast(x, static_cast<DType>(pair / kNumDTypes)), static_cast<DType>(pair % kNumDTypes))};
+          return List{Cast(Cast(x, static_cast<DType>(pair / int{std::size(kRealDTypes)})),
+                           static_cast<DType>(pair % int{std::size(kRealDTypes)}))};
         },
         0))
         << pair;

@@ -30,7 +30,7 @@ TEST(CudaLibrariesTest, AttentionAndItsGradientInHalves) {
 }
 
 TEST(CudaLibrariesTest, SortsLongLinesStablyInEveryDType) {
-  for (const DType dtype : kDTypes) {
+  for (const DType dtype : kRealDTypes) {
     for (const Shape& shape : {Shape{1, 1500, 1}, {3, 1100, 2}}) {
       EXPECT_TRUE(AgreesWithCpu(
           [&] {

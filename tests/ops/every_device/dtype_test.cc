@@ -5,8 +5,8 @@ namespace spool {
 namespace {
 
 TEST(DTypeTest, PromotionIsSymmetricAndLosesNoInteger) {
-  for (const DType a : kDTypes) {
-    for (const DType b : kDTypes) {
+  for (const DType a : kRealDTypes) {
+    for (const DType b : kRealDTypes) {
       const DType both = Promote(a, b);
       EXPECT_EQ(both, Promote(b, a));
       EXPECT_EQ(IsFloating(both), IsFloating(a) || IsFloating(b));
@@ -40,9 +40,9 @@ testing::AssertionResult CompilesToTheSameBits(const F& f, const Tensor& x) {
 TEST(DTypeTest, CastsBetweenAllDTypesFuse) {
   const auto f = [](const Tensor& x) {
     std::vector<Tensor> results;
-    for (const DType from : kDTypes) {
+    for (const DType from : kRealDTypes) {
       const Tensor source = Cast(x, from);
-      for (const DType to : kDTypes) results.push_back(Cast(source, to));
+      for (const DType to : kRealDTypes) results.push_back(Cast(source, to));
     }
     return results;
   };
@@ -50,7 +50,7 @@ TEST(DTypeTest, CastsBetweenAllDTypesFuse) {
   EXPECT_TRUE(CompilesToTheSameBits(f, x));
   Graph graph = TraceGraph(f, x).value();
   ASSERT_TRUE(Succeeds(Optimize(graph)));
-  EXPECT_LT(graph.nodes.size(), size_t{kNumDTypes});
+  EXPECT_LT(graph.nodes.size(), std::size(kRealDTypes));
 }
 
 TEST(DTypeTest, HalvesFuseAndRoundAfterEachOp) {
