@@ -5,6 +5,7 @@
 #include <spool/ops/attributes.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/complex.h>
+#include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
@@ -127,6 +128,9 @@ constexpr RuleEntry kArrayRules[] = {
     {kFlip,        Reads::kNothing, [](const Step& s) { return Flip(s.g(), s.attr(attr::kAxes)); }},
     {kViewAsReal,    Reads::kNothing, [](const Step& s) { return ViewAsComplex(s.g()); }},
     {kViewAsComplex, Reads::kNothing, [](const Step& s) { return ViewAsReal(s.g()); }},
+    {kComplexProduct, {Reads::kB, [](const Step& s) { return ProductOfPairs(s.g(), s.b(), !s.attr(attr::kConjugate)); }},
+                      {Reads::kA, [](const Step& s) { return s.attr(attr::kConjugate) ? ProductOfPairs(s.a(), s.g(), true)
+                                                                                      : ProductOfPairs(s.g(), s.a(), true); }}},
     {kBroadcastTo, Reads::kNothing, [](const Step& s) { return s.g(); }},
     {kSlice,       Reads::kNothing, [](const Step& s) { return Resliced(kUnslice, s); }},
     {kUnslice,     Reads::kNothing, [](const Step& s) { return Resliced(kSlice, s); }},

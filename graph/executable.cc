@@ -151,6 +151,7 @@ std::vector<ValueId> Executable::FuseAndFindSources(Graph& pure, const std::vect
     if (!kept.empty()) prelude_.emplace(*target_, pure, std::move(kept), steady, steady_variables);
   }
   if (options.fuse_elementwise) FuseElementwise(pure);
+  if (options.scalarize && options.prune) target_->ScalarizeParts(pure);
 
   std::vector<int> uses = CountUses(pure);
   for (const ValueId id : passed_on) ++uses[id];

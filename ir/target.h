@@ -43,6 +43,8 @@ class Target {
   virtual bool takes_epilogues() const { return true; }
   // Gets a graph without variables, and may put in nodes that only this target can run, for the work on scalars.
   virtual void Scalarize(Graph& /*graph*/) const {}
+  // The same for what is left, once the maps are fused.
+  virtual void ScalarizeParts(Graph& /*graph*/) const {}
   // Gets a graph without variables, before the maps are fused, and may put in nodes that only this target can run. The
   // `steady` inputs are seldom changed. Gives values that follow from those alone, and are to be kept between runs.
   virtual std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const = 0;

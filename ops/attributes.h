@@ -62,6 +62,8 @@ inline constexpr Attr<std::string> kActivation("activation");
 // Whether a singular matrix is an error. If not, it gives infinities or NaN.
 inline constexpr Attr<bool> kStrict("strict");
 inline constexpr Attr<bool> kUpper("upper");
+// Whether the second factor is conjugated.
+inline constexpr Attr<bool> kConjugate("conjugate");
 
 inline constexpr Attr<bool> kAcrossBatch("across_batch");
 // Whether the mean is taken off.

@@ -27,7 +27,8 @@
   X(LogSumExp)                                                                                \
   X(Normalize) X(NormalizeGrad) X(Attention) X(AttentionGrad) X(Lstm) X(LstmGrad)             \
   X(Gru) X(GruGrad) X(NextKey) X(RandomUniform) X(RandomNormal) X(RandomInteger)              \
-  X(TimesSlope) X(TrackMoments) X(AdamUpdate) X(ViewAsReal) X(ViewAsComplex)
+  X(TimesSlope) X(TrackMoments) X(AdamUpdate) \
+  X(ViewAsReal) X(ViewAsComplex) X(ComplexProduct)
 // clang-format on
 
 #define SPOOL_PRIMITIVES(X) SPOOL_ELEMENTWISE_OPS(X) SPOOL_OTHER_OPS(X)

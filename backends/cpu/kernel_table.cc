@@ -62,6 +62,7 @@ constexpr auto kKernels = [] {
   table.Add({kRandomUniformId}, {.run = RandomUniformKernel, .takes_halves = true});
   table.Add({kRandomIntegerId}, Dense(RandomIntegerKernel));
   table.Add({kAdamUpdateId}, {.run = AdamKernel, .takes_halves = true});
+  table.Add({kComplexProductId}, Dense(ComplexProductKernel), RepeatsInWholeRuns);
   return table;
 }();
 

@@ -52,6 +52,10 @@ absl::Status GruKernel(const CpuKernelCall& call);
 absl::Status RandomUniformKernel(const CpuKernelCall& call);
 absl::Status RandomIntegerKernel(const CpuKernelCall& call);
 absl::Status AdamKernel(const CpuKernelCall& call);
+absl::Status ComplexProductKernel(const CpuKernelCall& call);
+
+// Whether that one takes the shapes of `op`.
+bool RepeatsInWholeRuns(const AbstractOperation& op);
 
 // Their layouts, each defined beside its kernel.
 extern const KernelLayout kLikeLargestInput;

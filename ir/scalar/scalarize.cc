@@ -45,8 +45,6 @@ Tensor Symbolic(const TensorSpec& spec, const Ids& ids) {
   return MakeTensor<SymbolicHandle>(spec.dtype, Constant(absl::MakeConstSpan(ids), spec.shape));
 }
 
-bool HasScalars(DType dtype) { return dtype == DType::kBool || dtype == DType::kF32 || dtype == DType::kF64; }
-
 // How many of the op's first inputs it only moves the elements of. Whatever it adds to them is zero.
 int CountMovedInputs(const AbstractOperation& op) {
   using enum ops::PrimitiveId;

@@ -8,6 +8,8 @@
 
 namespace spool::internal {
 
+inline bool HasScalars(DType dtype) { return dtype == DType::kBool || dtype == DType::kF32 || dtype == DType::kF64; }
+
 // What the tensors' ops would cost, in scalar additions. Scalars that would cost more are not worth having.
 struct ScalarBudget {
   // For each node that is not a view.

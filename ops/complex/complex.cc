@@ -115,7 +115,7 @@ Tensor Angle(const Tensor& z) {
   const PublicCall call("Angle", z);
   // Adding 0 turns -0 into 0.
   if (!IsComplex(z.dtype())) return Atan2(0, z + 0);
-  const Parts parts(z);
+  const Parts parts = Parts::Of(z);
   return Atan2(parts.imag, parts.real);
 }
 

@@ -7,10 +7,10 @@
 #include <spool/ops/complex/parts.h>
 #include <spool/ops/create.h>
 #include <spool/ops/elementwise.h>
-#include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 #include <spool/ops/op_list.h>
+#include <spool/ops/slice.h>
 
 #include <cmath>
 #include <numbers>
@@ -18,10 +18,6 @@
 
 namespace spool::internal {
 namespace {
-
-Parts Product(const Parts& a, const Parts& b) {
-  return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
-}
 
 Parts Squared(const Parts& z) { return {(z.real - z.imag) * (z.real + z.imag), 2 * z.real * z.imag}; }
 
@@ -76,7 +72,7 @@ Parts Swapped(const Parts& z) { return {z.imag, z.real}; }
 
 Parts WholePower(const Parts& z, int exponent) {
   if (exponent < 0) return WholePower(Inverse(z), -exponent);
-  if (exponent < 2) return exponent == 1 ? z : Parts(OnesLike(z.real), ZerosLike(z.real));
+  if (exponent < 2) return exponent == 1 ? z : Parts{OnesLike(z.real), ZerosLike(z.real)};
   const Parts even = Squared(WholePower(z, exponent / 2));
   return exponent % 2 == 0 ? even : Product(even, z);
 }
@@ -113,11 +109,13 @@ class ComplexMap {
  private:
   bool IsReal(int i) const { return !IsComplex(op_.input(i).dtype()); }
   Tensor Pairs(int i) const { return PairsOf(op_.input(i), dtype_); }
-  // A real input, lined up with pairs.
-  Tensor Beside(int i) const { return op_.input(i).rank() > 0 ? Unsqueeze(op_.input(i), -1) : op_.input(i); }
+  // A real input, once for each part. Broadcasting it along so short an axis would be slower.
+  Tensor Beside(int i) const {
+    return op_.input(i).rank() > 0 ? Stack({op_.input(i), op_.input(i)}, -1) : op_.input(i);
+  }
   Parts PartsOf(int i) const {
     if (IsReal(i)) return {op_.input(i), Immediate(0, dtype_)};
-    return Parts(Cast(op_.input(i), Promote(dtype_, DType::kC64)));
+    return Parts::OfPairs(Pairs(i));
   }
 
   Tensor OnBothParts() const {
@@ -127,7 +125,7 @@ class ComplexMap {
       case ops::kSubId: return Pairs(0) - Pairs(1);
       case ops::kMulId:
         if (IsReal(0)) return Beside(0) * Pairs(1);
-        return IsReal(1) ? Pairs(0) * Beside(1) : Tensor();
+        return IsReal(1) ? Pairs(0) * Beside(1) : ProductOfPairs(Pairs(0), Pairs(1));
       case ops::kDivId: return IsReal(1) ? Pairs(0) / Beside(1) : Tensor();
       case ops::kWhereId: return Where(Beside(0), Pairs(1), Pairs(2));
       default: return {};
@@ -149,12 +147,11 @@ class ComplexMap {
 
   std::optional<Parts> ComplexResult(const Parts& z) const {
     switch (op_.def().id) {
-      case ops::kMulId: return Product(z, PartsOf(1));
       case ops::kDivId: return Quotient(z, PartsOf(1));
       case ops::kPowId: return PowerOf(z);
       case ops::kSignId: {
         const Tensor magnitude = Hypot(z.real, z.imag);
-        return Parts(DivNoNan(z.real, magnitude), DivNoNan(z.imag, magnitude));
+        return Parts{DivNoNan(z.real, magnitude), DivNoNan(z.imag, magnitude)};
       }
       case ops::kSquareId: return Squared(z);
       case ops::kReciprocalId: return Inverse(z);

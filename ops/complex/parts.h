@@ -7,13 +7,17 @@
 namespace spool::internal {
 
 struct Parts {
-  // `z` is complex.
-  explicit Parts(const Tensor& z);
-  Parts(Tensor its_real, Tensor its_imag) : real(std::move(its_real)), imag(std::move(its_imag)) {}
+  // From [..., 2].
+  static Parts OfPairs(const Tensor& pairs);
+  static Parts Of(const Tensor& complex);
 
   Tensor real;
   Tensor imag;
 };
+
+Parts Product(const Parts& a, const Parts& b);
+// The same on [..., 2], with `b` or its conjugate.
+Tensor ProductOfPairs(const Tensor& a, const Tensor& b, bool conjugate = false);
 
 // Any tensor as [..., 2] of the real `dtype`.
 Tensor PairsOf(const Tensor& z, DType dtype);

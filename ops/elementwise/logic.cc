@@ -42,7 +42,7 @@ Tensor AllClose(const Tensor& a, const Tensor& b, const AllCloseOptions& options
   if (call.failed()) return call.error();
   return internal::Fused([&] {
     const Tensor equal = options.equal_nan ? a == b || (IsNan(a) && IsNan(b)) : a == b;
-    const Tensor wanted = Cast(b, DType::kF64);
+    const Tensor wanted = Cast(b, Promote(b.dtype(), DType::kF64));
     const Tensor error = Abs(a - wanted);
     return All(equal || (IsFinite(error) && error <= options.atol + options.rtol * Abs(wanted)));
   });

@@ -115,6 +115,8 @@ constinit const OpDef ops::kClassLossGrad = ClassLossOp("ClassLossGrad", kClassL
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& options) {
   PublicCall call("MseLoss");
+  if (IsComplex(Promote(input.dtype(), target.dtype())))
+    return call.Refuse("is not defined for ", input, " and ", target, "; use ViewAsReal");
   return internal::Fused(
       [&] { return Reduced(Square(Difference(call, input, target)), options.reduction, input, target); });
 }

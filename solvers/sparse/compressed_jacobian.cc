@@ -1,3 +1,4 @@
+#include <spool/abstract/execution/deferral.h>
 #include <spool/graph/graph_function.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
@@ -112,7 +113,10 @@ Tensor CompressedJacobian::Entries(const ClosedFunction& f, const Tensor& x) con
   TensorList products;
   if (column_seeds_.dim(0) > 0) {
     const auto push = [&](absl::Span<Tensor> seed) { return FlatJvp("Jvp", flat, {x}, seed, {}).tangent; };
-    products.push_back(FlatVmap("Vmap", push, {column_seeds_}, {})[0]);
+    const auto push_all = [&] { return FlatVmap("Vmap", push, {column_seeds_}, {})[0]; };
+    // A fused value is computed again for each use that is not a map, which a long function could make costly.
+    constexpr size_t kMaxFusedNodes = 64;
+    products.push_back(GraphOf(f.function()).nodes.size() <= kMaxFusedNodes ? Fused(push_all) : push_all());
   }
   if (row_seeds_.dim(0) > 0) {
     Recording recording("Vjp", {}, {.persistent = true});

@@ -226,6 +226,8 @@ std::vector<OpEntry> MakeTable() {
       Constant(kReadVariable,    [](const Tensor&) { return Variable(Real(3)).Read(); }),
       Constant(kAssignVariables, [](const Tensor&) { return Variable(Real(3)).Read(); }),
       {&kViewAsComplex, {Real({3, 2})}, [](X x) { return Angle(Exp(ViewAsComplex(x[0]) / 2)); }},
+      {&kComplexProduct, {Real({2, 3, 2}), Real({3, 2})}, [](X x) { return ViewAsReal(ViewAsComplex(x[0]) * ViewAsComplex(x[1])); }},
+      {&kComplexProduct, {Real({2, 1, 2}), Real({3, 2})}, [](X x) { return OpCall(kComplexProduct, x[0], x[1]).Set(attr::kConjugate, true).Run(); }},
       {&kViewAsReal,    {Real(3), Real({2, 1})}, [](X x) { return ViewAsReal(Square(MakeComplex(x[0], x[1]))) / 4; }},
       {&kFft,           {Real({2, 3, 2})}, [](X x) { return ViewAsReal(Fft(ViewAsComplex(x[0]), {.norm = FftNorm::kOrtho})); }},
       {&kFft,           {Real({2, 5})}, [](X x) { return Irfft(Square(Rfft(x[0]) / 2), {.lengths = 6}); }},

@@ -86,7 +86,8 @@ class Stockham {
   }
 
  private:
-  int64_t BlockSize() const { return WholeLines(2 * n_ * machine_.lanes); }
+  // The gap keeps the two blocks from sharing sets of the cache.
+  int64_t BlockSize() const { return WholeLines(2 * n_ * machine_.lanes) + 144; }
 
   Machine<T> machine_;
   int64_t n_;

@@ -136,11 +136,21 @@ class Expression {
 // The first error among the inputs of the maps that lead to a value, or an undefined tensor. Only a map that has run
 // since they were put off can have one.
 Tensor ErrorBefore(const Recipe& recipe) {
-  for (const Tensor& input : recipe.inputs) {
-    const auto* future = dyn_cast<FutureHandle>(input.handle());
-    if (future == nullptr) continue;
-    Tensor value = future->fulfilled() ? future->Await() : ErrorBefore(future->recipe());
-    if (CarriesError(value)) return value;
+  TensorList reached;
+  const auto reach_inputs = [&](const Recipe& map) {
+    for (const Tensor& input : map.inputs) {
+      if (isa<FutureHandle>(input.handle()) && std::ranges::count(reached, input.handle(), &Tensor::handle) == 0)
+        reached.push_back(input);
+    }
+  };
+  reach_inputs(recipe);
+  for (size_t i = 0; i < reached.size(); ++i) {  // NOLINT(modernize-loop-convert): the list grows.
+    const auto* future = cast<FutureHandle>(reached[i].handle());
+    if (!future->fulfilled()) {
+      reach_inputs(future->recipe());
+    } else if (CarriesError(future->Await())) {
+      return future->Await();
+    }
   }
   return {};
 }

@@ -95,6 +95,7 @@ class CpuCompiler final : public Target {
   }
 
   void Scalarize(Graph& graph) const override { MoveToRegisters(graph); }
+  void ScalarizeParts(Graph& graph) const override { MoveTinyRunsToRegisters(graph); }
 
   std::vector<ValueId> Fuse(Graph& graph, absl::Span<const ValueId> steady) const override {
     FuseBatchNorms(graph);

@@ -6,18 +6,22 @@
 #include <spool/backends/cpu/registers/registers.h>
 #include <spool/ir/control_ops.h>
 #include <spool/ir/interpreted_function.h>
+#include <spool/ir/kernel_description.h>
 #include <spool/ir/node_operation.h>
 #include <spool/ir/scalar/scalar_function.h>
 #include <spool/ir/scalar/scalarize.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
+#include <map>
 
 namespace spool::internal {
 namespace {
 
-// A kernel's call, and a step of a Scan around its body, take about as long as this many of the machine's additions.
+// A kernel's call, a fused loop's, and a step of a Scan around its body, take about as long as this many of the
+// machine's additions.
 constexpr int64_t kCostOfNode = 16;
+constexpr int64_t kCostOfLoop = 100;
 constexpr int64_t kCostOfStep = 400;
 
 // The program is the body of a Scan with these attributes. A plain graph is a Scan of one step, which carries nothing.
@@ -125,7 +129,89 @@ bool RunOnRegisters(GraphNode& node, const Graph& body, const ScalarBudget& budg
   return true;
 }
 
+int64_t CountKernels(const Graph& graph) {
+  return std::ranges::count_if(graph.nodes, [](const GraphNode& node) { return node.op->view == nullptr; });
+}
+
+// Adjacent nodes of a graph, on their way to becoming one.
+class TinyRun {
+ public:
+  explicit TinyRun(const Graph& graph) : graph_(graph), uses_(CountUses(graph)), made_(graph.values.size()) {}
+
+  bool Takes(const GraphNode& node) const {
+    constexpr int64_t kMaxElements = 16;
+    const auto is_tiny = [&](ValueId id) {
+      const TensorSpec& spec = graph_.values[id].spec;
+      return spec.shape.Product() <= kMaxElements && HasScalars(spec.dtype);
+    };
+    const bool computes = node.op == &ops::kFusedLoop || IsBuiltInElementwise(*node.op) || IsReduction(*node.op);
+    return (computes || (node.op->view != nullptr && Feeds(node))) && std::ranges::all_of(node.inputs, is_tiny) &&
+           std::ranges::all_of(node.outputs, is_tiny);
+  }
+  bool Feeds(const GraphNode& node) const {
+    return std::ranges::any_of(node.inputs, [&](ValueId id) { return made_[id]; });
+  }
+
+  void Add(GraphNode node) {
+    for (const ValueId input : node.inputs) uses_[input] -= made_[input] ? 1 : 0;
+    for (const ValueId output : node.outputs) made_[output] = true;
+    nodes_.push_back(std::move(node));
+  }
+
+  // Appends the run to `nodes`, as one node if that is cheaper, and starts the next.
+  void End(std::vector<GraphNode>& nodes) {
+    Graph part;
+    GraphNode whole{nullptr, {}, {}, {}, {"Compile"}};
+    std::map<ValueId, ValueId> renamed;
+    for (GraphNode node : nodes_) {
+      for (ValueId& input : node.inputs) {
+        const auto [entry, is_new] = renamed.try_emplace(input, part.values.size());
+        if (is_new) part.AddValue(graph_.values[input]);
+        if (is_new && !part.values.back().constant.defined()) {
+          whole.inputs.push_back(input);
+          part.inputs.push_back(entry->second);
+        }
+        input = entry->second;
+      }
+      for (ValueId& output : node.outputs) {
+        made_[output] = false;
+        renamed[output] = part.AddValue(graph_.values[output]);
+        if (uses_[output] > 0) {
+          whole.outputs.push_back(output);
+          part.outputs.push_back(renamed[output]);
+        }
+        output = renamed[output];
+      }
+      part.nodes.push_back(std::move(node));
+    }
+    if (CountKernels(part) > 1 && !whole.outputs.empty() && RunOnRegisters(whole, part, {kCostOfLoop}))
+      nodes_ = {whole};
+    std::ranges::move(std::exchange(nodes_, {}), std::back_inserter(nodes));
+  }
+
+ private:
+  const Graph& graph_;
+  // By value: its uses outside the run that made it, and whether that is this one.
+  std::vector<int> uses_;
+  std::vector<bool> made_;
+  std::vector<GraphNode> nodes_;
+};
+
 }  // namespace
+
+void MoveTinyRunsToRegisters(Graph& graph) {
+  TinyRun run(graph);
+  for (GraphNode& node : std::exchange(graph.nodes, {})) {
+    if (run.Takes(node)) {
+      run.Add(std::move(node));
+      continue;
+    }
+    // Any other node can go before the run.
+    if (run.Feeds(node)) run.End(graph.nodes);
+    graph.nodes.push_back(std::move(node));
+  }
+  run.End(graph.nodes);
+}
 
 void MoveToRegisters(Graph& graph) {
   SpecializeScalarFunctions(graph);
@@ -136,8 +222,7 @@ void MoveToRegisters(Graph& graph) {
       RunOnRegisters(node, GraphOf(node.attr(attr::kFunction)), {kCostOfNode, kCostOfStep});
   }
 
-  const auto has_kernel = [](const GraphNode& node) { return node.op->view == nullptr; };
-  if (std::ranges::count_if(graph.nodes, has_kernel) < 2) return;
+  if (CountKernels(graph) < 2) return;
   const std::vector<ValueId> inputs = graph.inputs;
   const std::vector<ValueId> outputs = graph.outputs;
   TrimToNodes(graph);

@@ -8,4 +8,7 @@ namespace spool::internal {
 // `graph` uses no variables. What is handed over becomes one node, which only a CPU program can run.
 void MoveToRegisters(Graph& graph);
 
+// The same for each run of nodes on a few elements, in a graph whose maps are fused.
+void MoveTinyRunsToRegisters(Graph& graph);
+
 }  // namespace spool::internal

@@ -195,18 +195,27 @@ HWY_FLATTEN void MultiplyComplex(const T* a, const T* b, bool conjugate, int64_t
 template <class T>
 HWY_FLATTEN void Untangle(const T* z, const T* factors, bool conjugate, T scale, int64_t half, T* result) {
   constexpr int64_t kLanes = Pack<T>::kLanes;
-  const int64_t count = std::min(kLanes, half - 1);
-  // The last vector overlaps the one before it.
-  for (int64_t next = 1; next < half; next += kLanes) {
-    const int64_t k = std::min(next, half - count);
-    T padded[2 * kLanes] = {};
-    if (count < kLanes) std::copy_n(z + 2, 2 * count, padded + 2 * (kLanes - count));
-    const auto backwards = ComplexPack<T>::Load(count < kLanes ? padded : z + 2 * (half - k - kLanes + 1), kLanes);
+  const auto reversed = [](ComplexPack<T> x) HWY_ATTR {
     const typename Pack<T>::Tag tag;
-    const ComplexPack<T> mirror{hn::Reverse(tag, backwards.real.raw), hn::Reverse(tag, (-backwards.imag).raw)};
-    const auto own = ComplexPack<T>::Load(z + 2 * k, count);
-    const ComplexPack<T> sum = own + mirror + (own - mirror) * LoadFactors(factors + 2 * k, count, conjugate);
-    (sum * Pack<T>::Splat(scale)).Store(result + 2 * k, count);
+    return ComplexPack<T>{hn::Reverse(tag, x.real.raw), hn::Reverse(tag, (-x.imag).raw)};
+  };
+  // The results at k and at half - k share their terms. The last vectors overlap.
+  for (int64_t k = 1; half > 2 * kLanes && k <= half / 2; k += kLanes) {
+    const int64_t opposite = half - k - kLanes + 1;
+    const auto own = ComplexPack<T>::Load(z + 2 * k, kLanes);
+    const auto mirror = reversed(ComplexPack<T>::Load(z + 2 * opposite, kLanes));
+    const auto even = (own + mirror) * Pack<T>::Splat(scale);
+    const auto odd = (own - mirror) * Pack<T>::Splat(scale) * LoadFactors(factors + 2 * k, kLanes, conjugate);
+    (even + odd).Store(result + 2 * k, kLanes);
+    reversed(even - odd).Store(result + 2 * opposite, kLanes);
+  }
+  for (int64_t k = 1; half <= 2 * kLanes && k < half; ++k) {
+    const T* const own = z + 2 * k;
+    const T* const mirror = z + 2 * (half - k);
+    const T odd[] = {own[0] - mirror[0], own[1] + mirror[1]};
+    const T factor[] = {factors[2 * k], conjugate ? -factors[2 * k + 1] : factors[2 * k + 1]};
+    result[2 * k] = scale * (own[0] + mirror[0] + odd[0] * factor[0] - odd[1] * factor[1]);
+    result[2 * k + 1] = scale * (own[1] - mirror[1] + odd[0] * factor[1] + odd[1] * factor[0]);
   }
 }
 

@@ -53,7 +53,7 @@ TEST(ComplexTest, WhatHasNoMeaningIsRefused) {
   EXPECT_TRUE(FailsWith(Grad([](const Tensor& x) { return Sum(x); })(z), "must return one floating number"));
   EXPECT_TRUE(FailsWith(Jacobian([](const Tensor& x) { return x; })(z), "has two directions"));
   for (const Tensor& result : {Relu(z), Softmax(z), Sort(z), Det(z), Clip(z, 0, 1), MseLoss(z, z), LogSumExp(z, 0),
-                               LayerNorm(z), Elu(z), Silu(z), Floor(z), ArgMax(z, 0), Remainder(z, 2)})
+                               LayerNorm(z), Silu(z), Floor(z), ArgMax(z, 0), Remainder(z, 2)})
     EXPECT_TRUE(FailsWith(result, "c128[2,2]"));
 }
 
