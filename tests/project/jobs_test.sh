@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The gpt2 example gives what transformers does, ppo reaches its return, pinn is on its way to the solution, ilqr
-# swings its pole up, and logging_device logs.
+# swings its pole up, calibrate finds its parameters, and logging_device logs.
 set -euo pipefail
 examples=$2/examples model=$1/tests/pytorch/tiny_gpt2
 work=$(mktemp -d)
@@ -41,6 +41,10 @@ tail -n 1 "$work/out" | awk '/^relative error/ && $3 < 0.05 { ok = 1 } END { exi
 "$examples/ilqr" --picture="$work/swing_up.svg" | tee "$work/out"
 tail -n 1 "$work/out" | awk '/^final distance/ && $3 < 0.05 { ok = 1 } END { exit !ok }' || fail "ilqr misses the goal"
 grep -q '<polyline' "$work/swing_up.svg" || fail "ilqr drew no picture"
+
+"$examples/calibrate" --picture="$work/fit.svg" | tee "$work/out"
+tail -n 1 "$work/out" | awk '/^worst miss/ && $3 < 3 { ok = 1 } END { exit !ok }' || fail "calibrate misses a parameter"
+grep -q '<polyline' "$work/fit.svg" || fail "calibrate drew no picture"
 
 "$examples/logging_device" | tee "$work/out"
 grep -qxF 'log:0: Sum(f32[3]) {axes=[0], keep_dims=false} -> f32[]' "$work/out" || fail "the logging device missed an op"

@@ -3,6 +3,7 @@
 
 #include <spool/spool.h>
 
+#include <complex>
 #include <iostream>
 
 using namespace spool;  // NOLINT(google-build-using-namespace)

@@ -25,6 +25,15 @@ TEST(OdeSolveTest, EachMethodReachesItsOrder) {
   }
 }
 
+TEST(OdeSolveTest, LeastSquaresFindsItsRate) {
+  const Tensor times = Linspace(0, 2, 5, DType::kF64);
+  const auto residuals = [&](const Tensor& k) {
+    const auto rate = [&](const Tensor&, const Tensor& y) { return -k * y; };
+    return OdeSolve(rate, Scalar(1.0), times, {.relative_tolerance = 1e-9}).y - Exp(-0.7 * times);
+  };
+  EXPECT_TRUE(Holds(LeastSquares(residuals, Scalar(2.0)).x, {}, {0.7}, 1e-7));
+}
+
 TEST(OdeSolveTest, InterpolatesBetweenStepsInEitherDirection) {
   for (const OdeMethod method : {OdeMethod::kDormandPrince, OdeMethod::kRosenbrock}) {
     for (const double end : {9.0, -5.0}) {
