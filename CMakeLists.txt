@@ -3,7 +3,7 @@ project(spool VERSION 0.2.0 DESCRIPTION "Automatic differentiation for C++ progr
 
 # Inside another project, Spool builds only its library, and leaves that project's settings alone.
 option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(SPOOL_BUILD_TOOLS "Build spool-inspect" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BUILD_TOOLS "Build spool-inspect and spool-run" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_CASES "Build the runner of the reference cases, even without the tests" OFF)
 option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})

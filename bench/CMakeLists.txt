@@ -51,3 +51,7 @@ spool_warnings(spool_nist)
 add_executable(spool_sparse sparse/main.cc)
 target_link_libraries(spool_sparse PRIVATE spool::spool absl::str_format)
 spool_warnings(spool_sparse)
+
+add_executable(spool_onnx onnx/main.cc)
+target_link_libraries(spool_onnx PRIVATE spool::spool)
+spool_warnings(spool_onnx)

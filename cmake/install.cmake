@@ -56,6 +56,7 @@ spool_install_headers(devices async_context.h collectives.h communicator.h cuda.
 spool_install_headers(nn adam.h averaged.h batch_stream.h batches.h checkpoint.h clip.h conv.h distributions.h
   functional.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h recurrent.h rmsprop.h schedule.h sequential.h sgd.h
   transformer.h weights.h)
+spool_install_headers(onnx onnx.h)
 spool_install_headers(plugin abi.h plugin.h remote.h)
 spool_install_headers(. spool.h)
 

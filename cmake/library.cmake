@@ -1,6 +1,6 @@
 # The target spool::spool.
 
-set(SPOOL_FOLDERS base abstract ops ir io gradients backends tape transforms graph scalar solvers codegen devices nn plugin)
+set(SPOOL_FOLDERS base abstract ops ir io gradients backends tape transforms graph scalar solvers codegen devices nn onnx plugin)
 
 # Turns on the warnings that Spool's own code is held to.
 function(spool_warnings target)
@@ -112,7 +112,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   list(TRANSFORM hot REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
   set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O3)
   # No step of a model runs these.
-  set(cold backends_c backends_cpu_fusions base_platform codegen graph_files graph_passes io_file_systems io_formats nn_saving plugin)
+  set(cold backends_c backends_cpu_fusions base_platform codegen graph_files graph_passes io_file_systems io_formats nn_saving
+    onnx_export onnx_format onnx_import onnx_operators plugin)
   list(TRANSFORM cold REPLACE "(.+)" "${PROJECT_BINARY_DIR}/folders/spool/\\1.cc")
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()

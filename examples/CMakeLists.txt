@@ -1,6 +1,8 @@
 find_package(PNG REQUIRED)
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(STB_INCLUDE_DIR stb/stb_image.h REQUIRED)
+find_library(STB_LIBRARY stb REQUIRED)
 
 add_library(example_support STATIC command_line.cc progress.cc)
 target_link_libraries(example_support
@@ -35,6 +37,18 @@ target_link_libraries(ilqr PRIVATE Eigen3::Eigen)
 target_link_libraries(firmware PRIVATE Eigen3::Eigen)
 spool_example(pinn pinn/main.cc pinn/picture.cc)
 target_link_libraries(pinn PRIVATE PNG::PNG)
-spool_example(gpt2 gpt2/main.cc gpt2/model.cc gpt2/text_file.cc gpt2/tokenizer.cc)
-target_include_directories(gpt2 PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(gpt2 PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY} $<TARGET_NAME_IF_EXISTS:spool::remote>)
+spool_example(finetune finetune/main.cc finetune/pictures.cc)
+target_include_directories(finetune SYSTEM PRIVATE ${STB_INCLUDE_DIR})
+target_link_libraries(finetune PRIVATE ${STB_LIBRARY})
+
+add_library(example_language STATIC
+  language/language_model.cc language/pattern.cc language/run.cc language/text_file.cc language/tokenizer.cc)
+target_include_directories(example_language PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(example_language
+  PUBLIC example_support nlohmann_json::nlohmann_json PRIVATE ${PCRE2_LIBRARY} $<TARGET_NAME_IF_EXISTS:spool::remote>)
+spool_warnings(example_language)
+spool_group_by_folder(example_language)
+foreach(name IN ITEMS gpt2 llama)
+  spool_example(${name} ${name}/main.cc ${name}/model.cc)
+  target_link_libraries(${name} PRIVATE example_language)
+endforeach()

@@ -2,6 +2,7 @@
 #include <spool/graph/graph_ops.h>
 #include <spool/ir/kernel_description.h>
 #include <spool/ops/fft/fft_op.h>
+#include <spool/ops/linalg/quantized_product.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/shape_rules.h>
 #include <spool/transforms/custom_gradient.h>
@@ -24,7 +25,7 @@ constinit const OpDef ops::kBarrier{.name = "Barrier",
 const OpDef* internal::FindGraphOp(std::string_view name) {
   for (const OpDef* op : {&ops::kBarrier, &ops::kFusedLoop, &ops::kCheckpoint, &ops::kCond, &ops::kScan, &ops::kWhile,
                           &ops::kCustomGradient, &ops::kCheckFinite, &ops::kSurrogate, &ops::kCheckConverged,
-                          &ops::kShareSchedule, &ops::kFft}) {
+                          &ops::kShareSchedule, &ops::kFft, &ops::kQuantizedProduct}) {
     if (name == op->name) return op;
   }
   return ops::Find(name);

@@ -34,6 +34,8 @@ class TensorFile {
   absl::StatusOr<Tensor> Read(const std::string& name) const;
   // A vector of the first `count` elements in row-major order, or of all if there are fewer.
   absl::StatusOr<Tensor> ReadFirst(const std::string& name, int64_t count) const;
+  // For the library's own use: the elements where they lie in the file, or null if they must be read.
+  std::shared_ptr<const void> Map(const std::string& name) const;
 
  private:
   TensorFile(std::string path, internal::Catalogue catalogue);

@@ -70,4 +70,11 @@ struct Bernoulli {
   Tensor logits;
 };
 
+// The Kullback-Leibler divergence of `p` from `q`: the mean under p of the logarithm of p / q. The two broadcast. It is
+// infinite where p has a value that is impossible for q.
+Tensor KlDivergence(const Normal& p, const Normal& q);
+Tensor KlDivergence(const TanhNormal& p, const TanhNormal& q);
+Tensor KlDivergence(const Categorical& p, const Categorical& q);
+Tensor KlDivergence(const Bernoulli& p, const Bernoulli& q);
+
 }  // namespace spool::nn

@@ -28,6 +28,8 @@ struct Linear {
 
   Variable weight;  // [out, in]
   Variable bias;    // [out], or undefined
+  // Defined only if the weight has 8 bits: see nn::Quantized.
+  Variable weight_scale = {};
 };
 
 struct EmbeddingOptions {
@@ -41,10 +43,14 @@ struct Embedding {
   Embedding(int64_t count, int64_t width, Generator& generator, const EmbeddingOptions& options = {});
 
   Tensor operator()(const Tensor& ids) const;
-  void Visit(Visitor& visit) { visit("weight", weight); }
+  // A layer from [..., width] to [..., count] that is tied to this one.
+  Linear Tied() const;
+  void Visit(Visitor& visit) { visit.Matrix("weight", weight, weight_scale); }
 
   Variable weight;  // [count, width]
   std::optional<int64_t> padding_index;
+  // Defined only if the weight has 8 bits. The results are then f32.
+  Variable weight_scale = {};
 };
 
 // These two pool over all the spatial axes of their input:  nn::MaxPool({.kernel_size = 2})

@@ -13,14 +13,15 @@ struct LoraOptions {
   double dropout = 0;
 };
 
-// Shares the variables of `base`, and freezes them. At first it gives what `base` does.
+// Shares the variables of `base`, and freezes them. At first it gives what `base` does. The correction is f32 for a
+// base of 16 or 8 bits.
 struct Lora {
   Lora(Linear base, Generator& generator, const LoraOptions& options = {});
 
   Tensor operator()(const Tensor& x) const;
   void Visit(Visitor& visit);
 
-  // A plain layer with the present correction in its weight.
+  // A plain layer with the present correction in its weight, which is f32 for a base of 8 bits.
   Linear Merged() const;
 
   Linear base_layer;

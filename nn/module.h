@@ -67,6 +67,8 @@ class Visitor {
     std::function<void(Flag& training)> on_mode = {};
     // For the library's own use. If set, it gets every variable, in place of the first two.
     std::function<void(const std::string& name, Variable& variable, const internal::StateRole& role)> on_state = {};
+    // For the library's own use. It gets each weight that may have 8 bits, before the others do.
+    std::function<void(const std::string& name, Variable& weight, Variable& scales)> on_matrix = {};
   };
 
   explicit Visitor(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
@@ -80,6 +82,7 @@ class Visitor {
   // For a buffer that follows the data through AssignStatistics. A clone in f16 or bf16 keeps it in f32.
   void Statistic(std::string_view name, Variable& buffer) { State(name, buffer, {internal::StateRole::kStatistic}); }
   // For the library's own use.
+  void Matrix(std::string_view name, Variable& weight, Variable& scales);
   void State(std::string_view name, Variable& variable, const internal::StateRole& role) const;
   // For a module that works differently in training: the flag that SetTraining is to set.
   void TrainingMode(Flag& training) const {
@@ -156,6 +159,18 @@ Tensor AssignStatistics(absl::Span<const Variable> variables, absl::Span<const T
 
 // A table of the variables, with their dtypes and shapes, and the totals.
 std::string Summary(ModuleRef module);
+
+// While one lasts, the layers that this thread makes draw nothing, and the weights that they would have drawn take no
+// memory. Those are NaN until they are loaded.
+class SkipInit {
+ public:
+  SkipInit();
+  SkipInit(const SkipInit&) = delete;
+  SkipInit& operator=(const SkipInit&) = delete;
+  ~SkipInit();
+
+  static bool active();
+};
 
 struct CloneOptions {
   // Where the clone's variables go. Where they were, if absent.

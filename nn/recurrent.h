@@ -1,4 +1,7 @@
 // LSTM and GRU layers. A sequence is [time, batch, features], and a state is [layers * directions, batch, hidden].
+//
+// With integer `lengths` [batch], each sequence ends at its own: the rest is never read, its outputs are zeros, and the
+// state is that at its end.
 #pragma once
 
 #include <spool/nn/layers.h>
@@ -37,15 +40,15 @@ class Recurrent {
   std::vector<Cell> cells;
 
  protected:
-  // Takes one cell through `sequence` [time, batch, in], and gives its hidden state at each time. It replaces `state`,
-  // of which the first part is the hidden one, by the last.
-  using Sweep = Tensor (*)(const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state);
+  // Takes one cell through `sequence` [time, batch, in], and gives each part of its state at each time.
+  using CellSweep = TensorList (*)(const Cell& cell, const Tensor& sequence, absl::Span<const Tensor> initial,
+                                   bool reverse);
 
   Recurrent(const char* name, int64_t gates, int64_t in, int64_t hidden, Generator& generator,
             const nn::RecurrentOptions& options);
 
   // Gives the last layer's outputs, and replaces `state` by the last one. A part that is undefined starts as zeros.
-  Tensor Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) const;
+  Tensor Run(const Tensor& x, const Tensor& lengths, absl::Span<Tensor> state, CellSweep sweep) const;
 
  private:
   const char* name_;
@@ -77,14 +80,15 @@ struct Lstm : internal::Recurrent {
   Lstm(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
       : Recurrent("nn::Lstm", 4, in, hidden, generator, options) {}
 
-  RecurrentResult<LstmState> operator()(const Tensor& x, const LstmState& initial = {}) const;
+  RecurrentResult<LstmState> operator()(const Tensor& x, const LstmState& initial = {},
+                                        const Tensor& lengths = {}) const;
 };
 
 struct Gru : internal::Recurrent {
   Gru(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
       : Recurrent("nn::Gru", 3, in, hidden, generator, options) {}
 
-  RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& initial = {}) const;
+  RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& initial = {}, const Tensor& lengths = {}) const;
 };
 
 }  // namespace nn

@@ -14,8 +14,15 @@ namespace spool::nn {
 // comes under each of its names.
 TensorMap StateDict(ModuleRef module);
 
-// Writes them as safetensors, or as npz if the path ends in ".npz".
-absl::Status Save(ModuleRef module, const std::string& path);
+struct SaveOptions {
+  // Which variables to write, such as the adapters alone. All of them, if it is empty.
+  std::function<bool(const NamedVariable& variable)> filter = {};
+  // Maps a name in the model to that in the file. An empty result leaves the tensor out.
+  std::function<std::string(const std::string& name)> rename = {};
+};
+
+// Writes them as safetensors, or as npz if the path ends in ".npz". It is an error if the options leave nothing.
+absl::Status Save(ModuleRef module, const std::string& path, const SaveOptions& options = {});
 
 struct LoadOptions {
   // Maps a name in the file to that in the model. An empty result leaves the tensor out.
@@ -23,6 +30,9 @@ struct LoadOptions {
   // For loading part of a model, and for loading from part of a file.
   bool allow_missing = false;
   bool allow_extra = false;
+  // For local safetensors: a variable on the CPU that needs no conversion reads the file's pages where they lie, and
+  // processes share them. Nothing may write over that file while the model lasts. Spool's own saves do not.
+  bool map = false;
 };
 
 // What those two let through.
@@ -33,7 +43,7 @@ struct LoadReport {
 
 // Assigns each variable the tensor of its name, which goes to the variable's device. A floating tensor takes the
 // variable's floating dtype, if that holds its values, and an integer one may widen. A tied weight needs only one of
-// its names.
+// its names. An 8-bit weight takes a floating tensor too.
 //
 // If anything does not fit, nothing changes, and the error lists every name that is missing, extra or misshapen.
 absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tensors, const LoadOptions& options = {});

@@ -20,6 +20,12 @@ Tensor Scatter(Tensor x, const Tensor& indices, const Tensor& updates, int64_t a
 // The same, but the updates are added, repeated ones too.
 Tensor ScatterAdd(Tensor x, const Tensor& indices, const Tensor& updates, int64_t axis);
 
+enum class ScatterReduction : uint8_t { kProd, kMax, kMin };
+// The same, but each element of `x` is multiplied by its updates, or becomes the greatest or the least of itself and
+// them.
+Tensor ScatterReduce(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis,
+                     ScatterReduction reduction);
+
 // `length` entries along `axis` from `start`, which is one integer. Unlike Slice's, it can change between the calls of
 // a compiled function, and between the examples of a Vmap. Every entry must lie within the axis.
 Tensor DynamicSlice(const Tensor& x, int64_t axis, const Tensor& start, int64_t length);

@@ -21,4 +21,24 @@ struct ResizeOptions {
 // Gives x [batch, channel, spatial...] the spatial sizes in `size`, which has one entry for each axis or one for all.
 Tensor Resize(const Tensor& x, const Dims& size, const ResizeOptions& options = {});
 
+enum class GridSampleMode : uint8_t { kLinear, kNearest, kCubic };
+// What lies beyond the edges.
+enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
+
+struct GridSampleOptions {
+  GridSampleMode mode = GridSampleMode::kLinear;
+  GridPadding padding = GridPadding::kZeros;
+  // Whether -1 and 1 are the centres of the outermost entries, and not their outer edges.
+  bool align_corners = false;
+};
+
+// Reads x [batch, channel, spatial...] at the points of grid [batch, results..., one for each spatial axis], giving
+// [batch, channel, results...]. A point's coordinates run from -1 to 1, and the first is along the last axis.
+Tensor GridSample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
+
+namespace internal {
+// Keys's kernel for cubic interpolation, at a distance that is not negative.
+Tensor CubicWeight(const Tensor& distance, double a = -0.75);
+}  // namespace internal
+
 }  // namespace spool

@@ -42,7 +42,7 @@ needs_cudnn=true
 configure() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libdlpack-dev libeigen3-dev libhwy-dev zlib1g-dev \
     nlohmann-json3-dev libprotozero-dev libgtest-dev libgmock-dev libbenchmark-dev libpcre2-dev libpng-dev \
-    libopenmpi-dev openmpi-bin
+    libstb-dev libopenmpi-dev openmpi-bin
   # Any of its flavours will do, and installing one would remove the others.
   command -v curl-config >/dev/null || install_packages libcurl4-openssl-dev
   local options=(-DCMAKE_BUILD_TYPE=Release "${cmake_options[@]}")

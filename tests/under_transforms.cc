@@ -11,7 +11,7 @@ OfTensor Pulled(const OfTensor& f) {
 }
 
 OfTensor Pushed(const OfTensor& f) {
-  return [f](const Tensor& x) { return Jvp(f, x, Sample(x.shape(), 8, 0.5, 1.5)).tangent; };
+  return [f](const Tensor& x) { return Jvp(f, x, Sample(x.shape(), 8, 0.5, 1.5, x.dtype())).tangent; };
 }
 
 OfTensor Batched(const OfTensor& f) {

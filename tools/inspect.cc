@@ -1,24 +1,25 @@
 // spool-inspect FILE: prints each tensor's name, its dtype and shape, and its first values, with tabs between.
 #include <spool/base/quoting.h>
+#include <spool/io/path.h>
 #include <spool/io/tensor_file.h>
+#include <spool/onnx/import/listing.h>
 #include <spool/ops/complex.h>
-#include <spool/plugin/plugin.h>
-#ifdef SPOOL_HAS_REMOTE
-#include <spool/plugin/remote.h>
-#endif
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 #include <charconv>
 #include <iostream>
+
+#include "command_line.h"
 
 namespace {
 
 constexpr int64_t kShownValues = 6;
 constexpr std::string_view kUsage =
     "Usage: spool-inspect [--plugin=LIBRARY]... FILE\n"
-    "Lists the tensors of a safetensors, npy or npz file, or of an index of shards. FILE may be a URL.\n";
-constexpr std::string_view kPluginFlag = "--plugin=";
+    "Lists the tensors of a safetensors, npy or npz file, or of an index of shards. For a file that ends in .onnx, it\n"
+    "lists the inputs, outputs, initializers and operators. FILE may be a URL.\n";
 
 // Each is the shortest text that reads back as the same T.
 template <class T>
@@ -32,14 +33,16 @@ std::string Joined(const spool::Tensor& values) {
   return text;
 }
 
-absl::Status Inspect(const std::vector<std::string>& plugins, const std::string& path) {
-  for (const std::string& plugin : plugins) {
-    if (const auto loaded = spool::LoadPlugin(plugin); !loaded.ok()) return loaded.status();
+absl::Status Print(const std::string& lines) {
+  return std::cout << lines << std::flush ? absl::OkStatus() : absl::DataLossError("cannot write the output");
+}
+
+absl::Status Inspect(const std::vector<std::string>& files) {
+  const std::string& path = files[0];
+  if (absl::EndsWithIgnoreCase(spool::BaseName(path), ".onnx")) {
+    const absl::StatusOr<std::string> listing = spool::internal::onnx::ListModel(path);
+    return listing.ok() ? Print(*listing) : listing.status();
   }
-#ifdef SPOOL_HAS_REMOTE
-  // A plugin may have taken its schemes.
-  spool::EnableRemoteFiles().IgnoreError();
-#endif
   const absl::StatusOr<spool::TensorFile> file = spool::TensorFile::Open(path);
   if (!file.ok()) return file.status();
   std::string lines;
@@ -52,7 +55,7 @@ absl::Status Inspect(const std::vector<std::string>& plugins, const std::string&
                                                                      : Joined<int64_t>(numbers);
     lines += spool::internal::Printable(name) + '\t' + ToString(spec) + '\t' + values + '\n';
   }
-  if (!(std::cout << lines << std::flush)) return absl::DataLossError("cannot write the output");
+  if (absl::Status printed = Print(lines); !printed.ok()) return printed;
   std::vector<std::string> errors;
   for (const auto& [name, why] : file->unreadable()) errors.emplace_back(file->Read(name).status().message());
   return errors.empty() ? absl::OkStatus() : absl::UnimplementedError(absl::StrJoin(errors, "\n"));
@@ -60,16 +63,4 @@ absl::Status Inspect(const std::vector<std::string>& plugins, const std::string&
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  std::vector<std::string> plugins;
-  std::vector<std::string> files;
-  for (const std::string_view argument : absl::MakeSpan(argv + 1, argc - 1)) {
-    if (argument == "--help" || argument == "-h") return std::cout << kUsage, 0;
-    const bool is_plugin = argument.starts_with(kPluginFlag);
-    (is_plugin ? plugins : files).emplace_back(argument.substr(is_plugin ? kPluginFlag.size() : 0));
-  }
-  if (files.size() != 1) return std::cerr << kUsage, 2;
-  const absl::Status status = Inspect(plugins, files[0]);
-  if (!status.ok()) std::cerr << "spool-inspect: " << status.message() << '\n';
-  return status.ok() ? 0 : 1;
-}
+int main(int argc, char** argv) { return RunTool({"spool-inspect", kUsage, 1, Inspect}, argc, argv); }

@@ -97,7 +97,7 @@ void WriteZeros(CCode& code, const CArray& to) { WriteCopy(code, {"", {}, {}, "0
 
 COpWriter FindCWriter(const OpDef& op) {
   using enum ops::PrimitiveId;
-  if (op.view != nullptr) return WriteReshape;
+  if (op.view != nullptr) return &op != &ops::kViewAsReal && &op != &ops::kViewAsComplex ? WriteReshape : nullptr;
   if (IsBuiltInElementwise(op)) return HasCExpression(static_cast<ScalarOp>(op.id)) ? WriteMap : nullptr;
   switch (op.id) {
       // clang-format off

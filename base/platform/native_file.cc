@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -131,6 +132,13 @@ absl::StatusOr<int64_t> NativeFile::ReadAt(int64_t offset, absl::Span<char> byte
     done += std::max<ssize_t>(count, 0);
   }
   return done;
+}
+
+std::shared_ptr<const void> NativeFile::Map(int64_t offset, int64_t count) const {
+  const int64_t before = offset % sysconf(_SC_PAGESIZE);
+  void* const pages = mmap(nullptr, before + count, PROT_READ, MAP_PRIVATE, descriptor_, offset - before);
+  if (pages == MAP_FAILED) return nullptr;  // NOLINT(performance-no-int-to-ptr)
+  return {static_cast<const char*>(pages) + before, [=](const void*) { munmap(pages, before + count); }};
 }
 
 absl::Status NativeFile::Write(std::string_view bytes) const {

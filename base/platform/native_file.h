@@ -5,6 +5,7 @@
 #include <absl/types/span.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +61,9 @@ class NativeFile {
 
   // Gives how many bytes it read: fewer than `bytes` holds only at the end of the file.
   absl::StatusOr<int64_t> ReadAt(int64_t offset, absl::Span<char> bytes) const;
+
+  // Maps those bytes, to read, for as long as the result lasts. Null if the system cannot.
+  std::shared_ptr<const void> Map(int64_t offset, int64_t count) const;
 
   absl::Status Write(std::string_view bytes) const;
   absl::Status Truncate(int64_t size) const;

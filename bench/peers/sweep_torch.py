@@ -49,11 +49,23 @@ def mel(mels: int, n_fft: int, rate: int) -> torch.Tensor:
     return torch.minimum(-offsets[:-2] / widths[:-1], offsets[2:] / widths[1:]).relu()
 
 
+def quantize(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    groups = x.detach().float().unflatten(1, (-1, 64))
+    scales = groups.abs().amax(-1, keepdim=True) / 127
+    return (groups / scales).round().to(torch.int8).flatten(1), scales.squeeze(-1)
+
+
+def dequantize(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    return (codes.unflatten(1, (-1, 64)) * scales[..., None]).flatten(1)
+
+
 def job_for(call: str, inputs: str, form: str) -> Callable[[], object]:
     names = dict(zip("xyz", (draw(word, form) for word in inputs.split())))
     f: Callable[[], torch.Tensor] = eval(
         f"lambda: {call}",
-        names | {"torch": torch, "F": torch.nn.functional, "L": torch.linalg, "rope": rope, "mel": mel},
+        names
+        | {"torch": torch, "F": torch.nn.functional, "L": torch.linalg}
+        | {"rope": rope, "mel": mel, "quantize": quantize, "dequantize": dequantize},
     )
     if form != "grad":
         return f

@@ -1,6 +1,7 @@
 #include <spool/abstract/error.h>
 #include <spool/base/message.h>
 #include <spool/io/file_systems/file.h>
+#include <spool/io/file_systems/local_file_system.h>
 #include <spool/io/path.h>
 
 #include <zlib.h>
@@ -41,7 +42,7 @@ absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::stri
   SPOOL_RETURN_IF_ERROR(files.status());
   absl::StatusOr<std::unique_ptr<RandomAccessFile>> file = (*files)->Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
-  return std::make_shared<const InputFile>(*std::move(file));
+  return std::make_shared<const InputFile>(*std::move(file), path);
 }
 
 absl::Status InputFile::CheckRange(int64_t offset, int64_t count) const {
@@ -53,6 +54,12 @@ absl::Status InputFile::CheckRange(int64_t offset, int64_t count) const {
 absl::Status InputFile::ReadInto(int64_t offset, absl::Span<char> bytes) const {
   SPOOL_RETURN_IF_ERROR(CheckRange(offset, std::ssize(bytes)));
   return file_->Read(offset, bytes);
+}
+
+std::shared_ptr<const void> InputFile::Map(int64_t offset, int64_t count) const {
+  const absl::StatusOr<NativeFile> file = NativeFile::OpenToRead(LocalPath(path_).value_or(""));
+  const absl::StatusOr<NativeFileInfo> info = file.ok() ? file->Stat() : file.status();
+  return info.ok() && info->version == version() && CheckRange(offset, count).ok() ? file->Map(offset, count) : nullptr;
 }
 
 ByteReader ReadingFrom(SharedFile file, int64_t offset) {

@@ -41,18 +41,22 @@ using ByteSink = absl::FunctionRef<absl::Status(std::string_view next)>;
 class InputFile {
  public:
   static absl::StatusOr<std::shared_ptr<const InputFile>> Open(const std::string& path);
-  explicit InputFile(std::unique_ptr<RandomAccessFile> file) : file_(std::move(file)) {}
+  explicit InputFile(std::unique_ptr<RandomAccessFile> file, std::string path = "")
+      : file_(std::move(file)), path_(std::move(path)) {}
 
   int64_t size() const { return file_->size(); }
   const std::string& version() const { return file_->info().version; }
   // Bytes that the file does not have are an error, and no memory is taken for them.
   absl::StatusOr<std::string> Read(int64_t offset, int64_t count) const;
   absl::Status ReadInto(int64_t offset, absl::Span<char> bytes) const;
+  // The file's own pages, to read. Null unless it is a local file that can be mapped, and has not been replaced.
+  std::shared_ptr<const void> Map(int64_t offset, int64_t count) const;
 
  private:
   absl::Status CheckRange(int64_t offset, int64_t count) const;
 
   std::unique_ptr<RandomAccessFile> file_;
+  std::string path_;
 };
 
 using SharedFile = std::shared_ptr<const InputFile>;

@@ -142,6 +142,12 @@ absl::StatusOr<Catalogue> ReadSafetensors(const SharedFile& file, Reopen reopen)
       SPOOL_RETURN_IF_ERROR(again.status());
       return ReadingFrom(*std::move(again), start + first);
     };
+    if (stored.bytes() > 0 && (start + static_cast<uint64_t>(offsets[0])) % stored.type->bytes == 0) {
+      stored.map = [reopen, start, first = offsets[0], bytes = stored.bytes()] {
+        const absl::StatusOr<SharedFile> again = reopen();
+        return again.ok() ? (*again)->Map(start + first, bytes) : nullptr;
+      };
+    }
     catalogue.tensors[name] = std::move(stored);
   }
   SPOOL_RETURN_IF_ERROR(CheckLayout(std::move(spans), start, file->size()));

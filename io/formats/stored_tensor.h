@@ -36,6 +36,8 @@ struct StoredTensor {
   bool big_endian = false;
   // Starts to read the data.
   std::function<absl::StatusOr<ByteReader>()> open = {};
+  // As InputFile::Map. Set only if the data is stored plainly, and aligned.
+  std::function<std::shared_ptr<const void>()> map = {};
 };
 
 // What the header of a file says.

@@ -105,6 +105,14 @@ absl::StatusOr<Tensor> TensorFile::ReadFirst(const std::string& name, int64_t co
   return ReadSome(name, &count);
 }
 
+std::shared_ptr<const void> TensorFile::Map(const std::string& name) const {
+  const internal::StoredTensor& stored = catalogue_->tensors.at(name);
+  const DType dtype = stored.type->dtype;
+  // A byte of a bool may be neither 0 nor 1.
+  const bool is_plain = stored.type == &internal::StoredTypeOf(dtype) && dtype != DType::kBool;
+  return stored.map && is_plain ? stored.map() : nullptr;
+}
+
 absl::StatusOr<TensorMap> LoadTensors(const std::string& path) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());

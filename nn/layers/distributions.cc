@@ -39,6 +39,13 @@ Tensor NoiseFor(const Tensor& mean, const Tensor& stddev, Generator& generator) 
                        : RandomNormal(shape, generator, {.dtype = Promote(mean.dtype(), stddev.dtype())});
 }
 
+// p Log(p / q), from the two logarithms.
+Tensor RelativeEntropy(const Tensor& log_p, const Tensor& log_q) {
+  const Tensor unbounded = log_p > -INFINITY && log_q == -INFINITY;
+  const Tensor log_ratio = Where(log_p == -INFINITY || unbounded, 0, log_p - log_q);
+  return Where(unbounded, INFINITY, Exp(log_p) * log_ratio);
+}
+
 }  // namespace
 
 Tensor Normal::Sample(Generator& generator) const {
@@ -140,6 +147,30 @@ Tensor Bernoulli::LogProb(const Tensor& value) const {
 Tensor Bernoulli::Entropy() const {
   const PublicCall call("nn::Bernoulli");
   return -(ChainProduct(Sigmoid(logits), LogSigmoid(logits)) + ChainProduct(Sigmoid(-logits), LogSigmoid(-logits)));
+}
+
+Tensor KlDivergence(const Normal& p, const Normal& q) {
+  const PublicCall call("nn::KlDivergence");
+  const Tensor ratio = CheckedStddev(p.stddev) / CheckedStddev(q.stddev);
+  return 0.5 * (Square((p.mean - q.mean) / q.stddev) + (ratio - 1) * (ratio + 1)) - Log(ratio);
+}
+
+// A change of variables leaves it as it is.
+Tensor KlDivergence(const TanhNormal& p, const TanhNormal& q) {
+  return KlDivergence(Normal{p.mean, p.stddev}, Normal{q.mean, q.stddev});
+}
+
+Tensor KlDivergence(const Categorical& p, const Categorical& q) {
+  PublicCall call("nn::KlDivergence", p.log_probs(), q.log_probs());
+  if (p.log_probs().dim(-1) != q.log_probs().dim(-1))
+    call.Refuse("the logits ", p.log_probs(), " and ", q.log_probs(), " have different classes");
+  return call.failed() ? call.error() : Sum(RelativeEntropy(p.log_probs(), q.log_probs()), -1);
+}
+
+Tensor KlDivergence(const Bernoulli& p, const Bernoulli& q) {
+  const PublicCall call("nn::KlDivergence");
+  return RelativeEntropy(LogSigmoid(p.logits), LogSigmoid(q.logits)) +
+         RelativeEntropy(LogSigmoid(-p.logits), LogSigmoid(-q.logits));
 }
 
 }  // namespace spool::nn

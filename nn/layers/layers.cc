@@ -6,6 +6,7 @@
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/logic.h>
+#include <spool/ops/quantize.h>
 
 namespace spool::nn {
 
@@ -17,21 +18,27 @@ Linear::Linear(int64_t in, int64_t out, Generator& generator, const LinearOption
   if (options.bias) bias = UniformVariable(call, out, internal::BoundFor(in), generator, options.dtype);
 }
 
-Tensor Linear::operator()(const Tensor& x) const { return spool::Linear(x, weight, internal::ReadIfDefined(bias)); }
+Tensor Linear::operator()(const Tensor& x) const {
+  if (weight_scale.defined()) return QuantizedLinear(x, weight, weight_scale, internal::ReadIfDefined(bias));
+  return spool::Linear(x, weight, internal::ReadIfDefined(bias));
+}
 
 void Linear::Visit(Visitor& visit) {
-  visit("weight", weight);
+  visit.Matrix("weight", weight, weight_scale);
   visit("bias", bias);
 }
 
 Embedding::Embedding(int64_t count, int64_t width, Generator& generator, const EmbeddingOptions& options) {
   PublicCall call("nn::Embedding");
-  Tensor table = RandomNormal({count, width}, generator, {.dtype = options.dtype});
+  Tensor table = SkipInit::active() ? Undrawn(call, {count, width}, options.dtype)
+                                    : RandomNormal({count, width}, generator, {.dtype = options.dtype});
   if (const std::optional<int64_t> index = options.padding_index; index.has_value() && !CarriesError(table)) {
     padding_index = *index < 0 ? *index + count : *index;
-    table = *padding_index >= 0 && *padding_index < count
-                ? Where(Unsqueeze(Arange(count), 1) == *padding_index, 0, table)
-                : call.Refuse("the padding_index ", *index, " is out of range for ", count, " entries");
+    if (*padding_index < 0 || *padding_index >= count) {
+      table = call.Refuse("the padding_index ", *index, " is out of range for ", count, " entries");
+    } else if (!SkipInit::active()) {
+      table = Where(Unsqueeze(Arange(count), 1) == *padding_index, 0, table);
+    }
   }
   weight = Variable(table);
 }
@@ -39,8 +46,15 @@ Embedding::Embedding(int64_t count, int64_t width, Generator& generator, const E
 Tensor Embedding::operator()(const Tensor& ids) const {
   const PublicCall call("nn::Embedding", ids);
   const Tensor rows = internal::TakeFromFront(weight, ids);
+  if (weight_scale.defined()) return CarriesError(rows) ? rows : Dequantize(rows, Take(weight_scale, ids));
   if (!padding_index.has_value() || CarriesError(rows)) return rows;
   return Where(Unsqueeze(ids == *padding_index, -1), StopGradient(rows), rows);
+}
+
+Linear Embedding::Tied() const {
+  Linear tied(weight, {});
+  tied.weight_scale = weight_scale;
+  return tied;
 }
 
 Tensor Dropout::operator()(const Tensor& x) const {

@@ -1,8 +1,10 @@
 #include <spool/nn/layers/initialise.h>
 #include <spool/nn/lora.h>
+#include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/math.h>
+#include <spool/ops/quantize.h>
 
 namespace spool::nn {
 
@@ -15,13 +17,17 @@ Lora::Lora(Linear base, Generator& generator, const LoraOptions& options)
   const Tensor& weight = base_layer.weight.cell();
   internal::PublicCall call("nn::Lora", weight);
   if (options.rank < 1) call.Refuse("the rank must be positive, but it is ", options.rank);
-  down.weight = UniformVariable(call, {options.rank, weight.dim(1)}, internal::BoundFor(weight.dim(1)), generator,
-                                weight.dtype());
-  up.weight = Variable(call.failed() ? call.error() : Zeros({weight.dim(0), options.rank}, weight.dtype()));
+  const DType dtype = base_layer.weight_scale.defined() ? DType::kF32 : Widened(weight.dtype());
+  down.weight =
+      UniformVariable(call, {options.rank, weight.dim(1)}, internal::BoundFor(weight.dim(1)), generator, dtype);
+  up.weight = Variable(call.failed() ? call.error() : Zeros({weight.dim(0), options.rank}, dtype));
   SetFrozen(base_layer, true);
 }
 
-Tensor Lora::operator()(const Tensor& x) const { return base_layer(x) + up(down(dropout(x)) * scale); }
+Tensor Lora::operator()(const Tensor& x) const {
+  const Tensor plain = base_layer(x);
+  return internal::RoundLike(plain + up(down(Cast(dropout(x), down.weight.dtype())) * scale), plain);
+}
 
 void Lora::Visit(Visitor& visit) {
   visit("base_layer", base_layer);
@@ -32,7 +38,9 @@ void Lora::Visit(Visitor& visit) {
 
 Linear Lora::Merged() const {
   const Variable& bias = base_layer.bias;
-  return {Variable(base_layer.weight + MatMul(up.weight * scale, down.weight)),
+  const Variable& scales = base_layer.weight_scale;
+  const Tensor weight = scales.defined() ? Dequantize(base_layer.weight, scales) : base_layer.weight.Read();
+  return {Variable(internal::RoundLike(weight + MatMul(up.weight * scale, down.weight), weight)),
           bias.defined() ? Variable(bias.Read()) : Variable()};
 }
 

@@ -13,6 +13,22 @@
 #include <set>
 
 namespace spool::nn {
+namespace {
+
+thread_local int skipping_init = 0;
+
+}  // namespace
+
+SkipInit::SkipInit() { ++skipping_init; }
+SkipInit::~SkipInit() { --skipping_init; }
+bool SkipInit::active() { return skipping_init > 0; }
+
+void Visitor::Matrix(std::string_view name, Variable& weight, Variable& scales) {
+  if (callbacks_.on_matrix && weight.defined()) callbacks_.on_matrix(prefix_ + std::string(name), weight, scales);
+  if (!scales.defined()) return (*this)(name, weight);
+  Buffer(name, weight);
+  Statistic(std::string(name) + "_scale", scales);
+}
 
 void Visitor::State(std::string_view name, Variable& variable, const internal::StateRole& role) const {
   if (!variable.defined()) return;

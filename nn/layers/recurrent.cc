@@ -3,9 +3,11 @@
 #include <spool/nn/recurrent.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
+#include <spool/ops/index.h>
 #include <spool/ops/layout.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/math.h>
+#include <spool/ops/network/recurrence.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/slice.h>
 
@@ -47,7 +49,7 @@ void Recurrent::Visit(nn::Visitor& visit) {
   dropout_.Visit(visit);
 }
 
-Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) const {
+Tensor Recurrent::Run(const Tensor& x, const Tensor& lengths, absl::Span<Tensor> state, CellSweep sweep) const {
   PublicCall call(name_, x, cells.back().from_hidden.weight.cell());
   const int64_t time_axis = options_.batch_first ? 1 : 0;
   const int64_t in = cells[0].from_input.weight.cell().dim(1);
@@ -61,6 +63,12 @@ Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) co
     if (part.defined() && part.spec() != wanted)
       call.Refuse("the state for ", x, " must be ", wanted, ", but it is ", part);
   }
+  call.Allow(lengths);
+  if (lengths.defined() && lengths.shape() != Shape(wanted.shape[1]))
+    call.Refuse("needs a length for each sequence of ", x, ", but got ", lengths);
+  const Tensor counts =
+      lengths.defined() && !call.failed() ? InRange("a length", lengths, 0, x.dim(time_axis)) : Tensor();
+  call.Allow(counts);
   if (call.failed()) {
     std::ranges::fill(state, call.error());
     return call.error();
@@ -76,7 +84,10 @@ Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) co
       now.push_back(part.defined() ? Select(part, 0, static_cast<int64_t>(i))
                                    : Zeros(wanted.shape.From(1), wanted.dtype));
     }
-    outputs.push_back(sweep(cells[i], sequence, i % directions == 1, absl::MakeSpan(now)));
+    const auto with_cell = [&](const Tensor& given, absl::Span<const Tensor> initial, bool reverse) {
+      return sweep(cells[i], given, initial, reverse);
+    };
+    outputs.push_back(SweepSequences(with_cell, sequence, counts, i % directions == 1, absl::MakeSpan(now)));
     for (size_t part = 0; part < state.size(); ++part) last[part].push_back(now[part]);
 
     if (outputs.size() < directions) continue;
@@ -92,37 +103,36 @@ Tensor Recurrent::Run(const Tensor& x, absl::Span<Tensor> state, Sweep sweep) co
 
 namespace spool::nn {
 
-RecurrentResult<LstmState> Lstm::operator()(const Tensor& x, const LstmState& initial) const {
-  Tensor both[] = {initial.hidden, initial.cell};
-  Tensor output = Run(x, both, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
+RecurrentResult<LstmState> Lstm::operator()(const Tensor& x, const LstmState& initial, const Tensor& lengths) const {
+  const auto sweep = [](const Cell& cell, const Tensor& sequence, absl::Span<const Tensor> state, bool reverse) {
     const Tensor own = internal::ReadIfDefined(cell.from_input.bias);
     const Tensor other = internal::ReadIfDefined(cell.from_hidden.bias);
     const Tensor bias = own.defined() && other.defined() ? own + other : own.defined() ? own : other;
-    Tensor results[3];
+    internal::TensorList results(3);
     OpCall(ops::kLstm, spool::Linear(sequence, cell.from_input.weight, bias), cell.from_hidden.weight.Read(), state[0],
            state[1])
         .Set(attr::kReverse, reverse)
-        .Run(results);
-    for (int part = 0; part < 2; ++part) state[part] = Select(results[part], 0, reverse ? 0 : -1);
-    return results[0];
-  });
+        .Run(absl::MakeSpan(results));
+    return results;
+  };
+  Tensor both[] = {initial.hidden, initial.cell};
+  Tensor output = Run(x, lengths, both, sweep);
   return {std::move(output), {std::move(both[0]), std::move(both[1])}};
 }
 
-RecurrentResult<Tensor> Gru::operator()(const Tensor& x, const Tensor& initial) const {
+RecurrentResult<Tensor> Gru::operator()(const Tensor& x, const Tensor& initial, const Tensor& lengths) const {
+  const auto sweep = [](const Cell& cell, const Tensor& sequence, absl::Span<const Tensor> state, bool reverse) {
+    const Tensor weight = cell.from_hidden.weight;
+    const Tensor bias = internal::ReadIfDefined(cell.from_hidden.bias);
+    internal::TensorList results(2);
+    OpCall(ops::kGru, cell.from_input(sequence), weight, bias.defined() ? bias : Zeros(weight.dim(0), weight.dtype()),
+           state[0])
+        .Set(attr::kReverse, reverse)
+        .Run(absl::MakeSpan(results));
+    return results;
+  };
   Tensor hidden = initial;
-  Tensor output =
-      Run(x, {&hidden, 1}, [](const Cell& cell, const Tensor& sequence, bool reverse, absl::Span<Tensor> state) {
-        const Tensor weight = cell.from_hidden.weight;
-        const Tensor bias = internal::ReadIfDefined(cell.from_hidden.bias);
-        Tensor results[2];
-        OpCall(ops::kGru, cell.from_input(sequence), weight,
-               bias.defined() ? bias : Zeros(weight.dim(0), weight.dtype()), state[0])
-            .Set(attr::kReverse, reverse)
-            .Run(results);
-        state[0] = Select(results[0], 0, reverse ? 0 : -1);
-        return results[0];
-      });
+  Tensor output = Run(x, lengths, {&hidden, 1}, sweep);
   return {std::move(output), std::move(hidden)};
 }
 

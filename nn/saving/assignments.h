@@ -19,7 +19,10 @@ struct Source {
 };
 using Sources = std::map<std::string, Source>;
 
-Sources SourcesOf(const TensorFile& file);
+Sources SourcesOf(const TensorFile& file, bool map = false);
+
+// By the cell of each 8-bit weight.
+using ScalesOfWeights = std::map<const AbstractTensorHandle*, Variable>;
 
 // Whether a tensor of `spec` can be loaded into a variable of `wanted`.
 bool Fits(const TensorSpec& spec, const TensorSpec& wanted);
@@ -34,6 +37,6 @@ struct Assignments {
 // As LoadStateDict, but it assigns nothing. Errors have `subject`, and call what holds the variables `holder`.
 absl::StatusOr<Assignments> ReadAssignments(const std::string& subject, const char* holder,
                                             const std::vector<nn::NamedVariable>& variables, const Sources& sources,
-                                            const nn::LoadOptions& options);
+                                            const nn::LoadOptions& options, const ScalesOfWeights& scales = {});
 
 }  // namespace spool::internal

@@ -12,7 +12,12 @@ using internal::Quoted;
 
 absl::StatusOr<LoadReport> AssignFrom(const std::string& subject, ModuleRef module, const internal::Sources& sources,
                                       const LoadOptions& options) {
-  const auto assignments = internal::ReadAssignments(subject, "the model", NamedVariables(module), sources, options);
+  internal::ScalesOfWeights scales;
+  module.Walk({.on_matrix = [&](const std::string&, const Variable& weight, const Variable& its_scales) {
+    if (its_scales.defined()) scales[weight.cell().handle()] = its_scales;
+  }});
+  const auto assignments =
+      internal::ReadAssignments(subject, "the model", NamedVariables(module), sources, options, scales);
   SPOOL_RETURN_IF_ERROR(assignments.status());
   SPOOL_RETURN_IF_ERROR(AssignAll(assignments->variables, assignments->values));
   return assignments->report;
@@ -36,8 +41,21 @@ TensorMap StateDict(ModuleRef module) {
   return tensors;
 }
 
-absl::Status Save(ModuleRef module, const std::string& path) {
-  return path.ends_with(".npz") ? SaveNpz(StateDict(module), path) : SaveSafetensors(StateDict(module), path);
+absl::Status Save(ModuleRef module, const std::string& path, const SaveOptions& options) {
+  const auto refuse = [&](const auto&... why) {
+    return internal::ReportAbout("Save", path, internal::Invalid(why...));
+  };
+  const TensorMap all = StateDict(module);
+  TensorMap chosen;
+  for (const NamedVariable& one : NamedVariables(module)) {
+    if (options.filter && !options.filter(one)) continue;
+    const std::string name = options.rename ? options.rename(one.name) : one.name;
+    if (name.empty() && options.rename) continue;
+    if (!chosen.emplace(name, all.at(one.name)).second && options.rename)
+      return refuse("two variables are renamed to ", Quoted(name));
+  }
+  if (chosen.empty() && !all.empty()) return refuse("the filter and the renaming leave no variable to write");
+  return path.ends_with(".npz") ? SaveNpz(chosen, path) : SaveSafetensors(chosen, path);
 }
 
 absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tensors, const LoadOptions& options) {
@@ -53,7 +71,7 @@ absl::StatusOr<LoadReport> LoadStateDict(ModuleRef module, const TensorMap& tens
 absl::StatusOr<LoadReport> Load(ModuleRef module, const std::string& path, const LoadOptions& options) {
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   SPOOL_RETURN_IF_ERROR(file.status());
-  return AssignFrom(internal::NamingFile("Load", path), module, internal::SourcesOf(*file), options);
+  return AssignFrom(internal::NamingFile("Load", path), module, internal::SourcesOf(*file, options.map), options);
 }
 
 }  // namespace spool::nn

@@ -23,4 +23,16 @@ TensorList InTurn(const AbstractOperation& op, int i);
 // The opposite of InTurn.
 Tensor InTime(const AbstractOperation& op, TensorList turns);
 
+// x [time, batch, ...], with the first lengths[i] times of sequence i reversed.
+Tensor ReversedWithin(const Tensor& x, const Tensor& lengths);
+
+// Takes a cell through `sequence` [time, batch, in], and gives each part of its state at each time. The first is the
+// hidden one.
+using Sweep = absl::FunctionRef<TensorList(const Tensor& sequence, absl::Span<const Tensor> initial, bool reverse)>;
+
+// Gives the hidden states, and replaces `state` by the last one. If `lengths` [batch] is defined, each sequence ends
+// there: what follows is never read, and its hidden states are zeros.
+Tensor SweepSequences(Sweep sweep, const Tensor& sequence, const Tensor& lengths, bool reverse,
+                      absl::Span<Tensor> state);
+
 }  // namespace spool::internal

@@ -52,21 +52,6 @@ class Cases {
   std::set<const OpDef*> ops_;
 };
 
-// The entry's result, and the gradient of a weighted sum of it in each floating input.
-Tensors WithGradients(const OpEntry& entry, const Tensors& inputs) {
-  Tensors results = {entry.f(inputs)};
-  for (size_t i = 0; i < inputs.size() && IsFloating(results[0].dtype()) && entry.op != &ops::kLgamma; ++i) {
-    if (!IsFloating(inputs[i].dtype())) continue;
-    results.push_back(Grad([&](const Tensor& x) {
-      Tensors changed = inputs;
-      changed[i] = x;
-      const Tensor y = entry.f(changed);
-      return Sum(y * Sample(y.shape(), 9, 0.5, 1.5, y.dtype()));
-    })(inputs[i]));
-  }
-  return results;
-}
-
 void CheckOpTable(DType dtype, bool as_loops, double tolerance) {
   Cases cases;
   for (const OpEntry& entry : OpTable()) {

@@ -161,11 +161,33 @@ Seeds GraphSeeds() {
   return seeds;
 }
 
+// A model is a program, so one with a loop is only loaded.
+void FuzzOnnx(std::string_view input) {
+  Require(WriteFile(kPath, input).ok(), "cannot write");
+  const absl::StatusOr<OnnxModel> model = LoadOnnx(kPath);
+  if (!Accepted(model.status()) || input.find("Loop") != std::string_view::npos) return;
+  TensorMap inputs;
+  for (const OnnxPort& port : model->inputs()) {
+    Shape shape = port.shape.value_or(Shape());
+    for (int64_t& size : shape) size = size < 0 ? 2 : std::min<int64_t>(size, 8);
+    inputs[port.name] = Ones(shape, port.dtype.value_or(DType::kF32));
+  }
+  for (const auto& [name, output] : (*model)(inputs)) Accepted(output.status());
+}
+
+Seeds OnnxSeeds() {
+  Seeds seeds;
+  for (const std::string name : {"control", "mobile", "operators", "recurrent", "transformer", "unet"})
+    seeds.push_back(ReadFile(SPOOL_SOURCE_DIR "/tests/pytorch/onnx/" + name + ".onnx").value());
+  return seeds;
+}
+
 constexpr FuzzTarget kTargets[] = {{"safetensors", FuzzTensorFile, SafetensorsSeeds},
                                    {"npy", FuzzTensorFile, NpySeeds},
                                    {"npz", FuzzTensorFile, NpzSeeds},
                                    {"idx", FuzzIdx, IdxSeeds},
                                    {"graph", FuzzGraph, GraphSeeds},
+                                   {"onnx", FuzzOnnx, OnnxSeeds},
                                    {"einsum", FuzzEinsum, EinsumSeeds},
                                    {"ops", FuzzOpArguments, OpArgumentSeeds}};
 

@@ -256,4 +256,18 @@ const std::vector<OpEntry>& OpTable() {
   return table;
 }
 
+Tensors WithGradients(const OpEntry& entry, const Tensors& inputs) {
+  Tensors results = {entry.f(inputs)};
+  for (size_t i = 0; i < inputs.size() && IsFloating(results[0].dtype()) && entry.op != &ops::kLgamma; ++i) {
+    if (!IsFloating(inputs[i].dtype())) continue;
+    results.push_back(Grad([&](const Tensor& x) {
+      Tensors changed = inputs;
+      changed[i] = x;
+      const Tensor y = entry.f(changed);
+      return Sum(y * Sample(y.shape(), 9, 0.5, 1.5, y.dtype()));
+    })(inputs[i]));
+  }
+  return results;
+}
+
 }  // namespace spool

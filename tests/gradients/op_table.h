@@ -20,4 +20,7 @@ struct OpEntry {
 
 const std::vector<OpEntry>& OpTable();
 
+// The entry's result, and the gradient of a weighted sum of it in each floating input.
+Tensors WithGradients(const OpEntry& entry, const Tensors& inputs);
+
 }  // namespace spool

@@ -58,5 +58,27 @@ TEST(DistributionsTest, CertaintyAndSaturationGiveNoNan) {
   EXPECT_TRUE(FailsWith(nn::Categorical(Ones(3)).LogProb(Scalar(3)), "nn::Categorical: index 3"));
 }
 
+TEST(KlDivergenceTest, MatchesItsDefinition) {
+  const nn::Normal p{F64({0.5}), F64({2})};
+  const nn::Normal q{F64({-1, 0.5}), F64({3, 2})};
+  const double between_normals = std::log(1.5) + (4 + 2.25) / 18 - 0.5;
+  EXPECT_TRUE(Holds(KlDivergence(p, q), 2, {between_normals, 0}, 1e-14));
+  EXPECT_TRUE(
+      Holds(KlDivergence(nn::TanhNormal{p.mean, p.stddev}, {q.mean, q.stddev}), 2, {between_normals, 0}, 1e-14));
+  const double between_coins = 0.25 * std::log(0.5) + 0.75 * std::log(1.5);
+  EXPECT_TRUE(Holds(KlDivergence(nn::Bernoulli{F64({std::log(3), kInf, 0, -800, kNan})}, {F64({0, 0, kInf, -kInf, 0})}),
+                    5, {between_coins, std::log(2), kInf, kInf, kNan}, 1e-14));
+
+  const Tensor mask = Constant<bool>({true, true, false});
+  const auto masked = [&](const Tensor& logits) {
+    return KlDivergence(nn::Categorical(logits, mask), nn::Categorical(Zeros(3, DType::kF64), mask));
+  };
+  const Tensor logits = F64({0, std::log(3), 7});
+  EXPECT_TRUE(Holds(masked(logits), {}, {between_coins}, 1e-14));
+  EXPECT_TRUE(Holds(Grad(masked)(logits), 3, {-3 * std::log(3) / 16, 3 * std::log(3) / 16, 0}, 1e-14));
+  EXPECT_TRUE(Holds(KlDivergence(nn::Categorical(logits), nn::Categorical(logits, mask)), {}, {kInf}));
+  EXPECT_TRUE(FailsWith(KlDivergence(nn::Categorical(logits), nn::Categorical(F64({0}))), "different classes"));
+}
+
 }  // namespace
 }  // namespace spool

@@ -167,5 +167,29 @@ TEST_F(LayersTest, BadSizesAndInputsAreRefusedByName) {
       FailsWith(nn::Lora(nn::Linear(2, 2, rng), rng, {.rank = 0})(Ones(2)), "nn::Lora: the rank must be positive"));
 }
 
+TEST(RecurrentLengthsTest, GiveWhatEachSequenceDoesAlone) {
+  Generator rng(0);
+  const nn::RecurrentOptions options{.layers = 2, .bidirectional = true, .dtype = DType::kF64};
+  const nn::Lstm lstm(3, 2, rng, options);
+  const nn::Gru gru(3, 2, rng, options);
+  const Tensor lengths = Constant<int64_t>({4, 1, 2});
+  const Tensor x = Where(Unsqueeze(Unsqueeze(Arange(4), 1) < lengths, 2), Sample({4, 3, 3}), kNan);
+  const auto both = [&](const Tensor& sequence, const Tensor& ends) {
+    const auto [output, state] = lstm(sequence, {}, ends);
+    const auto [other, hidden] = gru(sequence, {}, ends);
+    return std::pair(output + 2 * other, state.hidden + 2 * state.cell + 3 * hidden);
+  };
+  const auto [outputs, states] = both(x, lengths);
+  for (int64_t i = 0; i < 3; ++i) {
+    const int64_t length = Select(lengths, 0, i).Item<int64_t>().value();
+    const auto [output, state] = both(Slice(x, {{0, length}, {i, i + 1}}), {});
+    EXPECT_TRUE(Matches(Slice(outputs, 1, i, i + 1), Concat({output, Zeros({4 - length, 1, 4}, DType::kF64)}), 1e-13));
+    EXPECT_TRUE(Matches(Slice(states, 1, i, i + 1), state, 1e-13));
+  }
+  for (const Tensor& gradient : Grad([&] { return Sum(both(x, lengths).second); }, nn::Parameters(lstm))())
+    EXPECT_TRUE(Holds(All(IsFinite(gradient)), {}, {1}));
+  EXPECT_FALSE(gru(x, {}, lengths + 1).output.ok());
+}
+
 }  // namespace
 }  // namespace spool

@@ -4,7 +4,7 @@ set -euo pipefail
 source_dir=$1 build_dir=$2 compiler=$3
 cd "$source_dir"
 
-layers=(base abstract ops ir io gradients backends tape transforms graph scalar solvers codegen devices nn plugin)
+layers=(base abstract ops ir io gradients backends tape transforms graph scalar solvers codegen devices nn onnx plugin)
 failed=0
 refuse() {
   if grep -rnE "#include [<\"]$2" "$1"; then

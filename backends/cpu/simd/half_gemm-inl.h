@@ -11,15 +11,15 @@ namespace {
 
 using Floats = Pack<float>;
 
-// Past the last row or column, it does that one again.
+// The columns are `apart`. Past the last row or column, it does that one again.
 template <class Half, int kFew, int kColumns>
-HWY_INLINE void DotHalfColumns(const FewRowProduct& p, int64_t first_row, int64_t first_column) {
+HWY_INLINE void DotHalfColumns(const FewRowProduct& p, int64_t first_row, int64_t first_column, int64_t apart) {
   const Half* b[kColumns];
   const float* a[kFew];
   Floats sums[kFew * kColumns];
   HWY_UNROLL(8)
   for (int j = 0; j < kColumns; ++j)
-    b[j] = static_cast<const Half*>(p.b) + std::min(first_column + j, p.many - 1) * p.b_stride;
+    b[j] = static_cast<const Half*>(p.b) + std::min(first_column + j * apart, p.many - 1) * p.b_stride;
   HWY_UNROLL(4) for (int i = 0; i < kFew; ++i) a[i] = p.a + std::min(first_row + i, p.few - 1) * p.k;
   HWY_UNROLL(12) for (Floats& sum : sums) sum = 0;
   ForEachPack<float>(p.k, [&](int64_t at, int64_t lanes) HWY_ATTR {
@@ -34,16 +34,18 @@ HWY_INLINE void DotHalfColumns(const FewRowProduct& p, int64_t first_row, int64_
   Floats stored[kFew * kColumns];
   HWY_UNROLL(12) for (int i = 0; i < kFew * kColumns; ++i) stored[i] = sums[i];
   for (int64_t i = 0; i < std::min<int64_t>(kFew, p.few - first_row); ++i) {
-    for (int64_t j = 0; j < std::min<int64_t>(kColumns, p.many - first_column); ++j)
-      p.c[(first_row + i) * p.many + first_column + j] = SumOfLanes(stored[i * kColumns + j]);
+    for (int64_t j = 0; j < kColumns && first_column + j * apart < p.many; ++j)
+      p.c[(first_row + i) * p.many + first_column + j * apart] = SumOfLanes(stored[i * kColumns + j]);
   }
 }
 
 template <class Half>
 HWY_FLATTEN void MultiplyHalfColumns(const FewRowProduct& HWY_RESTRICT p) {
-  for (int64_t column = 0; column < p.many; column += p.few == 1 ? 6 : 4) {
-    if (p.few == 1) DotHalfColumns<Half, 1, 6>(p, 0, column);
-    for (int64_t row = 0; row < p.few && p.few > 1; row += 3) DotHalfColumns<Half, 3, 4>(p, row, column);
+  // A few long streams come from memory far faster than as many neighbouring columns do.
+  const int64_t apart = p.few == 1 ? (p.many + 5) / 6 : (p.many + 3) / 4;
+  for (int64_t column = 0; column < apart; ++column) {
+    if (p.few == 1) DotHalfColumns<Half, 1, 6>(p, 0, column, apart);
+    for (int64_t row = 0; row < p.few && p.few > 1; row += 3) DotHalfColumns<Half, 3, 4>(p, row, column, apart);
   }
 }
 

@@ -160,13 +160,15 @@ HWY_INLINE Pack<T> InRegister(Pack<T> x) {
   return x;
 }
 
-// The dot products of kRows rows of a with kColumns of b. Each is kSums sums, which keeps enough of them in flight.
+// The dot products of kRows rows of a, which are `apart`, with kColumns of b. Each is kSums sums, which keeps enough of
+// them in flight.
 template <class T, int kRows, int kColumns, int kSums>
-HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t first_column) {
+HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t apart, int64_t first_column) {
   using V = Pack<T>;
   constexpr int kCount = kRows * kColumns;
   const T* a[kRows];
-  HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) a[row] = p.a + std::min(first_row + row, p.m - 1) * p.a_stride;
+  HWY_UNROLL(4)
+  for (int row = 0; row < kRows; ++row) a[row] = p.a + std::min(first_row + row * apart, p.m - 1) * p.a_stride;
   const T* const b = p.b + first_column * p.b_stride;
   V sums[kSums * kCount];
   HWY_UNROLL(12) for (V& sum : sums) sum = 0;
@@ -193,9 +195,9 @@ HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t firs
   for (int i = 0; i < kCount; i += 4)
     SumEach(sums[i], sums[(i + 1) % kCount], sums[(i + 2) % kCount], sums[(i + 3) % kCount], totals + i);
   HWY_UNROLL(4) for (int row = 0; row < kRows; ++row) {
-    if (first_row + row >= p.m) break;
+    if (first_row + row * apart >= p.m) break;
     HWY_UNROLL(4) for (int j = 0; j < kColumns; ++j) {
-      T& out = p.c[(first_row + row) * p.c_row_stride + (first_column + j) * p.c_column_stride];
+      T& out = p.c[(first_row + row * apart) * p.c_row_stride + (first_column + j) * p.c_column_stride];
       out = p.accumulate ? out + totals[row * kColumns + j] : totals[row * kColumns + j];
     }
   }
@@ -204,9 +206,12 @@ HWY_INLINE void DotTile(const DotProducts<T>& p, int64_t first_row, int64_t firs
 // A column's sums must not depend on the rows beside it, since threads share the rows.
 template <class T, int kColumns, int kSums>
 HWY_NOINLINE HWY_FLATTEN void DotRows(const DotProducts<T>& HWY_RESTRICT p, int64_t row, int64_t end, int64_t column) {
-  for (; end - row > 2; row += 4) DotTile<T, 4, kColumns, kSums>(p, row, column);
+  // Four long streams come from memory far faster than four neighbouring rows do. Three rows end the matrix.
+  const int64_t quarter = end - row == 3 ? 1 : (end - row) / 4;
+  for (int64_t i = 0; i < quarter; ++i) DotTile<T, 4, kColumns, kSums>(p, row + i, quarter, column);
+  row += 4 * quarter;
   constexpr int kLast = kSums > 1 ? 1 : 2;
-  for (; row < end; row += kLast) DotTile<T, kLast, kColumns, kSums>(p, row, column);
+  for (; row < end; row += kLast) DotTile<T, kLast, kColumns, kSums>(p, row, 1, column);
 }
 
 template <class T>
