@@ -56,7 +56,8 @@ constexpr auto kKernels = [] {
   table.Add({kClassLossId, kClassLossGradId}, Dense(ClassLossKernel, &kLinesLayout));
   table.Add({kNormalizeId}, Dense(NormalizeKernel, &kNormalizeLayout));
   table.Add({kNormalizeGradId}, Dense(NormalizeKernel, &kNormalizeGradLayout));
-  table.Add({kAttentionId, kAttentionGradId}, Strided(AttentionKernel));
+  table.Add({kAttentionId}, Direct(AttentionKernel, nullptr));
+  table.Add({kAttentionGradId}, Strided(AttentionKernel));
   table.Add({kLstmId, kLstmGradId}, Dense(LstmKernel));
   table.Add({kGruId, kGruGradId}, Dense(GruKernel));
   table.Add({kRandomUniformId}, {.run = RandomUniformKernel, .takes_halves = true});

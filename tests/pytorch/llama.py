@@ -36,7 +36,9 @@ def compare(folder, text_file):
 
     tokens = torch.tensor(tokenizer(pathlib.Path(text_file).read_text())["input_ids"])
     passages = [tokens[first : first + 33] for first in range(0, len(tokens) - 1, 32)]
-    losses = [torch.nn.functional.cross_entropy(model(x[None, :-1]).logits[0], x[1:], reduction="sum") for x in passages]
+    losses = [
+        torch.nn.functional.cross_entropy(model(x[None, :-1]).logits[0], x[1:], reduction="sum") for x in passages
+    ]
     perplexity = (sum(losses) / (len(tokens) - 1)).exp().item()
     assert abs(float(example(folder, f"--score={text_file}", "--context=32").split()[1]) / perplexity - 1) < 1e-4
 

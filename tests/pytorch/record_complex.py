@@ -91,7 +91,13 @@ def arithmetic():
 
 
 def arrays():
-    for name, f in ("Sum", torch.sum), ("Mean", torch.mean), ("Prod", torch.prod), ("Var", torch.var), ("Std", torch.std):
+    for name, f in (
+        ("Sum", torch.sum),
+        ("Mean", torch.mean),
+        ("Prod", torch.prod),
+        ("Var", torch.var),
+        ("Std", torch.std),
+    ):
         case(name, f, z(2, 3))
         case(name, lambda x, f=f: f(x, 1, keepdim=True), z(2, 3), axes=[-1], keep_dims=True)
     for order in 1, 2, 3:
@@ -140,7 +146,9 @@ def spectrograms():
     for name in "Hann", "Hamming", "Blackman", "Bartlett":
         f = getattr(torch, name.lower() + "_window")
         for n, periodic in (1, True), (6, True), (7, False):
-            case(name + "Window", lambda f=f, n=n, p=periodic: f(n, p, dtype=torch.float64), length=n, periodic=periodic)
+            case(
+                name + "Window", lambda f=f, n=n, p=periodic: f(n, p, dtype=torch.float64), length=n, periodic=periodic
+            )
 
     def stft(n, hop, **options):
         return lambda x, w: torch.stft(x, n, hop, len(w), w, return_complex=True, **options)

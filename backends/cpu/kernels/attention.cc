@@ -39,6 +39,8 @@ class Attender {
     }
   }
 
+  int64_t max_keys() const { return max_keys_; }
+
   absl::Status Forward() const {
     return Share(query_.count * blocks_, 1, [&](int64_t job, T* scratch) {
       const Block block = Weigh(job / blocks_, job % blocks_, scratch);
@@ -203,9 +205,40 @@ class Attender {
   int64_t blocks_;
 };
 
+// Of the keys and the values, only those that count are widened: a cache may be mostly empty.
+absl::Status AttendToHalves(const CpuKernelCall& call) {
+  const CpuDevice& device = call.device();
+  const int64_t keys = Attender<float>(call).max_keys();
+  TensorList wide;
+  PooledVector<const StridedHandle*> arrays(call.inputs().begin(), call.inputs().end());
+  arrays.push_back(&call.output());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const StridedHandle& given = *arrays[i];
+    if (!IsHalf(given.dtype())) continue;
+    const bool is_stored = i == 1 || i == 2;
+    wide.push_back(is_stored || i + 1 == arrays.size() ? device.Allocate({DType::kF32, given.shape()})
+                                                       : device.Copy(given, DType::kF32));
+    if (!wide.back().defined()) return OutOfMemory(given.spec());
+    arrays[i] = &ArrayOf(wide.back());
+    if (!is_stored) continue;
+    const Matrices from(given);
+    const Matrices to(*arrays[i]);
+    call.ParallelFor(from.count, keys * from.columns, [&](int64_t begin, int64_t end) {
+      for (int64_t head = begin; head < end; ++head)
+        ConvertMatrix(device.simd(), keys, from.columns, from[head], to[head]);
+    });
+  }
+  const CpuKernelCall::Arrays all(arrays);
+  SPOOL_RETURN_IF_ERROR(
+      Attender<float>({device, call.def(), call.attrs(), all.first(call.num_inputs()), all.last(1)}).Forward());
+  device.CopyInto(*arrays.back(), call.output());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status AttentionKernel(const CpuKernelCall& call) {
+  if (IsHalf(call.output().dtype())) return AttendToHalves(call);
   return WithFloatType(call.output().dtype(), [&]<class T>(T) {
     return call.def().id == ops::kAttentionId ? Attender<T>(call).Forward() : Attender<T>(call).Backward();
   });

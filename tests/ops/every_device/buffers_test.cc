@@ -32,6 +32,13 @@ TEST(KeyValueCacheTest, DecodesAsCausalAttentionDoes) {
   EXPECT_TRUE(FailsWith(cache.Attend(Slice(q, 1, 0, 3), k, v), "does not fit the key"));
 }
 
+TEST(KeyValueCacheTest, StoresHalvesForWideQueries) {
+  const Tensor x = Sample({1, 2, 5, 8}, 0, -1, 1, DType::kF32);
+  const nn::KeyValueCache cache(2, 64, 8, {.dtype = DType::kF16});
+  ASSERT_TRUE(Succeeds(cache.keys.Assign(FullLike(cache.keys, kNan))));
+  EXPECT_TRUE(Matches(cache.Attend(x, x, x), Attention(x, x, x, {.causal = true}), 2e-3));
+}
+
 TEST(ReplayBufferTest, KeepsTheLatestExamplesWhole) {
   Generator rng(0);
   const nn::ReplayBuffer replay(5, {{DType::kF32, 2}, {DType::kI64, {}}});
