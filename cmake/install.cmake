@@ -34,7 +34,8 @@ spool_install_headers(abstract ambient.h attribute.h cancellation.h context.h de
   tensor_handle.h tree.h variable.h wrapper_handle.h)
 spool_install_headers(ops activation.h assign.h attention.h attributes.h batching.h cast.h complex.h conv.h create.h
   cumulative.h einsum.h elementwise.h factorisation.h fft.h index.h layout.h linalg.h logic.h loss.h math.h norm.h
-  op_list.h pooling.h random.h rearrange.h reduce.h resize.h shape_rules.h slice.h softmax.h sort.h statistics.h stft.h)
+  op_list.h pooling.h quantize.h random.h rearrange.h reduce.h resize.h shape_rules.h slice.h softmax.h sort.h
+  statistics.h stft.h)
 spool_install_headers(ops/elementwise elementwise_list.h)
 spool_install_headers(ir graph.h interpreted_function.h)
 spool_install_headers(io block_cache.h file_system.h idx.h metrics_log.h path.h tensor_file.h)
@@ -54,8 +55,8 @@ spool_install_headers(codegen export_c.h)
 spool_install_headers(devices async_context.h collectives.h communicator.h cuda.h custom_device.h default_context.h
   dlpack.h eigen.h mpi.h nccl.h parallel_device.h placement_context.h registry.h user_memory.h)
 spool_install_headers(nn adam.h averaged.h batch_stream.h batches.h checkpoint.h clip.h conv.h distributions.h
-  functional.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h recurrent.h rmsprop.h schedule.h sequential.h sgd.h
-  transformer.h weights.h)
+  functional.h key_value_cache.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h quantize.h recurrent.h
+  replay_buffer.h rmsprop.h schedule.h sequential.h sgd.h transformer.h weights.h)
 spool_install_headers(onnx onnx.h)
 spool_install_headers(plugin abi.h plugin.h remote.h)
 spool_install_headers(. spool.h)

@@ -50,7 +50,11 @@ absl::Status Run() {
   const nn::Linear last(spool::Variable(spool::Zeros({4, 32}, DType::kF64)),
                         spool::Variable(spool::Zeros(4, DType::kF64)));
   const nn::Sequential net{nn::Linear(5, 32, rng, {.dtype = DType::kF64}), spool::Tanh, last};
-  nn::Adam adam(nn::Parameters(net), {.learning_rate = 0.005});
+  // At a constant rate, a round would end wherever Adam's last swing had left the weights.
+  const auto in_each_round = [decay = nn::CosineDecay(kTrainingSteps)](const Tensor& steps) {
+    return decay(Remainder(steps, kTrainingSteps));
+  };
+  nn::Adam adam(nn::Parameters(net), {.learning_rate = 0.01}, {.schedule = in_each_round});
 
   const Dynamics physics = DynamicsOf(kModel);
   const Dynamics real = DynamicsOf(kRealSystem);

@@ -153,12 +153,17 @@ void UseComplexOps(const Tensor& x) {
   const Tensor z = MakeComplex(x, x) * Polar(x, x) + ViewAsComplex(ViewAsReal(Cast(x, DType::kC128)));
   const FftOptions transform{.axes = {0, 1}, .lengths = {2, 3}, .norm = FftNorm::kOrtho};
   const WindowOptions window{.periodic = false, .dtype = DType::kF32};
-  const StftOptions framing{
-      .hop = 1, .window = HammingWindow(2), .center = true, .pad_mode = PadMode::kReflect, .normalized = true, .length = 2};
+  const StftOptions framing{.hop = 1,
+                            .window = HammingWindow(2),
+                            .center = true,
+                            .pad_mode = PadMode::kReflect,
+                            .normalized = true,
+                            .length = 2};
   Check({RealPart(z), ImagPart(z), Conj(z), Angle(z), Ifft(Fft(z, transform)), Irfft(Rfft(x)), IfftShift(FftShift(x)),
          FftFrequencies(3), RfftFrequencies(3), HannWindow(3, window), BlackmanWindow(3), BartlettWindow(3),
          Istft(Stft(x, 2, framing), 2, framing),
-         MelFilterBank(2, 8, 8000, MelOptions{.lowest = 1, .highest = 99, .scale = MelScale::kSlaney, .normalized = true})});
+         MelFilterBank(2, 8, 8000,
+                       MelOptions{.lowest = 1, .highest = 99, .scale = MelScale::kSlaney, .normalized = true})});
 }
 
 void UseOps() {
