@@ -123,8 +123,8 @@ absl::Status Tokenizer::ReadPreTokenizer(const json& step) {
     return Unsupported(step.dump(-1, ' ', /*ensure_ascii=*/true));
   }
   if (expression.empty()) return absl::OkStatus();
-  absl::StatusOr<Pattern> pattern = Pattern::Of(expression);
-  if (pattern.ok()) splitters_.push_back(*std::move(pattern));
+  const absl::StatusOr<Pattern> pattern = Pattern::Of(expression);
+  if (pattern.ok()) splitters_.push_back(*pattern);
   return pattern.status();
 }
 
