@@ -14,8 +14,8 @@
 namespace spool {
 namespace {
 
+using internal::ComplexParts;
 using internal::Invalid;
-using internal::Parts;
 using internal::PublicCall;
 
 absl::Status PairsShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
@@ -115,7 +115,7 @@ Tensor Angle(const Tensor& z) {
   const PublicCall call("Angle", z);
   // Adding 0 turns -0 into 0.
   if (!IsComplex(z.dtype())) return Atan2(0, z + 0);
-  const Parts parts = Parts::Of(z);
+  const ComplexParts parts = ComplexParts::Of(z);
   return Atan2(parts.imag, parts.real);
 }
 

@@ -19,23 +19,23 @@
 namespace spool::internal {
 namespace {
 
-Parts Squared(const Parts& z) { return {(z.real - z.imag) * (z.real + z.imag), 2 * z.real * z.imag}; }
+ComplexParts Squared(const ComplexParts& z) { return {(z.real - z.imag) * (z.real + z.imag), 2 * z.real * z.imag}; }
 
 // Scaling the divisor keeps its square in range.
-Parts Quotient(const Parts& a, const Parts& b) {
+ComplexParts Quotient(const ComplexParts& a, const ComplexParts& b) {
   const Tensor scale = StopGradient(Maximum(Abs(b.real), Abs(b.imag)));
   const auto scaled = [&](const Tensor& part) { return Where(IsInf(part), Sign(part), part / scale); };
-  const Parts unit{scaled(b.real), scaled(b.imag)};
+  const ComplexParts unit{scaled(b.real), scaled(b.imag)};
   const Tensor square = Square(unit.real) + Square(unit.imag);
-  const Parts turned = Product(a, {unit.real / square, -unit.imag / square});
+  const ComplexParts turned = Product(a, {unit.real / square, -unit.imag / square});
   return {turned.real / scale, turned.imag / scale};
 }
 
-Parts RealNumber(double value, DType dtype) { return {Immediate(value, dtype), Immediate(0, dtype)}; }
-Parts Inverse(const Parts& z) { return Quotient(RealNumber(1, z.real.dtype()), z); }
+ComplexParts RealNumber(double value, DType dtype) { return {Immediate(value, dtype), Immediate(0, dtype)}; }
+ComplexParts Inverse(const ComplexParts& z) { return Quotient(RealNumber(1, z.real.dtype()), z); }
 
 // The sign of a zero says which side of the negative axis a number is on.
-Parts Root(const Parts& z) {
+ComplexParts Root(const ComplexParts& z) {
   const Tensor right = z.real >= 0;
   const Tensor larger = Sqrt(0.5 * Where(right, z.real, -z.real) + 0.5 * Hypot(z.real, z.imag));
   const Tensor smaller = DivNoNan(0.5 * z.imag, larger);
@@ -44,45 +44,45 @@ Parts Root(const Parts& z) {
 }
 
 // A sine of 0 gives 0, even beside a factor that has overflowed.
-Parts Turned(const Tensor& along, const Tensor& across, const Tensor& angle) {
+ComplexParts Turned(const Tensor& along, const Tensor& across, const Tensor& angle) {
   return {along * Cos(angle), Where(angle == 0 && IsInf(across), 0, across) * Sin(angle)};
 }
 
-Parts Exponential(const Parts& z) {
+ComplexParts Exponential(const ComplexParts& z) {
   const Tensor magnitude = Exp(z.real);
   return Turned(magnitude, magnitude, z.imag);
 }
 
-Parts Logarithm(const Parts& z, double unit = 1) {
+ComplexParts Logarithm(const ComplexParts& z, double unit = 1) {
   return {Log(Hypot(z.real, z.imag)) * unit, Atan2(z.imag, z.real) * unit};
 }
 
-Parts HyperbolicSine(const Parts& z) { return Turned(Sinh(z.real), Cosh(z.real), z.imag); }
-Parts HyperbolicCosine(const Parts& z) { return Turned(Cosh(z.real), Sinh(z.real), z.imag); }
+ComplexParts HyperbolicSine(const ComplexParts& z) { return Turned(Sinh(z.real), Cosh(z.real), z.imag); }
+ComplexParts HyperbolicCosine(const ComplexParts& z) { return Turned(Cosh(z.real), Sinh(z.real), z.imag); }
 
 // The addition theorem, in which nothing overflows.
-Parts HyperbolicTangent(const Parts& z) {
+ComplexParts HyperbolicTangent(const ComplexParts& z) {
   const Tensor along = Tanh(z.real);
   const Tensor across = Tan(z.imag);
   const Tensor divisor = 1 + Square(along * across);
   return {along * (1 + Square(across)) / divisor, across * OpCall(ops::kTanhSlope, z.real).Run() / divisor};
 }
 
-Parts Swapped(const Parts& z) { return {z.imag, z.real}; }
+ComplexParts Swapped(const ComplexParts& z) { return {z.imag, z.real}; }
 
-Parts WholePower(const Parts& z, int exponent) {
+ComplexParts WholePower(const ComplexParts& z, int exponent) {
   if (exponent < 0) return WholePower(Inverse(z), -exponent);
-  if (exponent < 2) return exponent == 1 ? z : Parts{OnesLike(z.real), ZerosLike(z.real)};
-  const Parts even = Squared(WholePower(z, exponent / 2));
+  if (exponent < 2) return exponent == 1 ? z : ComplexParts{OnesLike(z.real), ZerosLike(z.real)};
+  const ComplexParts even = Squared(WholePower(z, exponent / 2));
   return exponent % 2 == 0 ? even : Product(even, z);
 }
 
 // At 0, the logarithm's infinity would meet a zero.
-Parts Power(const Parts& z, const Parts& exponent) {
+ComplexParts Power(const ComplexParts& z, const ComplexParts& exponent) {
   const Tensor zero = z.real == 0 && z.imag == 0;
   const Tensor vanishes = zero && exponent.real > 0;
   const Tensor settled = vanishes || (zero && exponent.real == 0 && exponent.imag == 0);
-  const Parts power = Exponential(Product(exponent, Logarithm({Where(settled, 1, z.real), z.imag})));
+  const ComplexParts power = Exponential(Product(exponent, Logarithm({Where(settled, 1, z.real), z.imag})));
   return {Where(vanishes, 0, power.real), Where(vanishes, 0, power.imag)};
 }
 
@@ -93,11 +93,11 @@ class ComplexMap {
   // Undefined for an op that has no meaning for complex numbers.
   Tensor Run() const {
     if (const Tensor pairs = OnBothParts(); pairs.defined()) return ViewAsComplex(pairs);
-    const Parts z = PartsOf(0);
+    const ComplexParts z = PartsOf(0);
     Tensor results[2];
     Fused([&] {
       results[0] = RealResult(z);
-      if (const std::optional<Parts> parts = results[0].defined() ? std::nullopt : ComplexResult(z)) {
+      if (const std::optional<ComplexParts> parts = results[0].defined() ? std::nullopt : ComplexResult(z)) {
         results[0] = parts->real;
         results[1] = parts->imag;
       }
@@ -113,9 +113,9 @@ class ComplexMap {
   Tensor Beside(int i) const {
     return op_.input(i).rank() > 0 ? Stack({op_.input(i), op_.input(i)}, -1) : op_.input(i);
   }
-  Parts PartsOf(int i) const {
+  ComplexParts PartsOf(int i) const {
     if (IsReal(i)) return {op_.input(i), Immediate(0, dtype_)};
-    return Parts::OfPairs(Pairs(i));
+    return ComplexParts::OfPairs(Pairs(i));
   }
 
   Tensor OnBothParts() const {
@@ -132,7 +132,7 @@ class ComplexMap {
     }
   }
 
-  Tensor RealResult(const Parts& z) const {
+  Tensor RealResult(const ComplexParts& z) const {
     switch (op_.def().id) {
       case ops::kAbsId: return Hypot(z.real, z.imag);
       case ops::kIsNanId: return IsNan(z.real) || IsNan(z.imag);
@@ -143,15 +143,15 @@ class ComplexMap {
       default: return {};
     }
   }
-  static Tensor IsEqual(const Parts& a, const Parts& b) { return a.real == b.real && a.imag == b.imag; }
+  static Tensor IsEqual(const ComplexParts& a, const ComplexParts& b) { return a.real == b.real && a.imag == b.imag; }
 
-  std::optional<Parts> ComplexResult(const Parts& z) const {
+  std::optional<ComplexParts> ComplexResult(const ComplexParts& z) const {
     switch (op_.def().id) {
       case ops::kDivId: return Quotient(z, PartsOf(1));
       case ops::kPowId: return PowerOf(z);
       case ops::kSignId: {
         const Tensor magnitude = Hypot(z.real, z.imag);
-        return Parts{DivNoNan(z.real, magnitude), DivNoNan(z.imag, magnitude)};
+        return ComplexParts{DivNoNan(z.real, magnitude), DivNoNan(z.imag, magnitude)};
       }
       case ops::kSquareId: return Squared(z);
       case ops::kReciprocalId: return Inverse(z);
@@ -172,7 +172,7 @@ class ComplexMap {
   }
 
   // Products keep a small whole power exact, and give it derivatives at 0.
-  Parts PowerOf(const Parts& z) const {
+  ComplexParts PowerOf(const ComplexParts& z) const {
     constexpr double kMaxWhole = 100;
     const auto* number = IsReal(1) ? dyn_cast<ImmediateHandle>(op_.input(1).handle()) : nullptr;
     const double exponent = number != nullptr ? number->number().ToDouble() : NAN;

@@ -11,13 +11,13 @@
 
 namespace spool::internal {
 
-Parts Parts::OfPairs(const Tensor& pairs) {
+ComplexParts ComplexParts::OfPairs(const Tensor& pairs) {
   Tensor both[2];
   Unstack(pairs, -1, absl::MakeSpan(both));
   return {std::move(both[0]), std::move(both[1])};
 }
 
-Parts Parts::Of(const Tensor& complex) { return OfPairs(PairsOf(complex, RealDType(complex.dtype()))); }
+ComplexParts ComplexParts::Of(const Tensor& complex) { return OfPairs(PairsOf(complex, RealDType(complex.dtype()))); }
 
 Tensor PairsOf(const Tensor& z, DType dtype) {
   if (!IsComplex(z.dtype())) return Stack({Cast(z, dtype), Zeros(z.shape(), dtype)}, -1);

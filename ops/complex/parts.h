@@ -6,16 +6,16 @@
 
 namespace spool::internal {
 
-struct Parts {
+struct ComplexParts {
   // From [..., 2].
-  static Parts OfPairs(const Tensor& pairs);
-  static Parts Of(const Tensor& complex);
+  static ComplexParts OfPairs(const Tensor& pairs);
+  static ComplexParts Of(const Tensor& complex);
 
   Tensor real;
   Tensor imag;
 };
 
-Parts Product(const Parts& a, const Parts& b);
+ComplexParts Product(const ComplexParts& a, const ComplexParts& b);
 // The same on [..., 2], with `b` or its conjugate.
 Tensor ProductOfPairs(const Tensor& a, const Tensor& b, bool conjugate = false);
 

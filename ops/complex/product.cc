@@ -25,14 +25,15 @@ absl::Status ProductOfPairsShape(const AbstractOperation& op, absl::Span<TensorS
 }
 
 void DecomposeProductOfPairs(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  const Parts b = Parts::OfPairs(op.input(1));
-  const Parts product = Product(Parts::OfPairs(op.input(0)), {b.real, op.attr(attr::kConjugate) ? -b.imag : b.imag});
+  const ComplexParts b = ComplexParts::OfPairs(op.input(1));
+  const ComplexParts product =
+      Product(ComplexParts::OfPairs(op.input(0)), {b.real, op.attr(attr::kConjugate) ? -b.imag : b.imag});
   outputs[0] = Stack({product.real, product.imag}, -1);
 }
 
 }  // namespace
 
-Parts Product(const Parts& a, const Parts& b) {
+ComplexParts Product(const ComplexParts& a, const ComplexParts& b) {
   return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
 }
 

@@ -46,8 +46,8 @@ absl::Status MatMulShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 }
 
 void MultiplyParts(const AbstractOperation& op, absl::Span<Tensor> outputs) {
-  const auto a = internal::Parts::Of(op.input(0));
-  const auto b = internal::Parts::Of(op.input(1));
+  const auto a = internal::ComplexParts::Of(op.input(0));
+  const auto b = internal::ComplexParts::Of(op.input(1));
   const Tensor real = MatMul(a.real, b.real) - MatMul(a.imag, b.imag);
   outputs[0] = MakeComplex(real, MatMul(a.real, b.imag) + MatMul(a.imag, b.real));
 }
