@@ -35,9 +35,11 @@ class Message {
   // Goes to the next field, past any that was not read.
   bool Next() {
     if (unread_) reader_.skip();
-    return unread_ = reader_.next();
+    unread_ = reader_.next();
+    field_ = reader_.tag();
+    return unread_;
   }
-  uint32_t field() const { return reader_.tag(); }
+  uint32_t field() const { return field_; }
 
   int64_t Integer() { return Taking(Wire::varint).get_int64(); }
   float Float() { return Taking(Wire::fixed32).get_float(); }
@@ -74,6 +76,8 @@ class Message {
   }
 
   protozero::pbf_reader reader_;
+  // Unless NDEBUG is defined, protozero forgets it once the field has been read.
+  uint32_t field_ = 0;
   bool unread_ = false;
 };
 

@@ -3,7 +3,6 @@
 
 #include <spool/abstract/operation.h>
 
-#include <algorithm>
 #include <bit>
 
 namespace spool {
@@ -21,7 +20,7 @@ extern const GradientRule kQuantizedProductRule;
 
 // The least power of two with which that many groups cover the columns.
 inline int64_t GroupSize(int64_t columns, int64_t groups) {
-  return static_cast<int64_t>(std::bit_ceil<uint64_t>((columns + groups - 1) / std::max<int64_t>(groups, 1)));
+  return groups > 0 ? static_cast<int64_t>(std::bit_ceil<uint64_t>((columns + groups - 1) / groups)) : 1;
 }
 
 // From [..., columns] to [..., groups, size], with zeros after the last column.
