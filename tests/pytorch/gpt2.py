@@ -37,7 +37,7 @@ def compare(model_folder, text_file):
     model = peft.get_peft_model(transformers.GPT2LMHeadModel.from_pretrained(model_folder), config).eval()
     trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
     for name, value in trained.items():
-        value.data = record[re.sub(r".*transformer\.(.*)\.(lora_.)\.default", r"\1.adapter.\2", name)].clone()
+        value.data = record[re.sub(r".*transformer\.(.*)\.(lora_.)\.default", r"\1.\2", name)].clone()
     adam = torch.optim.AdamW(trained.values(), 1e-3)
     losses = []
     for step in range(1, 11):
