@@ -1,27 +1,14 @@
 #include <spool/codegen/lower_for_c.h>
 #include <spool/graph/passes.h>
 #include <spool/graph/trace/tracer.h>
-#include <spool/ir/target.h>
 
 namespace spool::internal {
-namespace {
-
-// Only the tracer uses it, to learn what to decompose.
-class CTarget final : public Target {
- public:
-  bool Supports(const AbstractOperation& op) const override {
-    return CanWriteAsC(op.def()) || ScalarFunction::In(op.attrs()) != nullptr;
-  }
-  std::vector<ValueId> Fuse(Graph&, absl::Span<const ValueId>) const override { return {}; }
-  std::unique_ptr<Program> Lower(Graph, bool) const override { return nullptr; }
-};
-
-}  // namespace
 
 absl::StatusOr<Graph> LowerForC(const Graph& graph) {
-  static constexpr CTarget kTarget;
   PublicCall call("ExportC");
-  Graph lowered = TraceAgain(call, graph, kTarget);
+  Graph lowered = TraceAgain(call, graph, [](const AbstractOperation& op) {
+    return CanWriteAsC(op.def()) || ScalarFunction::In(op.attrs()) != nullptr;
+  });
   if (call.failed()) return call.error().status();
   SPOOL_RETURN_IF_ERROR(
       RunPasses(lowered, Device::Cpu(), {.plugins = false, .fuse_epilogues = false, .fuse_elementwise = false}));

@@ -277,6 +277,19 @@ Graph TraceAgain(PublicCall& call, const Graph& graph, const Target& target) {
   return TraceFlat(call, replay, SpecsOf(graph, graph.inputs), {.target = &target});
 }
 
+Graph TraceAgain(PublicCall& call, const Graph& graph, absl::FunctionRef<bool(const AbstractOperation&)> supports) {
+  // The tracer asks it only what to decompose.
+  struct OpSet final : Target {
+    explicit OpSet(absl::FunctionRef<bool(const AbstractOperation&)> its_ops) : has(its_ops) {}
+    bool Supports(const AbstractOperation& op) const override { return has(op); }
+    std::vector<ValueId> Fuse(Graph&, absl::Span<const ValueId>) const override { return {}; }
+    std::unique_ptr<Program> Lower(Graph, bool) const override { return nullptr; }
+
+    absl::FunctionRef<bool(const AbstractOperation&)> has;
+  };
+  return TraceAgain(call, graph, OpSet(supports));
+}
+
 bool Tracing() {
   const AbstractContext* context = &CurrentContext();
   while (isa<DecoratorContext>(context) && !isa<TracingContext>(context)) {

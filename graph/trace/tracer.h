@@ -103,6 +103,8 @@ Graph TraceFlat(PublicCall& call, FlatFunction f, absl::Span<const TensorSpec> i
 
 // The same graph, with its writes last, and with decompositions in place of the ops that `target` lacks.
 Graph TraceAgain(PublicCall& call, const Graph& graph, const Target& target);
+// The same for a writer of files, which has the ops that it `supports`.
+Graph TraceAgain(PublicCall& call, const Graph& graph, absl::FunctionRef<bool(const AbstractOperation&)> supports);
 
 // Whether ops on this thread end up in a graph.
 bool Tracing();

@@ -71,8 +71,7 @@ std::optional<std::string> ConstantsForAnyBatch(absl::Span<Writer> writers, cons
     return cells;
   };
   for (const Writer& other : writers) {
-    if (other.nodes() != write.nodes() || other.constants().size() != count || cells_of(other) != cells_of(write))
-      return std::nullopt;
+    if (other.constants().size() != count || cells_of(other) != cells_of(write)) return std::nullopt;
   }
 
   const std::string batch = write("Gather", {write("Shape", {input}), write.Index(0)});

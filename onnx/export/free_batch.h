@@ -11,8 +11,8 @@ namespace spool::internal::onnx {
 // shows.
 inline constexpr std::array<int64_t, 3> kTracedBatches = {2, 41, 1'000'003};
 
-// Nodes that compute each of the writers' constants from the first axis of `input`, for any size of it. Nothing unless
-// they all wrote the same nodes, and each constant is the same, linear in that size, or the reciprocal of that.
+// For writers that wrote the same nodes: more nodes, which compute each of their constants from the first axis of
+// `input`. Nothing unless each constant is the same for all, linear in that size, or the reciprocal of that.
 std::optional<std::string> ConstantsForAnyBatch(absl::Span<Writer> writers, const std::string& input);
 
 // With -1 where it is the batch, and -2 where it otherwise varies.

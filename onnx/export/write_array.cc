@@ -63,12 +63,7 @@ Names WriteUnslice(const NodeCall& call) {
   return {write("Pad", {call.in[0], write.Vector({starts[axis], after}), "", write.Vector({axis})})};
 }
 
-Names WriteFlip(const NodeCall& call) {
-  const Integers axes = AsIntegers(call.attr(attr::kAxes));
-  if (axes.empty()) return call.in;
-  const auto each = [&](int64_t value) { return call.write.Vector(Integers(axes.size(), value)); };
-  return {call.write("Slice", {call.in[0], each(-1), each(INT64_MIN), call.write.Vector(axes), each(-1)})};
-}
+Names WriteFlip(const NodeCall& call) { return {call.write.Flip(call.in[0], AsIntegers(call.attr(attr::kAxes)))}; }
 
 Names WriteIndexing(const NodeCall& call) {
   Writer& write = call.write;

@@ -69,9 +69,7 @@ Names WriteScan(const NodeCall& call) {
       });
   for (size_t i = carried; i < results.size(); ++i) {
     results[i] = write.Reshape(results[i], call.out_shape(i));
-    if (!reverse) continue;
-    results[i] = write(
-        "Slice", {results[i], write.Vector({-1}), write.Vector({INT64_MIN}), write.Vector({0}), write.Vector({-1})});
+    if (reverse) results[i] = write.Flip(results[i], {0});
   }
   return results;
 }

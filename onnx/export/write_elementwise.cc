@@ -116,8 +116,6 @@ constexpr NodeWriter kFunctorWriters[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_WRITER)};
 
 }  // namespace on_nodes
 
-Names WriteNamesake(const NodeCall& call) { return {call.write(call.node.op->name, call.in)}; }
-
 constexpr NodeWriter kDirectWriters[] = {
     {&ops::kSigmoid, WriteNamesake},
     {&ops::kRelu, WriteNamesake},

@@ -143,11 +143,9 @@ Names WriteAvgPoolGrad(const NodeCall& call) {
                         call.out_shape())};
 }
 
-Names WriteAsItIs(const NodeCall& call) { return {call.write(call.node.op->name, call.in)}; }
-
-constexpr NodeWriter kNetworkWriters[] = {{&ops::kMatMul, WriteAsItIs},
-                                          {&ops::kSoftmax, WriteAsItIs},
-                                          {&ops::kLogSoftmax, WriteAsItIs},
+constexpr NodeWriter kNetworkWriters[] = {{&ops::kMatMul, WriteNamesake},
+                                          {&ops::kSoftmax, WriteNamesake},
+                                          {&ops::kLogSoftmax, WriteNamesake},
                                           {&ops::kLinear,
                                            [](const NodeCall& call) -> Names {
                                              return {call.write("Gemm", call.in, {{"transB", 1}})};

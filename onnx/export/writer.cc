@@ -2,7 +2,6 @@
 #include <spool/abstract/strided_handle.h>
 #include <spool/graph/trace/tracer.h>
 #include <spool/ir/node_operation.h>
-#include <spool/ir/target.h>
 #include <spool/onnx/export/writer.h>
 #include <spool/onnx/format/refusal.h>
 #include <spool/ops/complex.h>
@@ -24,18 +23,9 @@ const NodeWriter* FindWriter(const OpDef& op) {
   return nullptr;
 }
 
-// Only the tracer uses it, to learn what to decompose.
-class OnnxTarget final : public Target {
- public:
-  bool Supports(const AbstractOperation& op) const override { return FindWriter(op.def()) != nullptr; }
-  std::vector<ValueId> Fuse(Graph&, absl::Span<const ValueId>) const override { return {}; }
-  std::unique_ptr<internal::Program> Lower(Graph, bool) const override { return nullptr; }
-};
-
 Graph InWritableOps(const Graph& graph) {
-  static constexpr OnnxTarget kTarget;
   PublicCall call("SaveOnnx");
-  Graph lowered = TraceAgain(call, graph, kTarget);
+  Graph lowered = TraceAgain(call, graph, [](const AbstractOperation& op) { return FindWriter(op.def()) != nullptr; });
   if (call.failed()) Require(call.error().status());
   Prune(lowered);
   return lowered;
@@ -163,6 +153,12 @@ std::string Writer::Cast(const std::string& x, DType from, DType to) {
 
 std::string Writer::Reshape(const std::string& x, const Shape& shape) {
   return (*this)("Reshape", {x, Vector(AsIntegers(shape))}, {{"allowzero", 1}});
+}
+
+std::string Writer::Flip(const std::string& x, const Integers& axes) {
+  if (axes.empty()) return x;
+  const auto each = [&](int64_t value) { return Vector(Integers(axes.size(), value)); };
+  return (*this)("Slice", {x, each(-1), each(INT64_MIN), Vector(axes), each(-1)});
 }
 
 std::string Writer::NewName(std::string wanted) {

@@ -40,6 +40,7 @@ class Writer {
   std::string Vector(absl::Span<const int64_t> values);
   std::string Cast(const std::string& x, DType from, DType to);
   std::string Reshape(const std::string& x, const Shape& shape);
+  std::string Flip(const std::string& x, const Integers& axes);
 
   std::string NewName(std::string wanted = "");
 
@@ -86,6 +87,9 @@ struct NodeWriter {
   // Runtimes have few kernels for the dtypes of 16 and 8 bits, so most ops are written in f32 or i32, between casts.
   bool widens = true;
 };
+
+// For an op that ONNX has under the same name.
+inline Names WriteNamesake(const NodeCall& call) { return {call.write(call.node.op->name, call.in)}; }
 
 absl::Span<const NodeWriter> ArrayWriters();
 absl::Span<const NodeWriter> ControlWriters();
