@@ -24,6 +24,7 @@
 #include <spool/devices/parallel_device.h>
 #include <spool/devices/placement_context.h>
 #include <spool/devices/registry.h>
+#include <spool/devices/remote_devices.h>
 #include <spool/devices/user_memory.h>
 #include <spool/gradients/registry.h>
 #include <spool/graph/checkpoint.h>

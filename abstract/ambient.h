@@ -22,9 +22,14 @@ struct Origin {
   bool derivative = false;
   // Where that function's arguments are, and so where it makes its own constants. It may be no device.
   Device device = {};
+  // The path of the innermost layer that is being called, with static storage, or null.
+  const char* layer = nullptr;
+
+  // This origin, on another device.
+  Origin On(Device other) const { return {function, derivative, other, layer}; }
 };
 
-// "MseLoss", or "derivative of MseLoss".
+// "MseLoss", "derivative of MseLoss", or "layer blocks.3.out: Linear".
 std::string ToString(const Origin& origin);
 
 // What happens to an op whose inputs are on several devices. If they are copied, it runs where the largest is.

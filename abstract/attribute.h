@@ -15,12 +15,15 @@
 namespace spool {
 
 class AbstractFunction;
+// Functions are shared, and never change.
 using FunctionPtr = std::shared_ptr<const AbstractFunction>;
 
+// The value of an attribute.
 using AttrValue = std::variant<bool, int64_t, double, DType, Dims, std::string, FunctionPtr, ResourcePtr>;
 
 // Identifies an attribute by its address.
 struct AttrKey {
+  // Its name in messages, printed graphs and graph files.
   const char* name;
   // The alternative of AttrValue that the attribute holds.
   size_t type;
@@ -47,22 +50,29 @@ constexpr size_t AttrTypeOf() {
 // op later, so that the graphs that were saved without it still load.
 template <class T>
 struct Attr : AttrKey {
+  // The type of a default. Only a scalar can have one.
   using Default = std::conditional_t<std::is_scalar_v<T>, T, std::monostate>;
 
+  // Without a default, and with one. `attr_name` has static storage.
   constexpr explicit Attr(const char* attr_name) : AttrKey{attr_name, internal::AttrTypeOf<T>()} {}
   constexpr Attr(const char* attr_name, Default value) requires std::is_scalar_v<T>
       : AttrKey{attr_name, internal::AttrTypeOf<T>(), true}, default_value(value) {}
   Attr(const Attr&) = delete;
   Attr& operator=(const Attr&) = delete;
 
+  // It counts only if `has_default` is set.
   Default default_value = {};
 };
 
+// One attribute of an op, with its value.
 struct Attribute {
+  // The value must be of the type that the key declares.
   template <class Value>
   Attribute(const AttrKey* its_key, Value&& its_value) : key(its_key), value(std::forward<Value>(its_value)) {}
 
+  // Which attribute it is.
   const AttrKey* key;
+  // What it is set to.
   AttrValue value;
 };
 
@@ -70,8 +80,10 @@ struct Attribute {
 class Attrs {
  public:
   Attrs() = default;
+  // `list` must outlive the view.
   explicit Attrs(absl::Span<const Attribute> list) : list_(list) {}
 
+  // The attributes that are set.
   const Attribute* begin() const { return list_.begin(); }
   const Attribute* end() const { return list_.end(); }
   size_t size() const { return list_.size(); }

@@ -41,6 +41,7 @@ absl::Status WasCancelled();
 // change no variable. A kernel that has begun runs to its end.
 class CancellationScope {
  public:
+  // The scope obeys one token, or several at once.
   [[nodiscard]] explicit CancellationScope(const CancellationToken& token);
   [[nodiscard]] explicit CancellationScope(std::vector<CancellationToken> tokens);
   CancellationScope(const CancellationScope&) = delete;

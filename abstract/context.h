@@ -18,18 +18,22 @@ namespace internal {
 class Target;
 }
 
+// Creates the operations that run ops. Each thread has a current one.
 class AbstractContext {
  public:
   AbstractContext(const AbstractContext&) = delete;
   AbstractContext& operator=(const AbstractContext&) = delete;
 
+  // Its class, for isa, cast and dyn_cast.
   const Kind& kind() const { return *kind_; }
 
+  // A new operation, which must not outlive the context.
   virtual OperationPtr CreateOperation() = 0;
   // Where a tensor that is created now would be.
   virtual Device DefaultDevice() const = 0;
   // The context that runs this one's ops on `device`, or null.
   virtual AbstractContext* FindDevice(Device device) = 0;
+  // What happens to an op whose inputs are on several devices.
   virtual PlacementPolicy placement_policy() const { return PlacementPolicy::kRefuse; }
   // Whether this is a custom device, which takes an op if any of its inputs is there.
   virtual bool attracts_ops() const { return false; }
@@ -47,6 +51,7 @@ class AbstractContext {
 
   // Lets operations be reset to `function` by its name, which no op or other function may have.
   virtual absl::Status RegisterFunction(FunctionPtr function) = 0;
+  // Frees the name again. It is an error if no function has it.
   virtual absl::Status RemoveFunction(std::string_view name) = 0;
   // Both give null if there is none.
   virtual FunctionPtr FindFunction(std::string_view name) const = 0;
@@ -56,6 +61,7 @@ class AbstractContext {
   virtual void Release() { delete this; }
 
  protected:
+  // `kind` is the kKind of the most derived class.
   explicit AbstractContext(const Kind& kind) : kind_(&kind) {}
   virtual ~AbstractContext() = default;
 
@@ -63,6 +69,7 @@ class AbstractContext {
   const Kind* kind_;
 };
 
+// Owns a context that MakeContext made.
 using ContextPtr = std::unique_ptr<AbstractContext, Releaser>;
 
 // A context on the heap. One can also live on the stack, or be a member.
@@ -83,6 +90,7 @@ inline AbstractContext& CurrentContext() {
 // Makes `context` the current one on this thread, until the scope ends.
 class ContextScope {
  public:
+  // The context must outlive the scope.
   [[nodiscard]] explicit ContextScope(AbstractContext& context)
       : outer_(std::exchange(internal::ambient.context, &context)) {}
   ContextScope(const ContextScope&) = delete;

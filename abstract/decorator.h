@@ -30,6 +30,7 @@ class DecoratorContext : public AbstractContext {
   const OpDef* FindOp(std::string_view name) const override;
 
  protected:
+  // `kind` is the kKind of the most derived class.
   DecoratorContext(const Kind& kind, AbstractContext* parent) : AbstractContext(kind), parent_(parent) {}
 
  private:
@@ -38,6 +39,7 @@ class DecoratorContext : public AbstractContext {
   AbstractContext* parent_;
 };
 
+// The operation of a DecoratorContext. Its Execute mostly hands the op to the backing operation.
 class DecoratorOperation : public AbstractOperation {
  public:
   static constexpr Kind kKind{"DecoratorOperation"};
@@ -47,6 +49,7 @@ class DecoratorOperation : public AbstractOperation {
   AbstractOperation* GetBackingOperation() const { return backing_.get(); }
 
  protected:
+  // `kind` is the kKind of the most derived class.
   DecoratorOperation(const Kind& kind, DecoratorContext* context)
       : AbstractOperation(kind, context), backing_(context->parent().CreateOperation()) {}
 

@@ -17,13 +17,16 @@ class Device {
   Device(const char* name) : Device(std::string_view(name)) {}
   Device(const std::string& name) : Device(std::string_view(name)) {}
 
+  // "cpu:0", which every process has.
   static constexpr Device Cpu() {
     Device cpu;
     cpu.name_ = kCpuName;
     return cpu;
   }
 
+  // Whether it is any device.
   constexpr explicit operator bool() const { return name_ != nullptr; }
+  // Such as "cuda:1". Empty for no device.
   std::string_view name() const { return name_ != nullptr ? name_ : ""; }
 
   friend constexpr bool operator==(Device a, Device b) { return a.name_ == b.name_; }
@@ -35,6 +38,7 @@ class Device {
   const char* name_ = nullptr;
 };
 
+// Writes its name.
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <iosfwd>
 #include <string_view>
 #include <type_traits>
@@ -29,20 +30,25 @@
 namespace spool {
 
 #define SPOOL_ENUMERATOR(Name, ...) k##Name,
+// The type of a tensor's elements.
 enum class DType : uint8_t { SPOOL_DTYPES(SPOOL_ENUMERATOR) };
 #undef SPOOL_ENUMERATOR
 
 #define SPOOL_ENUMERATOR(Name, ...) DType::k##Name,
+// All the dtypes, and those that are not complex.
 inline constexpr DType kDTypes[] = {SPOOL_DTYPES(SPOOL_ENUMERATOR)};
 inline constexpr DType kRealDTypes[] = {SPOOL_REAL_DTYPES(SPOOL_ENUMERATOR)};
 #undef SPOOL_ENUMERATOR
+// The number of dtypes.
 inline constexpr int kNumDTypes = sizeof(kDTypes) / sizeof(DType);
 
 // The bits of an f16 or a bf16 element. They are for storage: Cast converts them.
 struct Float16 {
+  // The bits, as they lie in memory.
   uint16_t bits;
 };
 struct BFloat16 {
+  // The bits, as they lie in memory.
   uint16_t bits;
 };
 
@@ -107,12 +113,17 @@ concept ComplexNumber = kIsOneOf<decltype(T().imag()), float, double>;
 // The bytes in one element.
 constexpr int64_t SizeOf(DType dtype) { return internal::TraitsOf(dtype).bytes; }
 
+// Whether it is f16, bf16, f32 or f64.
 constexpr bool IsFloating(DType dtype) {
   return internal::TraitsOf(dtype).category == internal::DTypeTraits::kFloating;
 }
+// Whether it is c64 or c128.
 constexpr bool IsComplex(DType dtype) { return internal::TraitsOf(dtype).category == internal::DTypeTraits::kComplex; }
+// Whether it is floating or complex.
 constexpr bool IsDifferentiable(DType dtype) { return IsFloating(dtype) || IsComplex(dtype); }
+// Whether it is f16 or bf16.
 constexpr bool IsHalf(DType dtype) { return IsFloating(dtype) && SizeOf(dtype) == 2; }
+// Whether it is an integer dtype, which bool is not.
 constexpr bool IsInteger(DType dtype) {
   const internal::DTypeTraits::Category category = internal::TraitsOf(dtype).category;
   return category == internal::DTypeTraits::kUnsigned || category == internal::DTypeTraits::kSigned;
@@ -136,6 +147,7 @@ constexpr DType RealDType(DType dtype) {
 std::string_view ToString(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
+// The dtype of elements of the C++ type T.
 template <class T>
 constexpr DType DTypeOf() {
 #define SPOOL_CASE(Name, Type, ...)        \
@@ -160,7 +172,7 @@ decltype(auto) WithElementType(DType dtype, Visit visit) {
     case DType::kC64:
     case DType::kC128: break;
   }
-  __builtin_trap();
+  std::abort();
 }
 
 }  // namespace spool

@@ -27,6 +27,7 @@ class ErrorHandle final : public AbstractTensorHandle {
   static constexpr Kind kKind{"ErrorHandle"};
   static bool classof(const AbstractTensorHandle* handle) { return &handle->kind() == &kKind; }
 
+  // One that has been `seen` is never written to stderr.
   ErrorHandle(absl::Status error, bool seen)
       : AbstractTensorHandle(kKind, {}, {}), error_(std::move(error)), seen_(seen) {}
   ~ErrorHandle() override;

@@ -14,9 +14,12 @@ class FlagLog;
 // one trace for each of their settings. A plain bool that it captured would stay as it was at first.
 class Flag {
  public:
+  // A new flag, which shares nothing with any other.
   explicit Flag(bool value);
 
+  // Its present value.
   bool Get() const;
+  // Changes it, for all its copies.
   void Set(bool value) const;
 
  private:

@@ -11,14 +11,18 @@
 
 namespace spool {
 
+// A function from a fixed number of tensors to a fixed number of tensors.
 class AbstractFunction {
  public:
   AbstractFunction(const AbstractFunction&) = delete;
   AbstractFunction& operator=(const AbstractFunction&) = delete;
   virtual ~AbstractFunction() = default;
 
+  // Its class, for isa, cast and dyn_cast.
   const Kind& kind() const { return *kind_; }
+  // What its errors call it, and what it is registered as.
   const std::string& name() const { return name_; }
+  // How many tensors it takes and gives.
   int num_inputs() const { return num_inputs_; }
   int num_outputs() const { return num_outputs_; }
 
@@ -33,6 +37,7 @@ class AbstractFunction {
   void CallTaking(absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const;
 
  protected:
+  // `kind` is the kKind of the most derived class.
   AbstractFunction(const Kind& kind, std::string name, int num_inputs, int num_outputs)
       : kind_(&kind), name_(std::move(name)), num_inputs_(num_inputs), num_outputs_(num_outputs) {}
 
@@ -49,6 +54,7 @@ class AbstractFunction {
   int num_outputs_;
 };
 
+// Fills in the outputs from the inputs.
 using FunctionBody = std::function<void(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs)>;
 
 // A function that runs C++ code.
@@ -74,6 +80,7 @@ void CallFunctionAttribute(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Te
 }  // namespace internal
 
 namespace attr {
+// The function that an op calls or holds.
 inline constexpr Attr<FunctionPtr> kFunction("function");
 }  // namespace attr
 

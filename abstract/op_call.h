@@ -10,12 +10,14 @@ namespace spool {
 //   return OpCall(ops::kPermute, x).Set(attr::kOrder, {1, 0}).Run();
 class OpCall {
  public:
+  // Starts a call of `def`, with its first inputs.
   template <class... Inputs>
   explicit OpCall(const OpDef& def, Inputs&&... inputs) : op_(CurrentContext().CreateOperation()) {
     op_->Reset(def);
     (Add(std::forward<Inputs>(inputs)), ...);
   }
 
+  // These append inputs.
   OpCall& Add(TensorArg&& input) {
     op_->AddInputArg(std::move(input));
     return *this;
@@ -24,6 +26,7 @@ class OpCall {
     for (const Tensor& input : inputs) Add(input);
     return *this;
   }
+  // These set attributes.
   template <class T>
   OpCall& Set(const Attr<T>& key, const std::type_identity_t<T>& value) {
     op_->SetAttr(key, value);

@@ -52,24 +52,27 @@ enum class Precision : uint8_t {
   kDecomposed,     // Goes on to its decomposition, which has products in it.
 };
 
+// Checks the inputs and attributes of `op`, and describes its results.
+using ShapeRule = absl::Status (*)(const AbstractOperation& op, absl::Span<TensorSpec> outputs);
+// Computes the results of `op` from other ops, in the current context.
+using Decomposition = void (*)(const AbstractOperation& op, absl::Span<Tensor> outputs);
+
+// Runs `op` on a whole batch: see ops/batching.h.
+using BatchRule = bool (*)(const BatchedOp& op, absl::Span<Tensor> outputs);
+
+namespace internal {
+
 // Where the elements of a view lie, in elements from the first of the tensor that it is a view of.
 struct ViewLayout {
   Dims strides;
   int64_t offset = 0;
 };
 
-// Checks the inputs and attributes of `op`, and describes its results.
-using ShapeRule = absl::Status (*)(const AbstractOperation& op, absl::Span<TensorSpec> outputs);
-// Computes the results of `op` from other ops, in the current context.
-using Decomposition = void (*)(const AbstractOperation& op, absl::Span<Tensor> outputs);
 // Turns `layout` from that of the input of `op` into that of its result. False if the elements must be copied.
 using ViewRule = bool (*)(const AbstractOperation& op, const Shape& result, ViewLayout& layout);
 
-// Runs `op` on a whole batch: see ops/batching.h.
-using BatchRule = bool (*)(const BatchedOp& op, absl::Span<Tensor> outputs);
-
 // Calls one of the functions that an op holds. It may move from the inputs.
-using RegionCall = absl::FunctionRef<internal::TensorList(const AbstractFunction& function, absl::Span<Tensor> inputs)>;
+using RegionCall = absl::FunctionRef<TensorList(const AbstractFunction& function, absl::Span<Tensor> inputs)>;
 
 // For an op whose work is to call the functions among its attributes.
 struct Regions {
@@ -87,13 +90,21 @@ struct Undo {
   const OpDef* restore;
 };
 
+// The ops that this folder defines take the first ids.
+enum CoreOpId : int { kReadVariableId, kAssignVariablesId, kCallId, kNumCoreOps };
+
+}  // namespace internal
+
 // How many inputs an op takes.
 struct Arity {
+  // The `at_most` of an op that has no limit.
   static constexpr int kAny = 1 << 30;
 
+  // A fixed number, or a range.
   constexpr Arity(int exactly) : least(exactly), most(exactly) {}
   constexpr Arity(int at_least, int at_most) : least(at_least), most(at_most) {}
 
+  // Both ends count.
   int least;
   int most;
 };
@@ -104,30 +115,43 @@ struct OpDef {
   static constexpr int kAnyOutputs = -1;
   // Built-in ops are numbered from 0 up to here, so that tables can be indexed by them.
   static constexpr int kMaxId = 256;
+  // The id of every other op.
   static constexpr int kNoId = kMaxId;
 
+  // What errors and graph files call it.
   const char* name;
+  // Leave it as it is for an op of your own.
   int id = kNoId;
+  // What transforms may assume of it.
   OpClass op_class = OpClass::kGeneral;
+  // How many tensors it takes, and how many it gives.
   Arity inputs = 1;
   int outputs = 1;
   // All are required, except those that have a default.
   std::array<const AttrKey*, 6> attrs = {};
 
+  // Only an op with a decomposition may lack one.
   ShapeRule shape_rule = nullptr;
-  ViewRule view = nullptr;
+  // The view rule of a built-in op whose result can share its input's memory.
+  internal::ViewRule view = nullptr;
+  // It runs on a device that has no kernel for the op, and under a transform that has no rule.
   Decomposition decomposition = nullptr;
 
   // An op from outside the built-in tables brings these with it.
   const CpuKernel* cpu_kernel = nullptr;
   const GradientRule* gradient = nullptr;
 
+  // Without one, Vmap goes by the op's class, and at worst runs it in a loop.
   BatchRule batching = nullptr;
+  // What mixed precision does with it.
   Precision precision = Precision::kAsGiven;
+  // What it does besides giving its results.
   Effects effects = Effects::kNone;
+  // Which input's memory a result may take.
   Aliasing aliasing = Aliasing::kNone;
-  const Undo* undo = nullptr;
-  const Regions* regions = nullptr;
+  // These two are for built-in ops: updates that can be taken back, and ops that hold functions.
+  const internal::Undo* undo = nullptr;
+  const internal::Regions* regions = nullptr;
   // What an OpCall runs in the op's place if an input is complex. So transforms and kernels see only real ops.
   Decomposition for_complex = nullptr;
   // Whether it can run on complex values all the same, since it only hands them on.
@@ -138,8 +162,5 @@ struct OpDef {
     return effects == Effects::kReadsVariable || effects == Effects::kWritesVariables;
   }
 };
-
-// The ops that this folder defines take the first ids.
-enum CoreOpId : int { kReadVariableId, kAssignVariablesId, kCallId, kNumCoreOps };
 
 }  // namespace spool

@@ -16,10 +16,12 @@ namespace spool {
 class TensorArg {
  public:
   TensorArg() = default;
+  // The first borrows its tensor, and the second takes it over.
   TensorArg(const Tensor& borrowed) : tensor_(borrowed.handle_), owned_(false) {}
   TensorArg(Tensor&& taken) : tensor_(std::move(taken)) {}
   // Such as `condition ? Exp(x) : x`, which must not be borrowed: it does not last.
   TensorArg(const Tensor&& temporary) : tensor_(temporary) {}
+  // These pass on the reference, if there is one.
   TensorArg(TensorArg&& other) noexcept : tensor_(std::move(other.tensor_)), owned_(other.owned_) {}
   TensorArg& operator=(TensorArg&& other) noexcept {
     std::swap(tensor_.handle_, other.tensor_.handle_);
@@ -30,6 +32,7 @@ class TensorArg {
     if (!owned_) tensor_.handle_ = nullptr;
   }
 
+  // The tensor, whether it is borrowed or owned.
   const Tensor& tensor() const { return tensor_; }
   // Whether this holds a reference, rather than borrowing one.
   bool owned() const { return owned_; }
@@ -53,6 +56,7 @@ class TensorArg {
 // for parameters; do not store one.
 class Operand {
  public:
+  // Each kind of argument converts to one by itself.
   Operand(const Tensor& tensor) : arg_(tensor) {}
   Operand(Tensor&& tensor) : arg_(std::move(tensor)) {}
   Operand(const Tensor&& tensor) : arg_(Tensor(tensor)) {}
@@ -61,8 +65,9 @@ class Operand {
   requires std::is_arithmetic_v<T> Operand(T number) : number_(number) {}
   Operand(Number number) : number_(number) {}
   template <internal::ComplexNumber T>
-  Operand(const T& z) : arg_(MakeTensor<ImmediateHandle>(z.real(), z.imag())) {}
+  Operand(const T& z) : arg_(MakeTensor<internal::ImmediateHandle>(z.real(), z.imag())) {}
 
+  // Empty unless it is a real number.
   const std::optional<Number>& number() const { return number_; }
   // Undefined for a real number.
   const Tensor& tensor() const { return arg_.tensor(); }

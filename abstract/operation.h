@@ -26,7 +26,9 @@ class AbstractOperation : public internal::Pooled {
   AbstractOperation(const AbstractOperation&) = delete;
   AbstractOperation& operator=(const AbstractOperation&) = delete;
 
+  // Its class, for isa, cast and dyn_cast.
   const Kind& kind() const { return *kind_; }
+  // The context that created it.
   AbstractContext& context() const { return *context_; }
 
   // Starts again, with no inputs and no attributes.
@@ -44,17 +46,19 @@ class AbstractOperation : public internal::Pooled {
     if (!other.attrs_.empty()) SetAttrs(other.attrs());
   }
 
+  // These append inputs.
   void AddInput(Tensor input) { AddInputArg(std::move(input)); }
   void AddInputList(absl::Span<const Tensor> inputs);
   // Counts no reference for an lvalue, which must then outlive the call to Execute.
   void AddInputArg(TensorArg&& input) {
     TensorArg& added = inputs_.emplace_back(std::move(input));
-    const auto* wrapper = dyn_cast<WrapperHandle>(added.tensor().handle());
+    const auto* wrapper = dyn_cast<internal::WrapperHandle>(added.tensor().handle());
     if (wrapper != nullptr && wrapper->left_over()) [[unlikely]] {
       DropLeftovers(added);
     }
   }
 
+  // Sets one attribute, or replaces its value.
   template <class T>
   void SetAttr(const Attr<T>& key, const std::type_identity_t<T>& value) {
     StoreAttr(key, AttrValue(std::in_place_type<T>, value));
@@ -68,6 +72,7 @@ class AbstractOperation : public internal::Pooled {
   // carry an error from another op that it needed. An input given with its last reference may be used up.
   virtual absl::Status Execute(absl::Span<Tensor> outputs) = 0;
 
+  // The op, the inputs and the attributes that it has been given.
   const OpDef& def() const { return *def_; }
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   const Tensor& input(int i) const { return inputs_[i].tensor(); }
@@ -78,7 +83,9 @@ class AbstractOperation : public internal::Pooled {
     return attrs()[key];
   }
   // The public function that the op works for: the op itself, if it was called directly.
-  Origin origin() const { return origin_.function != nullptr ? origin_ : Origin{def_->name, false, origin_.device}; }
+  Origin origin() const {
+    return origin_.function != nullptr ? origin_ : Origin{def_->name, false, origin_.device, origin_.layer};
+  }
   // The device that the op runs on: its first placed input's, else the one given to PlaceOn, else the DeviceScope's.
   Device device() const;
 
@@ -102,15 +109,17 @@ class AbstractOperation : public internal::Pooled {
   absl::Status Decompose(absl::Span<Tensor> outputs) const;
   // The same, but an op with regions hands its inputs to them, and makes its calls through `call`. The inputs must not
   // be touched again.
-  absl::Status DecomposeTakingInputs(absl::Span<Tensor> outputs, RegionCall call = internal::CallRegion);
+  absl::Status DecomposeTakingInputs(absl::Span<Tensor> outputs, internal::RegionCall call = internal::CallRegion);
   // Runs the op's `for_complex`, in the current context.
   absl::Status DecomposeComplex(absl::Span<Tensor> outputs) const;
   // Puts the name of the origin before the message.
   absl::Status Blame(const absl::Status& error) const;
 
+  // Destroys it. An OperationPtr does that for you.
   void Release() { delete this; }
 
  protected:
+  // `kind` is the kKind of the most derived class.
   AbstractOperation(const Kind& kind, AbstractContext* context) : kind_(&kind), context_(context) {}
   virtual ~AbstractOperation() = default;
 
@@ -136,12 +145,14 @@ TensorList InputsOf(const AbstractOperation& op);
 
 // The deleter of owning pointers to contexts and operations.
 struct Releaser {
+  // Calls its Release.
   template <class T>
   void operator()(T* object) const {
     object->Release();
   }
 };
 
+// Owns an operation.
 using OperationPtr = std::unique_ptr<AbstractOperation, Releaser>;
 
 }  // namespace spool

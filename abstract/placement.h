@@ -29,6 +29,7 @@ class TensorDeviceScope : OriginScope {
 // its inputs are. If there is no such device, each creation fails and says so.
 class DeviceScope {
  public:
+  // With no device, it undoes the scopes around it.
   [[nodiscard]] explicit DeviceScope(Device device)
       : origin_(internal::ambient.origin), outer_(std::exchange(internal::ambient.device, device)) {
     internal::ambient.origin.device = {};
@@ -45,6 +46,7 @@ class DeviceScope {
 // Until the scope ends, this thread follows `policy`, whatever that of its context is.
 class PlacementPolicyScope {
  public:
+  // The scope before it comes back at its end.
   [[nodiscard]] explicit PlacementPolicyScope(PlacementPolicy policy)
       : outer_(std::exchange(internal::ambient.policy, policy)) {}
   PlacementPolicyScope(const PlacementPolicyScope&) = delete;

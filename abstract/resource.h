@@ -17,7 +17,9 @@ class Resource {
   Resource& operator=(const Resource&) = delete;
   virtual ~Resource() = default;
 
+  // Its class, for isa, cast and dyn_cast.
   const Kind& kind() const { return *kind_; }
+  // What messages and printed graphs call it.
   virtual std::string Describe() const = 0;
 
   // Whether it refers to something that has gone, so that a graph which holds it may be unable to run.
@@ -27,12 +29,14 @@ class Resource {
   virtual void Abandon(const absl::Status& cause) = 0;
 
  protected:
+  // `kind` is the kKind of the most derived class.
   explicit Resource(const Kind& kind) : kind_(&kind) {}
 
  private:
   const Kind* kind_;
 };
 
+// Resources are shared by the ops that hold them.
 using ResourcePtr = std::shared_ptr<Resource>;
 
 }  // namespace spool

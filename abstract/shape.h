@@ -22,11 +22,13 @@ inline constexpr int kMaxRank = 16;
 // every op refuses.
 class Dims {
  public:
+  // The member types are those of a standard container.
   using value_type = int64_t;
   using iterator = int64_t*;
   using const_iterator = const int64_t*;
 
   Dims() { std::memset(values_, 0, kHeadBytes); }
+  // Makes a list from one number, or from any list of numbers.
   Dims(int64_t only) : Dims() { push_back(only); }
   Dims(std::initializer_list<int64_t> values) : Dims(absl::Span<const int64_t>(values.begin(), values.size())) {}
   Dims(const std::vector<int64_t>& values) : Dims(absl::Span<const int64_t>(values)) {}
@@ -39,13 +41,17 @@ class Dims {
     return *this;
   }
 
+  // `size` copies of `value`.
   static Dims Filled(int size, int64_t value);
   // 0, 1, ..., size - 1.
   static Dims Iota(int size);
 
+  // The number of entries, and whether there are none.
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
+  // Whether it was given more than kMaxRank entries.
   bool overflowed() const { return overflowed_; }
+  // The entries, as in a standard container. Positions are not checked.
   int64_t operator[](int64_t i) const { return values_[i]; }
   int64_t& operator[](int64_t i) { return values_[i]; }
   int64_t back() const { return values_[size_ - 1]; }
@@ -55,6 +61,7 @@ class Dims {
   iterator begin() { return values_; }
   iterator end() { return values_ + size_; }
 
+  // Appends an entry.
   void push_back(int64_t value) {
     if (size_ < kMaxRank) {
       values_[size_++] = value;
@@ -63,6 +70,7 @@ class Dims {
     }
   }
 
+  // Whether any entry is `value`.
   bool Contains(int64_t value) const;
   // Wraps around if it is too large, which that of a tensor's shape never is.
   int64_t Product() const {
@@ -113,11 +121,15 @@ using Axes = Dims;
 
 // What is known of a tensor without its elements.
 struct TensorSpec {
+  // The type of the elements.
   DType dtype = DType::kF32;
+  // The size of each axis.
   Shape shape;
 
   friend bool operator==(const TensorSpec&, const TensorSpec&) = default;
 };
+
+namespace internal {
 
 // Refuses too many axes, negative sizes, and sizes whose product cannot be addressed.
 absl::Status CheckShape(const Shape& shape);
@@ -127,6 +139,8 @@ Dims DenseStrides(const Shape& shape);
 
 // Whether `strides` give that storage. Those of axes of size 1, and of an empty tensor, do not matter.
 bool AreDense(const Shape& shape, const Dims& strides);
+
+}  // namespace internal
 
 // "[2,3]" and "f32[2,3]".
 std::string ToString(const Dims& dims);

@@ -14,12 +14,15 @@ class StridedHandle : public AbstractTensorHandle {
   static constexpr Kind kKind{"StridedHandle"};
   static bool classof(const AbstractTensorHandle* handle) { return handle->kind().Is(kKind); }
 
+  // The first element, in the memory of its device.
   void* data() const { return data_; }
   // Whether the elements are in row-major order with no gaps.
   bool dense() const { return dense_; }
-  Dims strides() const { return dense_ ? DenseStrides(shape()) : strides_; }
+  // The step between neighbours along each axis, in elements.
+  Dims strides() const { return dense_ ? internal::DenseStrides(shape()) : strides_; }
 
  protected:
+  // One constructor is for dense elements, and the other takes strides.
   StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data)
       : AbstractTensorHandle(kind, spec, device), data_(data) {}
   StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data, const Dims& strides);
@@ -47,6 +50,7 @@ inline const StridedHandle& ArrayOf(const Tensor& tensor) { return *cast<Strided
 // A C++ bool, integer or floating-point number.
 class Number {
  public:
+  // It keeps the value exactly.
   template <class T>
   requires std::is_arithmetic_v<T> Number(T value) {
     if constexpr (std::is_floating_point_v<T>) {
@@ -60,6 +64,7 @@ class Number {
 
   // bool, i64 or f64.
   DType dtype() const { return dtype_; }
+  // The nearest double.
   double ToDouble() const { return dtype_ == DType::kF64 ? floating_ : static_cast<double>(integer_); }
   // Writes the number as one element of `dtype`.
   void Store(DType dtype, void* destination) const;
@@ -71,6 +76,8 @@ class Number {
     int64_t integer_;
   };
 };
+
+namespace internal {
 
 // A number as a tensor of rank 0. It is on no device, and every device takes it as an input.
 class ImmediateHandle final : public StridedHandle {
@@ -95,5 +102,7 @@ class ImmediateHandle final : public StridedHandle {
 };
 
 inline Tensor Immediate(Number number, DType dtype) { return MakeTensor<ImmediateHandle>(number, dtype); }
+
+}  // namespace internal
 
 }  // namespace spool

@@ -20,6 +20,7 @@ class Tensor {
  public:
   // An undefined tensor. It stands for "none" in optional arguments, and is an error elsewhere.
   Tensor() = default;
+  // A copy refers to the same array.
   Tensor(const Tensor& other) : handle_(other.handle_) {
     if (handle_ != nullptr) handle_->Retain();
   }
@@ -35,6 +36,7 @@ class Tensor {
     if (handle_ != nullptr) handle_->Release();
   }
 
+  // Whether it has a value or an error.
   bool defined() const { return handle_ != nullptr; }
   // Whether there is a value. Either call counts as having seen the error, which is otherwise reported on stderr.
   // On a GPU, they wait if a queued op could still fail.
@@ -54,6 +56,7 @@ class Tensor {
   }
   // The number of elements, or -1 if any size is.
   int64_t size() const { return handle_ != nullptr ? handle_->size() : 1; }
+  // Where its elements are. An error and a C++ number are on no device.
   Device device() const { return handle_ != nullptr ? handle_->device() : Device(); }
 
   // The elements in row-major order, converted to T as Cast would. Reading has no effect on any derivative.

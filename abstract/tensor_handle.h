@@ -22,7 +22,9 @@ class AbstractTensorHandle : public internal::Pooled {
   AbstractTensorHandle(const AbstractTensorHandle&) = delete;
   AbstractTensorHandle& operator=(const AbstractTensorHandle&) = delete;
 
+  // Its class, for isa, cast and dyn_cast.
   const Kind& kind() const { return *kind_; }
+  // What is known of it without its elements.
   const TensorSpec& spec() const { return spec_; }
   DType dtype() const { return spec_.dtype; }
   const Shape& shape() const { return spec_.shape; }
@@ -46,9 +48,11 @@ class AbstractTensorHandle : public internal::Pooled {
 
   // Whether there is exactly one reference, whose holder may then reuse the value's memory.
   bool unique() const { return references() == 1; }
+  // How many tensors refer to it.
   int64_t references() const { return references_.load(std::memory_order_acquire); }
 
  protected:
+  // `kind` is the kKind of the most derived class.
   AbstractTensorHandle(const Kind& kind, const TensorSpec& spec, Device device)
       : kind_(&kind), device_(device), size_(spec.shape.Product()), spec_(spec) {}
   virtual ~AbstractTensorHandle() = default;

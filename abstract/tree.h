@@ -23,12 +23,15 @@ namespace spool {
 //   return WithAux{CrossEntropy(logits, labels), logits};
 template <class Value, class Aux>
 struct WithAux {
+  // What is differentiated.
   Value value;
+  // What only passes through.
   Aux aux;
 
   auto Fields() { return std::tie(value, aux); }
 };
 
+// Lets WithAux{loss, anything} find its types.
 template <class Value, class Aux>
 WithAux(Value, Aux) -> WithAux<Value, Aux>;
 

@@ -30,12 +30,16 @@ class Variable {
   bool frozen() const;
   void SetFrozen(bool frozen) const;
 
+  // False for one that stands for "none".
   bool defined() const { return cell_ != nullptr; }
+  // The error of its initial value, if that had one.
   absl::Status status() const { return cell().status(); }
+  // The dtype, shape and device of its value, which never change.
   const TensorSpec& spec() const { return cell().spec(); }
   DType dtype() const { return cell().dtype(); }
   const Shape& shape() const { return cell().shape(); }
   Device device() const { return cell().device(); }
+  // Whether the two are copies of one variable.
   bool SharesCellWith(const Variable& other) const { return cell().handle() == other.cell().handle(); }
 
   // The cell itself, as the input of an op that reads or writes it.

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace spool {
+namespace spool::internal {
 
 // One run of one transform. Its serial is never reused, so nested runs cannot mistake each other's values.
 class Trace {
@@ -53,7 +53,7 @@ class WrapperHandle : public AbstractTensorHandle {
   virtual absl::Status StrayError() const = 0;
 
   absl::Status status() const override { return value_.status(); }
-  bool pending() const override { return internal::IsPending(value_); }
+  bool pending() const override { return IsPending(value_); }
   absl::Status CopyToHost(void* destination) const override;
 
  protected:
@@ -72,8 +72,6 @@ class WrapperHandle : public AbstractTensorHandle {
   mutable Tensor value_;
 };
 
-namespace internal {
-
 // While this lasts, reading a tracked value on this thread is an error. It surrounds a user's kernel, whose
 // dependence on such a value no transform could see.
 class SealedScope {
@@ -83,8 +81,6 @@ class SealedScope {
   SealedScope& operator=(const SealedScope&) = delete;
   ~SealedScope();
 };
-
-}  // namespace internal
 
 // `tensor` without the wrappers that finished transforms left on it.
 inline const Tensor& WithoutLeftovers(const Tensor& tensor) {
@@ -103,4 +99,4 @@ const Wrapper* TrackedBy(const Trace& trace, const Tensor& tensor) {
   return wrapper != nullptr && wrapper->BelongsTo(trace) ? wrapper : nullptr;
 }
 
-}  // namespace spool
+}  // namespace spool::internal

@@ -15,7 +15,9 @@ namespace spool {
 
 // Names a class. Kinds are compared by address, so those that users add cannot collide.
 struct Kind {
+  // The name of the class.
   const char* name;
+  // The Kind of the base class, or null.
   const Kind* base = nullptr;
 
   // Whether this is `other`, or derives from it.

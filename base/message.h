@@ -15,6 +15,12 @@
       return spool_status;                                                         \
   } while (false)
 
+#ifdef __GNUC__
+#define SPOOL_COLD [[gnu::cold, gnu::noinline]]
+#else
+#define SPOOL_COLD
+#endif
+
 namespace spool::internal {
 
 // One part of a message. A tensor is written as its dtype and shape.
@@ -42,12 +48,12 @@ struct Word {
 std::string Join(std::initializer_list<Word> words);
 
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string Text(const Parts&... parts) {
+SPOOL_COLD std::string Text(const Parts&... parts) {
   return Join({Word(parts)...});
 }
 
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] absl::Status Invalid(const Parts&... parts) {
+SPOOL_COLD absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(Text(parts...));
 }
 

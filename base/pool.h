@@ -32,6 +32,9 @@ class Pool {
     heads_[size.index] = new (block) FreeBlock{heads_[size.index]};
   }
 
+  // Frees the blocks that it keeps, and keeps no more.
+  void Close();
+
  private:
   struct SizeClass {
     size_t index;
@@ -40,7 +43,6 @@ class Pool {
   struct FreeBlock {
     FreeBlock* next;
   };
-  struct Closer;
 
   static constexpr size_t kLine = 64;
   static constexpr size_t kSmallClasses = 32;
@@ -60,13 +62,20 @@ class Pool {
   bool opened_ = false;
 };
 
+#if defined(__MINGW32__) && !defined(__clang__)
+// That compiler frees a thread's storage before it runs the destructors, which would lose the lists.
+#define SPOOL_POOL_IS_ON_THE_HEAP
+Pool& ThisThreadsPool();
+#else
 extern constinit thread_local Pool this_threads_pool;
+inline Pool& ThisThreadsPool() { return this_threads_pool; }
+#endif
 
 // A base for classes whose objects come from the pool.
 struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete is its pair.
-  static void* operator new(size_t bytes) { return this_threads_pool.Allocate(bytes); }
-  static void operator delete(void* block, size_t bytes) { this_threads_pool.Free(block, bytes); }
+  static void* operator new(size_t bytes) { return ThisThreadsPool().Allocate(bytes); }
+  static void operator delete(void* block, size_t bytes) { ThisThreadsPool().Free(block, bytes); }
 };
 
 template <class T>
@@ -77,8 +86,8 @@ struct PoolAllocator {
   template <class U>
   PoolAllocator(const PoolAllocator<U>&) {}
 
-  T* allocate(size_t count) { return static_cast<T*>(this_threads_pool.Allocate(count * sizeof(T[1]))); }
-  void deallocate(T* block, size_t count) { this_threads_pool.Free(block, count * sizeof(T[1])); }
+  T* allocate(size_t count) { return static_cast<T*>(ThisThreadsPool().Allocate(count * sizeof(T[1]))); }
+  void deallocate(T* block, size_t count) { ThisThreadsPool().Free(block, count * sizeof(T[1])); }
 
   friend bool operator==(PoolAllocator, PoolAllocator) { return true; }
 };

@@ -62,7 +62,11 @@ class SmallVector {
   }
 
  private:
-  [[gnu::noinline]] void Grow(size_t capacity) {
+#ifdef __GNUC__
+  [[gnu::noinline]]
+#endif
+  void
+  Grow(size_t capacity) {
     T* larger = PoolAllocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), larger);
     std::destroy(begin(), end());

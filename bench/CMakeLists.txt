@@ -21,6 +21,10 @@ if(TARGET spool::mpi)
   add_executable(spool_scaling scaling/main.cc)
   target_link_libraries(spool_scaling PRIVATE spool::mpi)
   spool_warnings(spool_scaling)
+
+  add_executable(spool_remote_devices remote/main.cc)
+  target_link_libraries(spool_remote_devices PRIVATE spool::mpi)
+  spool_warnings(spool_remote_devices)
 endif()
 
 add_executable(spool_control control/main.cc control/watch.cc)

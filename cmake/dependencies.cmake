@@ -43,7 +43,9 @@ function(spool_fetch_abseil)
   set(ABSL_PROPAGATE_CXX_STD ON)
   set(ABSL_ENABLE_INSTALL ${SPOOL_INSTALL})
   # Newer standard libraries no longer include this for it.
-  string(APPEND CMAKE_CXX_FLAGS " -include cstdint -w")
+  if(NOT MSVC)
+    string(APPEND CMAKE_CXX_FLAGS " -include cstdint -w")
+  endif()
   if(NOT SPOOL_INSTALL)
     set(only_what_is_linked EXCLUDE_FROM_ALL)
   endif()
@@ -65,8 +67,14 @@ spool_find(Eigen3::Eigen Eigen3 CONFIG)
 spool_fetch_headers(Eigen3::Eigen . eigen e/eigen3/eigen3_3.4.0.orig.tar.bz2
   b4c198460eba6f28d34894e3a5710998818515104d6e74e5cc331ce31e46e626)
 spool_find(hwy::hwy hwy CONFIG)
-spool_fetch_headers(hwy::hwy . highway h/highway/highway_1.0.3.orig.tar.gz
-  566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+if(EMSCRIPTEN)
+  # 1.0 has no vectors of doubles there.
+  spool_fetch_headers(hwy::hwy . highway h/highway/highway_1.2.0.orig.tar.gz
+    7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
+else()
+  spool_fetch_headers(hwy::hwy . highway h/highway/highway_1.0.3.orig.tar.gz
+    566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+endif()
 spool_find(nlohmann_json::nlohmann_json nlohmann_json CONFIG)
 spool_fetch_headers(nlohmann_json::nlohmann_json include json n/nlohmann-json3/nlohmann-json3_3.11.2.orig.tar.gz
   d69f9deb6a75e2580465c6c4c5111b89c4dc2fa94e3a85fcd2ffcd9a143d9273)
@@ -94,7 +102,8 @@ else()
   set_target_properties(spool_zlib PROPERTIES EXPORT_NAME zlib POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
   target_include_directories(spool_zlib SYSTEM PUBLIC $<BUILD_INTERFACE:${source}>)
   # With the prefix, it cannot clash with a zlib of the host's.
-  target_compile_definitions(spool_zlib PUBLIC $<BUILD_INTERFACE:Z_PREFIX> PRIVATE HAVE_UNISTD_H)
+  target_compile_definitions(spool_zlib PUBLIC $<BUILD_INTERFACE:Z_PREFIX> PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:HAVE_UNISTD_H>)
+  target_compile_options(spool_zlib PRIVATE -w)
 endif()
 
 find_package(Threads REQUIRED)

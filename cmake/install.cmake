@@ -7,6 +7,11 @@ set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
 set(pkgconfig_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(TARGETS spool EXPORT spool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(WIN32)
+  set(system_flag -lsynchronization)
+else()
+  set(system_flag -ldl)
+endif()
 set(zlib_flag -lz)
 if(TARGET spool_zlib)
   install(TARGETS spool_zlib EXPORT spool)
@@ -30,7 +35,7 @@ endfunction()
 # The headers that the manual shows, and those that these include. No other is installed.
 spool_install_headers(base casting.h message.h pool.h small_vector.h)
 spool_install_headers(abstract ambient.h attribute.h cancellation.h context.h decorator.h device.h dtype.h error.h
-  flag.h function.h op_call.h op_def.h operand.h operation.h placement.h resource.h shape.h strided_handle.h tensor.h
+  flag.h function.h layer_path.h op_call.h op_def.h operand.h operation.h placement.h resource.h shape.h strided_handle.h tensor.h
   tensor_handle.h tree.h variable.h wrapper_handle.h)
 spool_install_headers(ops activation.h assign.h attention.h attributes.h batching.h cast.h complex.h conv.h create.h
   cumulative.h einsum.h elementwise.h factorisation.h fft.h index.h layout.h linalg.h logic.h loss.h math.h norm.h
@@ -53,7 +58,7 @@ spool_install_headers(solvers conjugate_gradient.h find_root.h interp.h least_sq
   rotations.h solution.h sparse_jacobian.h)
 spool_install_headers(codegen export_c.h)
 spool_install_headers(devices async_context.h collectives.h communicator.h cuda.h custom_device.h default_context.h
-  dlpack.h eigen.h mpi.h nccl.h parallel_device.h placement_context.h registry.h user_memory.h)
+  dlpack.h eigen.h mpi.h nccl.h parallel_device.h placement_context.h registry.h remote_devices.h user_memory.h)
 spool_install_headers(nn adam.h averaged.h batch_stream.h batches.h checkpoint.h clip.h conv.h distributions.h
   functional.h key_value_cache.h layers.h lbfgs.h lora.h module.h norms.h optimizer.h quantize.h recurrent.h
   replay_buffer.h rmsprop.h schedule.h sequential.h sgd.h transformer.h weights.h)

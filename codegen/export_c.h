@@ -32,9 +32,11 @@ struct ExportOptions {
 // `step_state`, a pointer to which comes before the workspace. `step_initial_state` has their present values.
 absl::Status ExportC(const Graph& graph, const std::string& path, const ExportOptions& options = {});
 
+// One of several functions in a file.
 struct ExportedFunction {
   // It follows the name of the options and an underscore.
   std::string name;
+  // What it computes.
   Graph graph;
   // In place of those of the options.
   std::vector<std::vector<Tensor>> examples = {};

@@ -23,7 +23,7 @@ absl::StatusOr<std::string> CacheFolder() {
   if (!caches.is_absolute()) caches = fs::path(EnvironmentVariable("HOME")) / ".cache";
   if (!caches.is_absolute())
     return absl::FailedPreconditionError("native code needs XDG_CACHE_HOME or HOME for its cache");
-  const std::string path = caches / "spool" / "native";
+  const std::string path = (caches / "spool" / "native").string();
   absl::StatusOr<std::string> folder = PrivateFolder(path);
   return folder.ok() ? folder : Prefixed("cannot keep native code in " + Quoted(path), folder.status());
 }
@@ -60,6 +60,7 @@ absl::StatusOr<DynamicLibrary> BuildLibrary(const std::string& source, absl::Spa
   if (command.empty()) command = {"cc"};
   command.emplace_back("--version");
   const absl::StatusOr<FinishedProgram> version = RunProgram(command);
+  if (absl::IsUnimplemented(version.status())) return Prefixed("there is no native code here", version.status());
   if (!version.ok()) {
     return absl::FailedPreconditionError(Text("native code needs a C compiler, and ", Quoted(command[0]),
                                               " cannot be started: ", version.status().message(),

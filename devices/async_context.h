@@ -39,6 +39,7 @@ class AsyncContext final : public DecoratorContext {
 
   // Returns when the ops so far have finished. Gives the first error of any op since ClearError.
   absl::Status Wait();
+  // Forgets that error.
   void ClearError();
 
   // How many ops are queued or running.

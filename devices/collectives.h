@@ -15,6 +15,7 @@
 
 namespace spool {
 
+// How AllReduce combines the ranks' elements.
 enum class ReduceOp : uint8_t { kSum, kMean, kMax, kMin };
 
 // Combines each element with the same one of every other rank. All get the same bits.

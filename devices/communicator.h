@@ -31,7 +31,9 @@ class Communicator {
   // Rank 0 of 1, whose collectives cost nothing.
   Communicator() = default;
 
+  // This rank's number, from 0.
   int rank() const;
+  // The number of ranks.
   int size() const;
 
   // Why it is broken, if it is.

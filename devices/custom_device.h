@@ -21,6 +21,7 @@ class CustomDevice : public DecoratorContext {
   static constexpr Kind kKind{"CustomDevice", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return context->kind().Is(kKind); }
 
+  // Its name.
   Device device() const { return device_; }
 
   // Fills `outputs` with tensors on this device, or with errors. Each input is on this device, or is a C++ scalar,
@@ -42,6 +43,7 @@ class CustomDevice : public DecoratorContext {
   absl::StatusOr<Tensor> CopyFromHost(const TensorSpec& spec, const void* elements) final;
 
  protected:
+  // `kind` is the kKind of the most derived class.
   CustomDevice(const Kind& kind, Device device) : DecoratorContext(kind, &DefaultContext()), device_(device) {}
   ~CustomDevice() override;
 

@@ -36,7 +36,8 @@ class TensorMatrix : public Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Ei
  public:
   // For a view of rank 2.
   explicit TensorMatrix(const ElementView<T>& view)
-      : TensorMatrix::Map(view.data, view.shape[0], view.shape[1], {view.strides[0], view.strides[1]}),
+      : TensorMatrix::Map(view.data, view.shape[0], view.shape[1],
+                          Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>(view.strides[0], view.strides[1])),
         owner_(view.owner) {}
 
  private:

@@ -23,6 +23,7 @@ struct ParallelOptions {
   bool async = false;
   // For each component.
   int max_in_flight = 256;
+  // The options of its communicator.
   CommunicatorOptions collectives = {};
   // If set, each component's thread calls it with its own rank and device before the first collective: EnableNccl, say.
   std::function<absl::Status(const Communicator& rank, Device component)> connect = {};

@@ -15,6 +15,7 @@ class PlacementContext final : public AbstractContext {
   static constexpr Kind kKind{"PlacementContext"};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // It uses the devices that the process knows.
   explicit PlacementContext(PlacementPolicy policy = PlacementPolicy::kRefuse)
       : AbstractContext(kKind), policy_(policy) {}
   ~PlacementContext() override = default;
@@ -22,6 +23,7 @@ class PlacementContext final : public AbstractContext {
   // DefaultContext(). It lasts as long as the process, so that tensors work in the destructors of static objects too.
   static PlacementContext& Default();
 
+  // The policy of all the threads that have no PlacementPolicyScope.
   void SetPlacementPolicy(PlacementPolicy policy) { policy_ = policy; }
   PlacementPolicy placement_policy() const override { return policy_; }
 

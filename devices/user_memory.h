@@ -65,9 +65,12 @@ requires std::is_pointer_v<Pointer> Tensor Borrow(const Pointer& data, const Sha
 // Element [i, j, ...] is at data[i * strides[0] + j * strides[1] + ...], for as long as this lasts.
 template <class T>
 struct ElementView {
+  // The first element.
   const T* data;
+  // The size of each axis, and the step along it, in elements.
   Shape shape;
   Dims strides;
+  // Keeps the elements alive.
   Tensor owner;
 };
 

@@ -28,6 +28,11 @@ target_link_libraries(fashion_mnist_cpu
 spool_warnings(fashion_mnist_cpu)
 spool_group_by_folder(fashion_mnist_cpu)
 
+if(TARGET spool::mpi)
+  spool_example(pipeline pipeline/main.cc)
+  target_link_libraries(pipeline PRIVATE spool::mpi)
+endif()
+
 spool_example(logging_device logging_device.cc)
 spool_example(ppo ppo/main.cc)
 spool_example(ilqr ilqr/drawing.cc ilqr/main.cc ilqr/planner.cc)

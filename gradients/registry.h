@@ -30,6 +30,7 @@ class GradientRegistry {
   absl::Status Register(std::string_view op, const GradientRule& rule);
   // Declares that the op's results are constants. An op with no rule at all is an error when a gradient needs it.
   absl::Status RegisterNotDifferentiable(const OpDef& op) { return Register(op, GradientRule::NotDifferentiable()); }
+  // Takes the op's rule away, so that it can be given another.
   absl::Status Remove(const OpDef& op);
 
   // The registered rule, or else the one in the op's definition.

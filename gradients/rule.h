@@ -23,9 +23,15 @@ enum class Reads : uint8_t {
   kOutput = 16,  // All of them.
 };
 
+// Both sets of values.
 constexpr Reads operator|(Reads a, Reads b) { return static_cast<Reads>(static_cast<int>(a) | static_cast<int>(b)); }
+
+namespace internal {
+
 constexpr bool ReadsInput(Reads reads, int i) { return (static_cast<int>(reads) >> (i < 3 ? i : 3) & 1) != 0; }
 constexpr bool ReadsOutputs(Reads reads) { return (reads | Reads::kOutput) == reads; }
+
+}  // namespace internal
 
 // The derivative with respect to one input, as a lambda from `const Step&` that captures nothing. It is written with
 // ordinary tensor functions, and so can be differentiated in turn.
@@ -37,12 +43,15 @@ struct Formula {
   // For an input that is never differentiated, such as indices.
   constexpr Formula() = default;
 
+  // The lambda may use only the values that it reads.
   template <class Lambda>
   constexpr Formula(Reads its_reads, Lambda) : reads(its_reads), compute(Evaluate<Lambda>) {
     static_assert(std::is_empty_v<Lambda>, "A formula is a lambda that captures nothing");
   }
 
+  // The values that it uses.
   Reads reads = Reads::kNothing;
+  // Null for an input that is never differentiated.
   Operand (*compute)(const Step& step) = nullptr;
 
  private:
@@ -52,6 +61,7 @@ struct Formula {
   }
 };
 
+// The derivatives of one op: a Formula for each input, or one function for them all.
 class GradientRule {
  public:
   // Fills in the cotangents of the inputs that the step needs.
@@ -94,6 +104,7 @@ class GradientRule {
     return rule;
   }
 
+  // The parts that it was made of. Those that it lacks are null.
   Forward forward() const { return forward_; }
   bool differentiable() const { return differentiable_; }
   Joint joint() const { return joint_; }

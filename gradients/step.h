@@ -28,9 +28,12 @@ struct StepValue {
 
 }  // namespace internal
 
+// What a rule is given: one op of the forward pass, and the cotangents of its results.
 class Step {
  public:
+  // For the library's own use.
   struct Record {
+    // The op, its attributes, and what was kept of its values.
     const OpDef& def;
     Attrs attrs;
     absl::Span<const internal::StepValue> inputs;
@@ -40,9 +43,11 @@ class Step {
     absl::Span<Tensor> cotangents = {};
     // For each node, whether its gradient is needed. Null if all are.
     const uint8_t* needed = nullptr;
+    // Null stands for the default rules.
     const GradientRegistry* registry = nullptr;
   };
 
+  // Only the library calls this.
   explicit Step(const Record& record) : record_(record) {}
 
   // The values that the rule declared in its Reads. Any other carries an error.
@@ -59,6 +64,7 @@ class Step {
   // These are known for every input, and need no Reads.
   Shape shape(int i) const { return Shape(SizesOf(record_.inputs[i])); }
   DType dtype(int i) const { return record_.inputs[i].dtype; }
+  // Whether the cotangent of input `i` is wanted.
   bool needs(int i) const {
     const int32_t node = record_.inputs[i].node;
     return node >= 0 && (record_.needed == nullptr || record_.needed[node] != 0);
@@ -74,9 +80,11 @@ class Step {
     return true;
   }
 
+  // Only the library calls this.
   const Record& record() const { return record_; }
   // The rules in use, for an op that differentiates a function of its own. Null stands for the default.
   const GradientRegistry* registry() const { return record_.registry; }
+  // The op, the numbers of its inputs and results, and its attributes.
   const OpDef& def() const { return record_.def; }
   int num_inputs() const { return static_cast<int>(record_.inputs.size()); }
   int num_outputs() const { return static_cast<int>(record_.outputs.size()); }

@@ -18,6 +18,7 @@
 namespace spool {
 
 struct CompileOptions {
+  // Which optimisations run.
   PassOptions passes = {};
   // How many traces to keep. The one used longest ago makes room.
   int cache_size = 16;
@@ -34,6 +35,7 @@ class CompiledBase {
  public:
   // Forgets every trace, and lets go of the tensors and variables in them.
   void ClearCache() const;
+  // How many traces it keeps now.
   int cached_traces() const;
   // The optimised graph of the latest compiled call.
   absl::StatusOr<Graph> LastGraph() const;
@@ -62,6 +64,7 @@ class CompiledBase {
 template <class F>
 class Compiled : public internal::CompiledBase {
  public:
+  // Compile makes one.
   Compiled(F f, const CompileOptions& options) : CompiledBase(options), f_(std::move(f)) {}
 
   // Gives what `f` does, which is a tree. If that is void or a status, gives a status.
@@ -83,7 +86,7 @@ class Compiled : public internal::CompiledBase {
 
  private:
   static Tensor Done(const absl::Status& status) {
-    return status.ok() ? Immediate(true, DType::kBool) : MakeTensor<ErrorHandle>(status, /*seen=*/true);
+    return status.ok() ? internal::Immediate(true, DType::kBool) : MakeTensor<ErrorHandle>(status, /*seen=*/true);
   }
 
   template <class G, class... Args>

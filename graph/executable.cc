@@ -2,6 +2,7 @@
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/state/transaction.h>
 #include <spool/base/small_vector.h>
+#include <spool/graph/delegating_target.h>
 #include <spool/graph/executable.h>
 #include <spool/graph/graph_function.h>
 #include <spool/graph/trace/tracer.h>
@@ -40,6 +41,19 @@ Tensor ErrorThatWouldBeMissed(const Tensor& pending_result, absl::Span<const Ten
 std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext& device, const Graph& graph,
                                               const PassOptions& options) {
   Graph lowered = TraceAgain(call, graph, *TargetOf(device));
+  if (const DelegatingTarget* target = TargetOf(device)->delegating()) {
+    const PassOptions only_custom{.fold_constants = false,
+                                  .merge_equal_nodes = false,
+                                  .prune = false,
+                                  .custom = options.custom,
+                                  .plugins = false,
+                                  .fuse_epilogues = false,
+                                  .fuse_elementwise = false};
+    if (!call.failed()) call.Check(RunPasses(lowered, device.DefaultDevice(), only_custom));
+    if (call.failed()) return nullptr;
+    std::unique_ptr<Program> whole = target->Delegate(lowered, options);
+    return std::make_unique<Executable>(device, std::move(lowered), std::move(whole));
+  }
   PassOptions passes = options;
   passes.fuse_epilogues &= TargetOf(device)->takes_epilogues();
   passes.fuse_elementwise = false;
@@ -55,6 +69,13 @@ std::unique_ptr<Executable> Executable::Build(PublicCall& call, AbstractContext&
   }
   return std::make_unique<Executable>(device, std::move(lowered), options);
 }
+
+Executable::Executable(const AbstractContext& device, Graph graph, std::unique_ptr<Program> whole)
+    : device_(device.DefaultDevice()),
+      target_(TargetOf(device)),
+      graph_(std::move(graph)),
+      program_(std::move(whole)),
+      delegated_(true) {}
 
 Executable::Executable(const AbstractContext& device, Graph optimized, const PassOptions& options)
     : device_(device.DefaultDevice()),
@@ -236,6 +257,7 @@ TensorList Executable::Gather(const std::vector<Use>& uses, Slots slots) {
 }
 
 Tensor Executable::Run(AbstractContext& device, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs) const {
+  if (delegated_) return program_->Run(device, inputs, outputs);
   if (written_.empty()) return RunIn(nullptr, device, inputs, outputs);
   Transaction transaction(written_, written_by_address_);
   return RunIn(&transaction, device, inputs, outputs);

@@ -22,6 +22,8 @@ class Executable {
                                            const PassOptions& options);
 
   Executable(const AbstractContext& device, Graph optimized, const PassOptions& options);
+  // For a program that runs the `whole` graph, with its variables.
+  Executable(const AbstractContext& device, Graph graph, std::unique_ptr<Program> whole);
 
   bool IsFor(const AbstractContext& device) const {
     return device.DefaultDevice() == device_ && TargetOf(device) == target_;
@@ -69,9 +71,10 @@ class Executable {
   Device device_;
   const Target* target_;
   Graph graph_;
-  bool fuses_elementwise_;
+  bool fuses_elementwise_ = false;
   std::optional<Prelude> prelude_;
   std::unique_ptr<Program> program_;
+  bool delegated_ = false;
   std::vector<Variable> read_;
   std::vector<Variable> written_;
   std::vector<Variable> written_by_address_;

@@ -88,7 +88,12 @@ AbstractContext& internal::BaseContext() {
 
 bool internal::CompilesHere(absl::Span<const Tensor> inputs) {
   const auto plain = [](const Tensor& input) {
-    return !input.defined() || isa<StridedHandle>(input.handle()) || isa<StridedHandle>(Awaited(input).handle());
+    if (!input.defined() || isa<StridedHandle>(input.handle())) return true;
+    const AbstractTensorHandle* value = Awaited(input).handle();
+    if (isa<StridedHandle>(value)) return true;
+    const AbstractContext* device = CurrentContext().FindDevice(value->device());
+    const Target* target = device != nullptr ? TargetOf(*device) : nullptr;
+    return target != nullptr && target->delegating() != nullptr && !isa<internal::WrapperHandle>(value);
   };
   return CompileEnabled() && !isa<DecoratorContext>(&CurrentContext()) && std::ranges::all_of(inputs, plain);
 }

@@ -18,7 +18,7 @@ constexpr GradientRule kSlopeOfOne{Reads::kNothing, [](const Step&) { return 1; 
 constinit const OpDef ops::kBarrier{.name = "Barrier",
                                     .op_class = OpClass::kElementwise,
                                     .shape_rule = SameAsInputShape,
-                                    .view = SameLayoutView,
+                                    .view = internal::SameLayoutView,
                                     .gradient = &kSlopeOfOne,
                                     .takes_complex = true};
 

@@ -10,6 +10,7 @@
 
 namespace spool {
 
+// Rewrites a graph in place.
 using Pass = std::function<absl::Status(Graph& graph)>;
 
 // A bool, but only a program that sets one links the code that writes and loads C.
@@ -19,7 +20,9 @@ class NativeOption {
   // Defined in codegen/.
   NativeOption(bool wanted);
 
+  // Whether native code is wanted.
   explicit operator bool() const { return pass_ != nullptr; }
+  // Only the library calls this.
   absl::Status Apply(Graph& graph) const { return pass_(graph); }
 
  private:

@@ -30,9 +30,11 @@ class TracingContext final : public DecoratorContext {
   static constexpr Kind kKind{"TracingContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // `parent` must outlive it.
   explicit TracingContext(AbstractContext* parent);
   ~TracingContext() override;
 
+  // A tensor that stands for the graph's next input.
   Tensor AddInput(const TensorSpec& spec, std::string name);
   // Lets Graph::Find, or Graph::FindVariable, find it.
   absl::Status Name(const Tensor& tensor, std::string name);
@@ -42,6 +44,7 @@ class TracingContext final : public DecoratorContext {
   absl::StatusOr<Graph> Finish(absl::Span<const Tensor> outputs);
 
   OperationPtr CreateOperation() override;
+  // Only the library calls this.
   internal::Tracer& tracer() const { return *tracer_; }
 
  private:

@@ -18,6 +18,7 @@ struct BlockCacheOptions {
   int64_t capacity_bytes = 64 << 20;
   // A block that is older is fetched again.
   std::optional<std::chrono::milliseconds> max_age = {};
+  // What tells the age of a block.
   std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
 };
 

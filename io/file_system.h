@@ -13,8 +13,11 @@
 
 namespace spool {
 
+// What a file system knows of a file or a folder.
 struct FileInfo {
+  // The size in bytes.
   int64_t size = 0;
+  // Whether it is a folder.
   bool is_directory = false;
   // Differs whenever the contents do. Empty if the file system cannot tell.
   std::string version = {};
@@ -26,6 +29,7 @@ class RandomAccessFile {
  public:
   virtual ~RandomAccessFile() = default;
 
+  // The size and version that the file had when it was opened.
   const FileInfo& info() const { return info_; }
   int64_t size() const { return info_.size; }
 
@@ -33,6 +37,7 @@ class RandomAccessFile {
   absl::Status Read(int64_t offset, absl::Span<char> bytes) const;
 
  protected:
+  // `info` describes the version that it reads.
   explicit RandomAccessFile(FileInfo info) : info_(std::move(info)) {}
 
  private:
@@ -47,6 +52,7 @@ class WritableFile {
  public:
   virtual ~WritableFile() = default;
 
+  // Writes at the end. The bytes may wait in a buffer.
   virtual absl::Status Append(std::string_view bytes) = 0;
   // Whoever opens the file afterwards sees all that was appended.
   virtual absl::Status Flush() = 0;
@@ -60,7 +66,9 @@ class FileSystem {
  public:
   virtual ~FileSystem() = default;
 
+  // Opens a file to read. It is NotFound if there is none.
   virtual absl::StatusOr<std::unique_ptr<RandomAccessFile>> Open(const std::string& path) = 0;
+  // Describes a file or a folder. It is NotFound if there is none.
   virtual absl::StatusOr<FileInfo> Stat(const std::string& path) = 0;
 
   // The names in a directory, sorted.

@@ -19,6 +19,7 @@ class MetricsLog {
   // A slash in the tag groups charts, as in "loss/train". The value is kept as f32, and is in the file at once.
   absl::Status Add(std::string_view tag, int64_t step, double value) const;
 
+  // The path of the file that the log writes.
   const std::string& path() const;
 
  private:

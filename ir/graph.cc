@@ -1,4 +1,5 @@
 #include <spool/abstract/strided_handle.h>
+#include <spool/abstract/tensors/future_handle.h>
 #include <spool/base/message.h>
 #include <spool/base/quoting.h>
 #include <spool/ir/graph.h>
@@ -24,9 +25,12 @@ class Checker {
   absl::Status Run() {
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       const GraphValue& value = graph_.values[id];
-      SPOOL_RETURN_IF_ERROR(CheckShape(value.spec.shape));
+      SPOOL_RETURN_IF_ERROR(internal::CheckShape(value.spec.shape));
       if (!value.constant.defined()) continue;
-      const bool plain = isa<StridedHandle>(value.constant.handle()) || IsVariable(value);
+      const AbstractTensorHandle* handle = value.constant.handle();
+      const bool stored =
+          handle->device() && !isa<internal::WrapperHandle>(handle) && !isa<internal::FutureHandle>(handle);
+      const bool plain = stored || isa<StridedHandle>(handle) || IsVariable(value);
       if (!plain || value.constant.spec() != value.spec) {
         return Invalid("constant ", id, " is not a plain ", value.spec);
       }

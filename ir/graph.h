@@ -20,10 +20,12 @@ namespace spool {
 
 // A position in Graph::values.
 using ValueId = int32_t;
+// Stands for no value.
 inline constexpr ValueId kNoValue = -1;
 
 // An input, a constant, a variable, or the result of one node.
 struct GraphValue {
+  // Its dtype and shape.
   TensorSpec spec;
   // May be empty.
   std::string name = {};
@@ -31,18 +33,23 @@ struct GraphValue {
   Tensor constant = {};
 };
 
+// One op of a graph.
 struct GraphNode {
+  // The op, and its values.
   const OpDef* op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs = {};
+  // The attributes that are set.
   std::vector<Attribute> attrs = {};
   // Whom its errors name.
   Origin origin = {};
 
+  // One attribute, or its default.
   template <class T>
   const T& attr(const Attr<T>& key) const {
     return Attrs(attrs)[key];
   }
+  // Whether it assigns to variables.
   bool writes_variables() const { return op->effects == Effects::kWritesVariables; }
   // Whether it must run even if nothing uses its results.
   bool has_effects() const { return internal::HasEffects(*op, Attrs(attrs)); }
@@ -50,13 +57,16 @@ struct GraphNode {
 
 // For Import: the input of the other graph that has this name is to be this value.
 struct InputMapping {
+  // The name of the other graph's input.
   std::string input;
+  // A value of this graph.
   ValueId value;
 };
 
 // The nodes are in the order that they run. In a graph that comes from a trace, those that write variables come last.
 // A copy shares the variables. A pass may edit any of this, and Check says whether the result is sound.
 struct Graph {
+  // These append a value, and give its id. The second makes it the next input.
   ValueId AddValue(GraphValue value);
   ValueId AddInput(const TensorSpec& spec, std::string name);
   // Appends `node`, and gives it `num_outputs` new values as its shape rule describes them.
@@ -75,8 +85,11 @@ struct Graph {
   // Checks that each value is made once and before it is used, and that each node passes its op's shape rule.
   absl::Status Check() const;
 
+  // Every value, by its id.
   std::vector<GraphValue> values;
+  // The nodes, in the order that they run.
   std::vector<GraphNode> nodes;
+  // What the graph takes, and what it gives.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 };

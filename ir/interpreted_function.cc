@@ -49,8 +49,7 @@ void InterpretedFunction::RunTaking(absl::Span<Tensor> inputs, absl::Span<Tensor
   if (!failure.defined()) failure = RunGraph(inputs, outputs);
   if (!failure.defined()) return;
   std::ranges::fill(outputs, failure);
-  const absl::Status& error = cast<ErrorHandle>(failure.handle())->error();
-  if (!IsUnanimous(error)) AbandonResources(Attrs(resources_), error);
+  AbandonResources(Attrs(resources_), cast<ErrorHandle>(failure.handle())->error());
 }
 
 Tensor InterpretedFunction::CheckInputs(absl::Span<Tensor> inputs) const {
@@ -112,8 +111,7 @@ Tensor Replay(const Graph& graph, absl::Span<Tensor> inputs, absl::Span<Tensor> 
     // Once one write is made, so are the rest.
     if (!writing && CancellationRequested()) return fail(PublicCall("Compile").Fail(WasCancelled()));
     writing |= node.writes_variables();
-    const OriginScope named(
-        {node.origin.function, node.origin.derivative, node.origin.device ? node.origin.device : home});
+    const OriginScope named(node.origin.device ? node.origin : node.origin.On(home));
     OpCall call(*node.op);
     for (const ValueId input : node.inputs) call.Add(take(input));
     results.resize(node.outputs.size());

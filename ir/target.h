@@ -34,10 +34,15 @@ class Program {
   virtual std::optional<Tensor> RunInPlace(const Step&, absl::Span<Tensor> /*outputs*/) const { return std::nullopt; }
 };
 
+class DelegatingTarget;
+
 class Target {
  public:
   // Whether a program should run `op` whole. If not, its decomposition takes its place before the passes run.
   virtual bool Supports(const AbstractOperation& op) const = 0;
+
+  // This one, if it takes graphs as they are. Nothing below is called then.
+  virtual const DelegatingTarget* delegating() const { return nullptr; }
 
   // Whether its products take the bias and the activation that FuseEpilogues gives them.
   virtual bool takes_epilogues() const { return true; }

@@ -8,10 +8,12 @@
 namespace spool::nn {
 
 struct AdamOptions {
+  // The size of a step.
   double learning_rate = 1e-3;
   // How slowly the running means of the gradient, and of its square, forget.
   double beta1 = 0.9;
   double beta2 = 0.999;
+  // Added to the root of the mean square, by which the step is divided.
   double eps = 1e-8;
   // Adds this multiple of each parameter to its gradient.
   double weight_decay = 0;
@@ -20,10 +22,12 @@ struct AdamOptions {
 // A step is one pass over each parameter, in place unless a tensor that was read from it is still held.
 class Adam : public Optimizer {
  public:
+  // The state lies on the devices of the parameters.
   explicit Adam(const ParameterGroups& parameters, const AdamOptions& options = {}, StepOptions step_options = {})
       : Adam("nn::Adam", /*decoupled=*/false, parameters, options, std::move(step_options)) {}
 
  protected:
+  // AdamW calls this constructor.
   Adam(const char* name, bool decoupled, const ParameterGroups& groups, const AdamOptions& options,
        StepOptions step_options);
 
@@ -39,6 +43,7 @@ class Adam : public Optimizer {
 };
 
 struct AdamWOptions {
+  // These four are as in AdamOptions.
   double learning_rate = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;
@@ -47,8 +52,10 @@ struct AdamWOptions {
   double weight_decay = 1e-2;
 };
 
+// Adam, with a weight decay that does not pass through the moments.
 class AdamW final : public Adam {
  public:
+  // The state lies on the devices of the parameters.
   explicit AdamW(const ParameterGroups& parameters, const AdamWOptions& options = {}, StepOptions step_options = {})
       : Adam("nn::AdamW", /*decoupled=*/true, parameters,
              {options.learning_rate, options.beta1, options.beta2, options.eps, options.weight_decay},

@@ -27,8 +27,10 @@ absl::Status UpdateAverage(nn::ModuleRef average, nn::ModuleRef model, const Var
 
 namespace nn {
 
+// A clone of a model, whose weights are a running average of the model's.
 template <Module M>
 struct Averaged {
+  // It starts with the model's present weights.
   explicit Averaged(const M& model, const AveragedOptions& averaged_options = {})
       : module(Clone(model)),
         count(internal::NewAverageCount(module)),
@@ -38,6 +40,7 @@ struct Averaged {
   // Takes in the model's present parameters, and copies its buffers. The first update copies both.
   absl::Status Update(const M& model) const { return internal::UpdateAverage(module, model, count, masters, options); }
 
+  // Calls the clone.
   template <class... Args>
   auto operator()(const Args&... args) const {
     return module(args...);
@@ -48,8 +51,11 @@ struct Averaged {
     internal::VisitAverageMasters(visit, module, masters);
   }
 
+  // The clone.
   M module;
+  // How many updates it has had.
   Variable count;
+  // The options that it was made with.
   AveragedOptions options;
   // The f32 averages that f16 and bf16 weights are rounded from.
   std::vector<Variable> masters;

@@ -14,6 +14,7 @@ namespace spool {
 namespace nn {
 
 struct BatchStreamOptions {
+  // The examples in a batch, over all the ranks.
   int64_t size = 1;
   // Leave out the last batch of an epoch, if it would be smaller.
   bool drop_last = false;
@@ -38,6 +39,7 @@ class ExampleOrder {
   // How many epochs are finished, and how many examples of the next one.
   int64_t epoch() const { return Position()[1]; }
   int64_t example() const { return Position()[2]; }
+  // How many batches make one epoch.
   int64_t batches_per_epoch() const;
 
   void Visit(nn::Visitor& visit);
@@ -51,7 +53,7 @@ class ExampleOrder {
 
   Place Position() const;
   // Where the batch that starts at example `first` ends.
-  int64_t EndOf(int64_t first) const { return first + std::min(options_.size, examples_ - first); }
+  int64_t EndOf(int64_t first) const { return first + std::min<int64_t>(options_.size, examples_ - first); }
   TensorList BatchAt(const Place& place, absl::Span<const Tensor> columns);
   // The same, unless it has been prefetched.
   TensorList TakeBatch(const Place& place, absl::Span<const Tensor> columns);
@@ -84,9 +86,11 @@ namespace nn {
 template <size_t kColumns>
 class BatchStream : public internal::ExampleOrder {
  public:
+  // The columns have one example in each entry of their first axis.
   BatchStream(const Tensor (&columns)[kColumns], Generator& generator, const BatchStreamOptions& options)
       : ExampleOrder(columns, generator, options), columns_(std::to_array(columns)) {}
 
+  // The next batch, with a tensor for each column.
   std::array<Tensor, kColumns> Next() {
     std::array<Tensor, kColumns> batch;
     ExampleOrder::Next(columns_, absl::MakeSpan(batch));

@@ -11,6 +11,7 @@ namespace spool {
 namespace nn {
 
 struct BatchesOptions {
+  // The examples in a batch.
   int64_t size = 1;
   // Visit the examples in an order drawn from this. In their own order, if null.
   Generator* shuffle = nullptr;
@@ -57,9 +58,12 @@ namespace nn {
 template <size_t kColumns>
 class Batches {
  public:
+  // A tensor for each column.
   using Batch = std::array<Tensor, kColumns>;
 
+  // An iterator, for a range-based for loop.
   struct Iterator {
+    // The operations of an input iterator.
     Batch operator*() const { return (*batches)[position]; }
     Iterator& operator++() {
       ++position;
@@ -67,21 +71,25 @@ class Batches {
     }
     bool operator==(const Iterator&) const = default;
 
+    // The batches, and the place among them.
     const Batches* batches;
     int64_t position;
   };
 
+  // The columns have one example in each entry of their first axis.
   Batches(const Tensor (&columns)[kColumns], const BatchesOptions& options)
       : columns_(std::to_array(columns)), plan_(columns_, options) {}
 
   // The number of batches.
   int64_t size() const { return plan_.count(); }
+  // The batch at `position`.
   Batch operator[](int64_t position) const {
     Batch batch;
     for (size_t i = 0; i < kColumns; ++i) batch[i] = plan_.Cut(columns_[i], position);
     return batch;
   }
 
+  // The ends of the pass, for a range-based for loop.
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
 

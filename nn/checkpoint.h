@@ -13,17 +13,21 @@ namespace spool::nn {
 // One named part of a run: a model, an optimizer, a BatchStream or any other module, a generator, or a variable.
 class RunPart {
  public:
+  // For the library's own use.
   struct Entry {
+    // One variable, with its name in the file and its role.
     std::string name;
     Variable variable;
     internal::StateRole role = {};
   };
 
+  // `name` comes before the names of its variables in the file.
   RunPart(const std::string& name, ModuleRef module);
   RunPart(const std::string& name, const Variable& variable) : entries_{{name, variable}} {}
   RunPart(const std::string& name, const Generator& generator)
       : entries_{{name, generator.state(), {internal::StateRole::kGenerator}}} {}
 
+  // All that it saves, by name.
   std::vector<NamedVariable> variables() const;
   // For the library's own use.
   const std::vector<Entry>& entries() const { return entries_; }

@@ -14,25 +14,35 @@ namespace spool::nn {
 
 // The two broadcast. A negative deviation is an error.
 struct Normal {
+  // A draw, through which no derivative passes.
   Tensor Sample(Generator& generator) const;
+  // A draw that can be differentiated with respect to the mean and the deviation.
   Tensor Rsample(Generator& generator) const;
+  // The logarithm of the density at `value`.
   Tensor LogProb(const Tensor& value) const;
+  // The entropy, in nats.
   Tensor Entropy() const;
 
+  // They broadcast against each other.
   Tensor mean;
   Tensor stddev;
 };
 
 // The distribution of Tanh(x), for an x from the normal distribution.
 struct TanhNormal {
+  // A draw, with the logarithm of its density.
   struct Draw {
+    // The sample, from -1 to 1.
     Tensor value;
+    // It stays accurate where the value has rounded to an end.
     Tensor log_prob;
 
     auto Fields() { return std::tie(value, log_prob); }
   };
 
+  // A draw, through which no derivative passes.
   Tensor Sample(Generator& generator) const;
+  // A draw that can be differentiated with respect to the mean and the deviation.
   Tensor Rsample(Generator& generator) const;
   // Rsample, with a log-probability that stays right where the value has rounded to 1 or -1.
   Draw RsampleWithLogProb(Generator& generator) const;
@@ -41,6 +51,7 @@ struct TanhNormal {
   // It has no closed form. This sums over 257 points, and is right to 1e-9 for deviations up to 6.
   Tensor Entropy() const;
 
+  // The parameters of the normal distribution, before Tanh.
   Tensor mean;
   Tensor stddev;
 };
@@ -51,8 +62,11 @@ class Categorical {
   // A class is impossible where the bool `mask`, which broadcasts, is false, or where its logit is -inf.
   explicit Categorical(const Tensor& logits, const Tensor& mask = {});
 
+  // The i64 number of one class for each distribution.
   Tensor Sample(Generator& generator) const;
+  // The logarithm of the probability of the classes `value`.
   Tensor LogProb(const Tensor& value) const;
+  // The entropy, in nats.
   Tensor Entropy() const;
   // The log-probabilities of all the classes. They are NaN where no class is possible.
   const Tensor& log_probs() const { return log_probs_; }
@@ -63,10 +77,14 @@ class Categorical {
 
 // Values are 1 with the probability Sigmoid(logits), and else 0, in the dtype of the logits.
 struct Bernoulli {
+  // Draws 0 or 1.
   Tensor Sample(Generator& generator) const;
+  // The logarithm of the probability of `value`.
   Tensor LogProb(const Tensor& value) const;
+  // The entropy, in nats.
   Tensor Entropy() const;
 
+  // The logarithm of the odds of a 1.
   Tensor logits;
 };
 

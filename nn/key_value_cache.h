@@ -8,7 +8,9 @@
 namespace spool::nn {
 
 struct KeyValueCacheOptions {
+  // How many sequences it holds.
   int64_t batch = 1;
+  // The dtype in which the keys and values are stored.
   DType dtype = DType::kF32;
 };
 
@@ -22,10 +24,12 @@ struct KeyValueCache {
   absl::Status Append(const Tensor& key, const Tensor& value) const;
   // Appends them, and gives the causal Attention of their queries over all the tokens so far.
   Tensor Attend(const Tensor& query, const Tensor& key, const Tensor& value, std::optional<double> scale = {}) const;
+  // Forgets all the tokens.
   absl::Status Clear() const;
   void Visit(Visitor& visit);
 
   Variable keys;  // [batch, heads, capacity, width]
+  // [batch, heads, capacity, width]
   Variable values;
   // i64[]: how many tokens there are, and so the position of the next. Assign less to take tokens back.
   Variable length;

@@ -28,8 +28,10 @@ struct LbfgsOptions {
 // computes in f64, and leaves frozen parameters alone. A call that fails leaves everything as it was.
 class Lbfgs {
  public:
+  // The loss, and a gradient for each parameter.
   using Evaluation = ValueAndGradient<Tensor, std::vector<Tensor>>;
 
+  // If the parameters or options are bad, every step returns the error.
   explicit Lbfgs(std::vector<Variable> parameters, const LbfgsOptions& options = {});
 
   // `loss` takes no arguments and reads the parameters. Gives its value where the call ends, as f64[].
@@ -41,9 +43,11 @@ class Lbfgs {
   // undefined gradient counts as zeros.
   Tensor Step(absl::FunctionRef<Evaluation()> evaluate);
 
+  // The parameters that it was made with.
   const std::vector<Variable>& parameters() const { return parameters_; }
   // i64[]: those of all the calls so far.
   const Variable& iterations() const { return iterations_; }
+  // The error of its parameters or options, if any.
   absl::Status status() const { return error_.defined() ? error_.status() : absl::OkStatus(); }
 
   // Names all of the state, as buffers, for a checkpoint.

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <spool/abstract/flag.h>
+#include <spool/abstract/layer_path.h>
 #include <spool/abstract/variable.h>
 
 #include <absl/functional/function_ref.h>
@@ -42,6 +43,8 @@ struct StateRole {
   std::string slot = {};
   // Whether it is among the module's buffers, or only in its checkpoints.
   bool listed = true;
+  // The number of ranks that each have a shard of the slot.
+  int shards = 1;
 };
 
 }  // namespace spool::internal
@@ -58,12 +61,15 @@ concept Module = requires(T& module, Visitor& visit) {
 // Walks a module, and calls a function with each variable and its dotted name, such as "hidden.weight".
 class Visitor {
  public:
+  // Gets a variable and its dotted name.
   using Callback = std::function<void(const std::string& name, Variable& variable)>;
 
   // Any may be empty.
   struct Callbacks {
+    // These get each parameter, and each buffer.
     Callback on_parameter = {};
     Callback on_buffer = {};
+    // Gets the flag of each part that has a training mode.
     std::function<void(Flag& training)> on_mode = {};
     // For the library's own use. If set, it gets every variable, in place of the first two.
     std::function<void(const std::string& name, Variable& variable, const internal::StateRole& role)> on_state = {};
@@ -71,7 +77,8 @@ class Visitor {
     std::function<void(const std::string& name, Variable& weight, Variable& scales)> on_matrix = {};
   };
 
-  explicit Visitor(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
+  // Pass it to a module's Visit to start the walk.
+  explicit Visitor(Callbacks callbacks);
 
   // An undefined variable, such as an absent bias, is skipped.
   void operator()(std::string_view name, Variable& parameter) {
@@ -83,12 +90,14 @@ class Visitor {
   void Statistic(std::string_view name, Variable& buffer) { State(name, buffer, {internal::StateRole::kStatistic}); }
   // For the library's own use.
   void Matrix(std::string_view name, Variable& weight, Variable& scales);
+  void Locate(const internal::LayerPath& path) const;
   void State(std::string_view name, Variable& variable, const internal::StateRole& role) const;
   // For a module that works differently in training: the flag that SetTraining is to set.
   void TrainingMode(Flag& training) const {
     if (callbacks_.on_mode) callbacks_.on_mode(training);
   }
 
+  // Visits a part that is a module itself.
   template <Module Part>
   void operator()(std::string_view name, Part& part) {
     const size_t outer = Enter(name);
@@ -104,6 +113,7 @@ class Visitor {
     prefix_.resize(outer);
   }
 
+  // An empty one is skipped.
   template <class Part>
   void operator()(std::string_view name, std::optional<Part>& part) {
     if (part.has_value()) (*this)(name, *part);
@@ -115,6 +125,7 @@ class Visitor {
 
   Callbacks callbacks_;
   std::string prefix_;
+  uint64_t serial_;
 };
 
 // Refers to any module, for the functions that leave its structure alone. It is meant for parameters.
@@ -125,6 +136,7 @@ class ModuleRef {
   ModuleRef(const M& module)
       : module_(const_cast<M*>(&module)), visit_([](void* it, Visitor& visit) { static_cast<M*>(it)->Visit(visit); }) {}
 
+  // Calls the module's Visit.
   void Walk(Visitor::Callbacks callbacks) const {
     Visitor visit(std::move(callbacks));
     visit_(module_, visit);
@@ -135,8 +147,11 @@ class ModuleRef {
   void (*visit_)(void*, Visitor&);
 };
 
+// A variable of a module.
 struct NamedVariable {
+  // Such as "hidden.weight".
   std::string name;
+  // It shares the module's cell.
   Variable variable;
 };
 
@@ -169,6 +184,7 @@ class SkipInit {
   SkipInit& operator=(const SkipInit&) = delete;
   ~SkipInit();
 
+  // Whether this thread is inside one.
   static bool active();
 };
 

@@ -23,6 +23,7 @@ namespace spool::nn {
 
 // Parameters that share their settings.
 struct ParameterGroup {
+  // No parameter may be in two groups.
   std::vector<Variable> parameters;
   // Their learning rate is this multiple of the optimizer's.
   double learning_rate_scale = 1;
@@ -32,18 +33,22 @@ struct ParameterGroup {
 
 // What an optimizer is given: a list of variables, or a list of groups.
 struct ParameterGroups {
+  // A list of variables is one group.
   ParameterGroups(std::vector<Variable> parameters);
   ParameterGroups(std::initializer_list<Variable> parameters);
   ParameterGroups(std::vector<ParameterGroup> list);
   ParameterGroups(std::initializer_list<ParameterGroup> list);
 
+  // The groups, in their order.
   std::vector<ParameterGroup> groups;
 };
 
 // Keeps f16 gradients in range. The loss is multiplied by a scale, which a step with a gradient that is not finite
 // halves, and which `growth_interval` good steps in a row double. Such a step is skipped.
 struct LossScaling {
+  // The scale at the start.
   double initial = 65536;
+  // The number of good steps after which it doubles.
   int64_t growth_interval = 2000;
 };
 
@@ -52,11 +57,13 @@ struct LossScaling {
 struct Weighted {
   // `count` is one number, and is not differentiated. If it is undefined, the loss has no weight.
   explicit Weighted(Tensor mean = {}, Tensor count = {}) : loss(std::move(mean)), weight(std::move(count)) {}
-  Weighted(Tensor mean, Number count) : Weighted(std::move(mean), Immediate(count, DType::kF64)) {}
+  Weighted(Tensor mean, Number count) : Weighted(std::move(mean), internal::Immediate(count, DType::kF64)) {}
 
   auto Fields() { return std::tie(loss, weight); }
 
+  // One floating number.
   Tensor loss;
+  // Undefined if the loss has none.
   Tensor weight;
 };
 
@@ -68,6 +75,7 @@ struct StepOptions {
   Communicator ranks = {};
   // The gradients are sent in buckets of about this size, each as soon as the backward pass has filled it.
   int64_t bucket_bytes = 1 << 20;
+  // Loss scaling keeps f16 gradients in range. bf16 needs none.
   std::optional<LossScaling> loss_scaling = {};
   // Takes a step on every nth call, with the mean of those calls' gradients.
   int64_t accumulate = 1;
@@ -80,6 +88,9 @@ struct StepOptions {
   Schedule schedule = {};
   // Keeps an f32 copy of each f16 or bf16 weight. Without that memory, steps below the weight's rounding are lost.
   bool master_weights = true;
+  // Each rank keeps the state for only its shard of every parameter, and updates only that. The ranks then exchange the
+  // new weights. A rule of your own must work element by element.
+  bool shard_state = false;
 };
 
 // A step leaves alone the parameters that are frozen, or that the loss does not reach. One that fails leaves all of
@@ -103,8 +114,10 @@ class Optimizer {
   // Takes one step, with a gradient for each parameter, in its dtype or in f32 for a half one. An undefined gradient
   // leaves its parameter alone. With loss scaling, they must be those of ScaleLoss(loss). `weight` is as in Weighted.
   absl::Status Step(absl::Span<const Tensor> gradients, const Tensor& weight = {});
+  // Multiplies `loss` by the present loss scale, if there is one.
   Tensor ScaleLoss(const Tensor& loss) const;
 
+  // Changes the rate that the schedule multiplies, also for steps that are compiled already.
   absl::Status SetLearningRate(double rate);
   // f64[], before the schedule.
   const Variable& learning_rate() const { return learning_rate_; }
@@ -116,7 +129,9 @@ class Optimizer {
   // f64[], or undefined without loss scaling.
   const Variable& loss_scale() const { return loss_scale_; }
 
+  // The parameters of all the groups, in order.
   const std::vector<Variable>& parameters() const { return parameters_; }
+  // The error of its parameters or options, if any.
   absl::Status status() const { return error_.defined() ? error_.status() : absl::OkStatus(); }
 
   // Names all of the state, as buffers, for a checkpoint.
@@ -125,8 +140,10 @@ class Optimizer {
  protected:
   // The variables that a step assigns, all at once, and their values.
   struct Writes {
+    // Appends one.
     void Add(const Variable& variable, Tensor value);
 
+    // The variables, and the value for each.
     internal::PooledVector<Variable> variables;
     internal::TensorList values;
   };
@@ -146,6 +163,7 @@ class Optimizer {
   };
   // The settings of a parameter's group.
   struct Settings {
+    // The settings of the ParameterGroup, with the optimizer's own decay in place of none.
     double learning_rate_scale;
     double weight_decay;
   };
@@ -153,6 +171,7 @@ class Optimizer {
   // `name` has static storage.
   Optimizer(const char* name, const ParameterGroups& groups, double learning_rate, double weight_decay,
             StepOptions options);
+  // A copy shares the parameters and the state.
   Optimizer(const Optimizer&) = default;
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(const Optimizer&) = default;
@@ -162,13 +181,21 @@ class Optimizer {
   void CheckOption(const char* option, double value, double limit);
   void Refuse(const std::string& why);
   // A variable of zeros for each parameter: of its shape, in the dtype that its arithmetic is done in, or else i64[].
-  // Zeros take no memory until a step writes them.
+  // Zeros take no memory until a step writes them. With `shard_state`, state and gradients are this rank's shards.
   std::vector<Variable> NewState(const char* name);
   std::vector<Variable> NewCounts(const char* name);
 
+  // The settings of the parameter at `position`.
   const Settings& settings(size_t position) const { return settings_[position]; }
   // Undefined if the parameter has none.
   const Variable& master(size_t position) const { return masters_[position]; }
+
+  // Whether each rank updates only its shard.
+  bool sharded() const { return options_.shard_state && options_.ranks.size() > 1; }
+  // The value of a parameter, or this rank's shard of it.
+  Tensor OwnPart(const Variable& parameter) const;
+  // Replaces the shards of parameters, which are in the places `which` of `writes`, with their whole values.
+  void JoinParts(Writes& writes, absl::Span<const size_t> which) const;
 
   // For a rule that is written with ordinary ops. `rule` gets a parameter's position and its gradient, with the weight
   // decay added. It gives the direction to go against, and calls `keep` with each new value of its state.
@@ -193,7 +220,8 @@ class Optimizer {
   Tensor MinimizeWeighted(absl::FunctionRef<Weighted()> loss);
 
   Variable NewScalar(const char* name, Number value, internal::StateRole role = {});
-  Variable NewSlot(size_t position, const char* slot, const TensorSpec& spec, bool listed = true);
+  // Makes a slot of one number, or else with an element for each that this rank updates.
+  Variable NewSlot(size_t position, const char* slot, DType dtype, bool scalar, bool listed = true);
 
   const char* name_;
   StepOptions options_;

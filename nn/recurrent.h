@@ -13,7 +13,9 @@ namespace spool {
 namespace nn {
 
 struct RecurrentOptions {
+  // How many are stacked.
   int64_t layers = 1;
+  // Whether there are biases.
   bool bias = true;
   // Sequences are [batch, time, features]. States are as they were.
   bool batch_first = false;
@@ -21,6 +23,7 @@ struct RecurrentOptions {
   double dropout = 0;
   // Also reads each sequence from its end. The output then has twice the features.
   bool bidirectional = false;
+  // The dtype of the parameters.
   DType dtype = DType::kF32;
 };
 
@@ -34,9 +37,10 @@ class Recurrent {
 
   // One layer in one direction. Each map gives all the gates, one after another.
   struct Cell {
-    nn::Linear from_input;
-    nn::Linear from_hidden;
+    nn::Linear from_input;   // PyTorch's weight_ih and bias_ih.
+    nn::Linear from_hidden;  // PyTorch's weight_hh and bias_hh.
   };
+  // The cells by layer, with the reverse one after the forward one.
   std::vector<Cell> cells;
 
  protected:
@@ -60,34 +64,44 @@ class Recurrent {
 
 namespace nn {
 
+// What an LSTM carries from one time to the next.
 struct LstmState {
+  // Each is [layers * directions, batch, hidden].
   Tensor hidden;
   Tensor cell;
 
   auto Fields() { return std::tie(hidden, cell); }
 };
 
+// What a recurrent layer gives.
 template <class State>
 struct RecurrentResult {
   // The last layer's hidden state at every time.
   Tensor output;
+  // The state after the last time.
   State state;
 
   auto Fields() { return std::tie(output, state); }
 };
 
+// A long short-term memory (Hochreiter and Schmidhuber, 1997).
 struct Lstm : internal::Recurrent {
+  // `in` and `hidden` count features.
   Lstm(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
       : Recurrent("nn::Lstm", 4, in, hidden, generator, options) {}
 
+  // Runs over the sequences `x`. An undefined state starts as zeros.
   RecurrentResult<LstmState> operator()(const Tensor& x, const LstmState& initial = {},
                                         const Tensor& lengths = {}) const;
 };
 
+// A gated recurrent unit (Cho and others, 2014).
 struct Gru : internal::Recurrent {
+  // `in` and `hidden` count features.
   Gru(int64_t in, int64_t hidden, Generator& generator, const RecurrentOptions& options = {})
       : Recurrent("nn::Gru", 3, in, hidden, generator, options) {}
 
+  // Runs over the sequences `x`. An undefined state starts as zeros.
   RecurrentResult<Tensor> operator()(const Tensor& x, const Tensor& initial = {}, const Tensor& lengths = {}) const;
 };
 

@@ -15,16 +15,19 @@ namespace spool::nn {
 // parameters; those that a lambda captures are not found.
 class Layer {
  public:
+  // Anything of that kind converts to one by itself.
   template <class F>
   requires(!std::is_same_v<F, Layer> && std::is_invocable_r_v<Tensor, const F&, Tensor>) Layer(F f)
       : held_(std::make_unique<Holder<F>>(std::move(f))) {}
+  // A copy has a copy of what it holds, which shares its variables.
   Layer(const Layer& other) : held_(other.held_->Copy()) {}
   Layer(Layer&&) = default;
   Layer& operator=(const Layer& other) { return *this = Layer(other); }
   Layer& operator=(Layer&&) = default;
 
-  Tensor operator()(Tensor x) const { return held_->Call(std::move(x)); }
-  void Visit(Visitor& visit) { held_->Visit(visit); }
+  // Calls what it holds.
+  Tensor operator()(Tensor x) const;
+  void Visit(Visitor& visit);
 
  private:
   struct Held {
@@ -32,6 +35,8 @@ class Layer {
     virtual Tensor Call(Tensor x) const = 0;
     virtual void Visit(Visitor& visit) = 0;
     virtual std::unique_ptr<Held> Copy() const = 0;
+
+    internal::LayerPath path;
   };
 
   template <class F>
@@ -41,7 +46,7 @@ class Layer {
     void Visit([[maybe_unused]] Visitor& visit) override {
       if constexpr (Module<F>) f.Visit(visit);
     }
-    std::unique_ptr<Held> Copy() const override { return std::make_unique<Holder>(f); }
+    std::unique_ptr<Held> Copy() const override { return std::make_unique<Holder>(*this); }
 
     F f;
   };
@@ -54,11 +59,14 @@ class Layer {
 // The parameters are named by position: "0.weight", "2.bias".
 struct Sequential {
   Sequential() = default;
+  // It keeps a copy of each.
   Sequential(std::initializer_list<Layer> list);
 
+  // Passes `x` through each layer in turn.
   Tensor operator()(Tensor x) const;
   void Visit(Visitor& visit);
 
+  // The layers, in their order.
   std::vector<Layer> layers;
 };
 

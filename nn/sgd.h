@@ -8,7 +8,9 @@
 namespace spool::nn {
 
 struct SgdOptions {
+  // The size of a step.
   double learning_rate = 1e-3;
+  // The share of the last step's direction that is kept.
   double momentum = 0;
   // Look ahead along the velocity. It needs a momentum.
   bool nesterov = false;
@@ -16,8 +18,10 @@ struct SgdOptions {
   double weight_decay = 0;
 };
 
+// Stochastic gradient descent, with or without momentum.
 class Sgd final : public Optimizer {
  public:
+  // Only momentum takes any state.
   explicit Sgd(const ParameterGroups& parameters, const SgdOptions& options = {}, StepOptions step_options = {});
 
  private:

@@ -37,7 +37,9 @@ struct LoadOptions {
 
 // What those two let through.
 struct LoadReport {
+  // The model's names that the file lacks.
   std::vector<std::string> missing;
+  // The file's names that the model lacks.
   std::vector<std::string> extra;
 };
 

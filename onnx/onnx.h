@@ -18,7 +18,9 @@ struct Program;
 
 // An input or an output, as far as the model declares it.
 struct OnnxPort {
+  // The name that the file gives it.
   std::string name;
+  // Absent if the file does not say.
   std::optional<DType> dtype = {};
   // A free size is -1.
   std::optional<Shape> shape = {};
@@ -33,8 +35,10 @@ std::string ToString(const OnnxPort& port);
 // A call runs ordinary ops, so every transform sees through it. Arithmetic on shapes is done at once, even in a trace.
 class OnnxModel {
  public:
+  // LoadOnnx makes one.
   explicit OnnxModel(std::shared_ptr<const internal::onnx::Program> program, std::vector<Variable> variables);
 
+  // What it takes and gives, in the order of the file.
   const std::vector<OnnxPort>& inputs() const;
   const std::vector<OnnxPort>& outputs() const;
 

@@ -10,6 +10,7 @@ namespace spool {
 Tensor Relu(Operand x);
 
 struct LeakyReluOptions {
+  // The slope below 0.
   double slope = 0.01;
 };
 
@@ -17,6 +18,7 @@ struct LeakyReluOptions {
 Tensor LeakyRelu(const Tensor& x, const LeakyReluOptions& options = {});
 
 struct EluOptions {
+  // Minus the value that it tends to, far below 0.
   double alpha = 1;
 };
 
@@ -31,6 +33,7 @@ Tensor LogSigmoid(const Tensor& x);
 Tensor Silu(const Tensor& x);
 
 struct SoftplusOptions {
+  // The larger it is, the closer the result is to Relu.
   double beta = 1;
 };
 

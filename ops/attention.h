@@ -33,6 +33,7 @@ struct AttentionOptions {
 Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options = {});
 
 struct RopeOptions {
+  // The wavelengths grow in equal ratios, from 2 pi up to about 2 pi times this.
   double base = 10000;
   // The position of the first entry in time.
   int64_t offset = 0;

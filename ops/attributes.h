@@ -5,6 +5,7 @@
 
 namespace spool::attr {
 
+// The dtype of the result.
 inline constexpr Attr<DType> kDType("dtype");
 // The devices that a copy goes to and comes from.
 inline constexpr Attr<std::string> kDevice("device");
@@ -13,15 +14,19 @@ inline constexpr Attr<std::string> kSource("source");
 inline constexpr Attr<bool> kTransposed("transposed");
 // The shape of the result.
 inline constexpr Attr<Dims> kShape("shape");
+// The axis or axes that the op works along.
 inline constexpr Attr<int64_t> kAxis("axis");
 inline constexpr Attr<Dims> kAxes("axes");
+// Whether reduced axes stay, with a size of 1.
 inline constexpr Attr<bool> kKeepDims("keep_dims");
 // For each axis of the result, the axis of the input that it is.
 inline constexpr Attr<Dims> kOrder("order");
+// Whether a sort puts the greatest first.
 inline constexpr Attr<bool> kDescending("descending");
 
 // Whether a running total starts at the end of its axis.
 inline constexpr Attr<bool> kReverse("reverse");
+// The first entry of a slice, and the distance to the next.
 inline constexpr Attr<int64_t> kStart("start");
 inline constexpr Attr<int64_t> kStep("step");
 // The same two, for each axis.
@@ -52,7 +57,9 @@ inline constexpr Attr<Dims> kKernelSize("kernel_size");
 inline constexpr Attr<Dims> kStride("stride");
 inline constexpr Attr<Dims> kPadding("padding");
 inline constexpr Attr<Dims> kDilation("dilation");
+// How many groups the channels of a convolution are split into.
 inline constexpr Attr<int64_t> kGroups("groups");
+// These attributes are the options of pooling.
 inline constexpr Attr<bool> kCeilMode("ceil_mode");
 inline constexpr Attr<bool> kCountIncludePad("count_include_pad");
 
@@ -61,24 +68,31 @@ inline constexpr Attr<std::string> kActivation("activation");
 
 // Whether a singular matrix is an error. If not, it gives infinities or NaN.
 inline constexpr Attr<bool> kStrict("strict");
+// Whether a triangular matrix is an upper one.
 inline constexpr Attr<bool> kUpper("upper");
 // Whether the second factor is conjugated.
 inline constexpr Attr<bool> kConjugate("conjugate");
 
+// Whether a norm takes its statistics over the batch too.
 inline constexpr Attr<bool> kAcrossBatch("across_batch");
 // Whether the mean is taken off.
 inline constexpr Attr<bool> kCentre("centre");
+// What the scores of attention are multiplied by.
 inline constexpr Attr<double> kScale("scale");
 // Query i sees the keys up to i plus this. Saved graphs know it by the name below.
 inline constexpr Attr<int64_t> kCausalOffset("reach");
+// Whether the last input is the number of keys that count.
 inline constexpr Attr<bool> kHasKeyLength("has_key_length", false);
 // Whether the causal offset shrinks by the number of keys that lie past the key length.
 inline constexpr Attr<bool> kAlignLast("align_last", false);
+// The label that counts for nothing in a loss.
 inline constexpr Attr<int64_t> kIgnoreIndex("ignore_index");
 
+// The bounds of a range.
 inline constexpr Attr<int64_t> kLow("low");
 inline constexpr Attr<int64_t> kHigh("high");
 
+// These attributes are the options of Adam. The last is a norm's too.
 inline constexpr Attr<double> kBeta1("beta1");
 inline constexpr Attr<double> kBeta2("beta2");
 inline constexpr Attr<double> kEps("eps");

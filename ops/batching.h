@@ -22,6 +22,7 @@ class BatchedOp {
 
   // The context of the Vmap.
   const AbstractContext& context() const { return op_.context(); }
+  // The op, its attributes, and the number of its inputs.
   const OpDef& def() const { return op_.def(); }
   Attrs attrs() const { return op_.attrs(); }
   template <class T>
@@ -31,8 +32,10 @@ class BatchedOp {
   int num_inputs() const { return op_.num_inputs(); }
   // The number of examples.
   int64_t size() const { return size_; }
+  // Whether the Vmap gives all its examples the same draws.
   bool same_draws() const { return same_draws_; }
 
+  // Whether input `i` differs between the examples.
   bool batched(int i) const { return batches_[i] != nullptr; }
   // The shape of an input for one example.
   const Shape& shape(int i) const { return op_.input(i).shape(); }

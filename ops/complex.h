@@ -15,8 +15,10 @@ Tensor Polar(const Tensor& magnitude, const Tensor& angle);
 
 // These four take real tensors too.
 
+// The real and the imaginary part, in the matching real dtype.
 Tensor RealPart(const Tensor& z);
 Tensor ImagPart(const Tensor& z);
+// The complex conjugate.
 Tensor Conj(const Tensor& z);
 // From -pi to pi.
 Tensor Angle(const Tensor& z);

@@ -9,9 +9,11 @@ namespace spool {
 
 // A list has one entry for each spatial axis, or one for all of them.
 struct ConvOptions {
+  // The step from one window to the next.
   Dims stride = 1;
   // Zeros added at both ends.
   Dims padding = 0;
+  // The step between the taps of the kernel.
   Dims dilation = 1;
   // Splits the input and the output channels into this many groups, which are convolved apart.
   int64_t groups = 1;

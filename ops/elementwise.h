@@ -12,13 +12,13 @@
 
 namespace spool {
 
-// Grows `shape` to the shape that it and `other` broadcast to. False if there is none.
-bool BroadcastWith(Shape& shape, const Shape& other);
-
 // The shape rule for an elementwise op whose inputs and result share one floating dtype.
 absl::Status FloatingElementwiseShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs);
 
 namespace internal {
+
+// Grows `shape` to the shape that it and `other` broadcast to. False if there is none.
+bool BroadcastWith(Shape& shape, const Shape& other);
 
 // Promotes the operands to one dtype, and runs the built-in elementwise op `def` on them.
 Tensor Promoted(const OpDef& def, std::initializer_list<Operand*> operands);

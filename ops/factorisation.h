@@ -15,6 +15,7 @@ Tensor Solve(const Tensor& a, const Tensor& b);
 Tensor Inverse(const Tensor& a);
 
 struct SolveTriangularOptions {
+  // Whether the matrix is upper triangular, and not lower.
   bool upper = false;
 };
 
@@ -29,6 +30,7 @@ Tensor LogAbsDet(const Tensor& a);
 // The lower triangular L for which L L^T is the symmetric part of `a`. That must be positive definite.
 Tensor Cholesky(const Tensor& a);
 
+// What Eigh gives.
 struct EighResult {
   // [..., n], ascending.
   Tensor values;
@@ -44,6 +46,7 @@ struct EighResult {
 // a gradient is NaN unless the function treats them alike, as Sum and Max do.
 EighResult Eigh(const Tensor& a);
 
+// What Qr gives.
 struct QrResult {
   // [..., m, k], with orthonormal columns.
   Tensor q;
@@ -56,6 +59,7 @@ struct QrResult {
 // a [..., m, n] as q r, where k is the lesser of m and n. The derivative needs the first k columns to be independent.
 QrResult Qr(const Tensor& a);
 
+// What Svd gives.
 struct SvdResult {
   // [..., m, k].
   Tensor u;

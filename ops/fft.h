@@ -13,14 +13,17 @@ namespace spool {
 enum class FftNorm : uint8_t { kBackward, kOrtho, kForward };
 
 struct FftOptions {
+  // The axes that are transformed.
   Axes axes = -1;
   // The length of the signal along each of those. The input is cut, or padded with zeros, to fit.
   Dims lengths = {};
+  // Which direction is scaled.
   FftNorm norm = FftNorm::kBackward;
 };
 
 // result[k] is the sum of x[j] Exp(-2 pi i j k / n).
 Tensor Fft(const Tensor& x, const FftOptions& options = {});
+// The inverse of Fft.
 Tensor Ifft(const Tensor& x, const FftOptions& options = {});
 
 // For a real `x`. Along the last of the axes, it gives only the first n / 2 + 1 entries, which the others mirror.

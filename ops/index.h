@@ -20,6 +20,7 @@ Tensor Scatter(Tensor x, const Tensor& indices, const Tensor& updates, int64_t a
 // The same, but the updates are added, repeated ones too.
 Tensor ScatterAdd(Tensor x, const Tensor& indices, const Tensor& updates, int64_t axis);
 
+// How ScatterReduce combines the values that go to one place.
 enum class ScatterReduction : uint8_t { kProd, kMax, kMin };
 // The same, but each element of `x` is multiplied by its updates, or becomes the greatest or the least of itself and
 // them.

@@ -11,6 +11,7 @@ namespace spool {
 enum class Reduction : uint8_t { kMean, kSum, kNone };
 
 struct LossOptions {
+  // How the losses of the elements are combined.
   Reduction reduction = Reduction::kMean;
 };
 
@@ -22,7 +23,9 @@ Tensor MseLoss(const Tensor& input, const Tensor& target, const LossOptions& opt
 Tensor L1Loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 
 struct HuberLossOptions {
+  // How the losses of the elements are combined.
   Reduction reduction = Reduction::kMean;
+  // The error at which the loss turns from quadratic to linear.
   double delta = 1;
 };
 
@@ -33,6 +36,7 @@ Tensor HuberLoss(const Tensor& input, const Tensor& target, const HuberLossOptio
 Tensor BinaryCrossEntropyWithLogits(const Tensor& logits, const Tensor& target, const LossOptions& options = {});
 
 struct CrossEntropyOptions {
+  // How the losses of the examples are combined.
   Reduction reduction = Reduction::kMean;
   // Examples of this class add nothing, and do not count in the mean.
   int64_t ignore_index = -100;

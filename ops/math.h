@@ -13,29 +13,36 @@
 
 namespace spool {
 
+// -x.
 Tensor Neg(Operand x);
 // The gradient at 0 is 0.
 Tensor Abs(Operand x);
 // -1, 0 or 1. NaN gives 0.
 Tensor Sign(Operand x);
+// The nearest whole number below, and above.
 Tensor Floor(Operand x);
 Tensor Ceil(Operand x);
 // Halves go to the even neighbour.
 Tensor Round(Operand x);
+// x * x, 1 / x, and the square root.
 Tensor Square(Operand x);
 Tensor Reciprocal(Operand x);
 Tensor Sqrt(Operand x);
 // 1 / Sqrt(x).
 Tensor Rsqrt(Operand x);
+// e to the power x.
 Tensor Exp(Operand x);
 // Exp(x) - 1, accurate near 0.
 Tensor Expm1(Operand x);
+// The natural logarithm.
 Tensor Log(Operand x);
 // Log(1 + x), accurate near 0.
 Tensor Log1p(Operand x);
+// The logarithms to the bases 2 and 10.
 Tensor Log2(Operand x);
 Tensor Log10(Operand x);
 
+// The circular and hyperbolic functions, and their inverses. Angles are in radians.
 Tensor Sin(Operand x);
 Tensor Cos(Operand x);
 Tensor Tan(Operand x);
@@ -49,6 +56,7 @@ Tensor Asinh(Operand x);
 Tensor Acosh(Operand x);
 Tensor Atanh(Operand x);
 
+// The error function.
 Tensor Erf(Operand x);
 // 1 - Erf(x), accurate in the upper tail.
 Tensor Erfc(Operand x);
@@ -59,6 +67,7 @@ Tensor Digamma(Operand x);
 // The `order`th derivative of Digamma, for an order from 0 to 100.
 Tensor Polygamma(int order, Operand x);
 
+// a + b, a - b and a * b.
 Tensor Add(Operand a, Operand b);
 Tensor Sub(Operand a, Operand b);
 Tensor Mul(Operand a, Operand b);
@@ -69,6 +78,7 @@ Tensor DivNoNan(Operand a, Operand b);
 // a / b rounded down, and what that leaves, which has the sign of b. An integer divisor of 0 is an error.
 Tensor FloorDiv(Operand a, Operand b);
 Tensor Remainder(Operand a, Operand b);
+// `base` to the power `exponent`.
 Tensor Pow(Operand base, Operand exponent);
 // NaN if either is. Equal operands share the gradient evenly.
 Tensor Maximum(Operand a, Operand b);
@@ -86,6 +96,7 @@ Tensor Xlogy(Operand x, Operand y);
 // a * b, but 0 where either is 0, even if the other is infinite or NaN: the product in the chain rule.
 Tensor ChainProduct(Operand a, Operand b);
 
+// These operators call Neg, Add, Sub, Mul and Div.
 inline Tensor operator-(Operand x) { return Neg(std::move(x)); }
 Tensor operator+(Operand a, Operand b);
 Tensor operator-(Operand a, Operand b);

@@ -30,7 +30,8 @@ const OpDef* Find(std::string_view name) {
   static constexpr std::string_view kElementwiseNames[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_NAME)};
 #undef SPOOL_NAME
   const auto* elementwise = std::ranges::find(kElementwiseNames, name);
-  if (elementwise != std::end(kElementwiseNames)) return All()[kNumCoreOps + (elementwise - kElementwiseNames)];
+  if (elementwise != std::end(kElementwiseNames))
+    return All()[internal::kNumCoreOps + (elementwise - kElementwiseNames)];
 
   for (const OpDef* def : All()) {
     if (name == def->name) return def;
@@ -46,4 +47,11 @@ const OpDef* Find(std::string_view name) {
 void spool::internal::AddNamedOp(std::shared_ptr<const OpDef> def) {
   auto* const added = new ops::NamedOp{std::move(def), ops::last_added};
   while (!ops::last_added.compare_exchange_weak(added->before, added)) continue;
+}
+
+std::vector<const spool::OpDef*> spool::internal::AddedOps() {
+  std::vector<const OpDef*> all;
+  for (const ops::NamedOp* added = ops::last_added; added != nullptr; added = added->before)
+    all.push_back(added->def.get());
+  return all;
 }

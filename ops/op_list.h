@@ -36,7 +36,8 @@
 namespace spool::ops {
 
 #define SPOOL_OP_ID(Name, ...) k##Name##Id,
-enum PrimitiveId : int { kLastCoreOpId = kNumCoreOps - 1, SPOOL_PRIMITIVES(SPOOL_OP_ID) kNumBuiltInOps };
+// The ids of the primitives.
+enum PrimitiveId : int { kLastCoreOpId = internal::kNumCoreOps - 1, SPOOL_PRIMITIVES(SPOOL_OP_ID) kNumBuiltInOps };
 #undef SPOOL_OP_ID
 static_assert(kNumBuiltInOps <= OpDef::kMaxId);
 
@@ -56,6 +57,7 @@ namespace spool::internal {
 
 // Lets ops::Find find `def`, for as long as the process lasts.
 void AddNamedOp(std::shared_ptr<const OpDef> def);
+std::vector<const OpDef*> AddedOps();
 
 inline bool IsFactorisation(const OpDef& def) {
 #define SPOOL_IS_THIS(Name) def.id == ops::k##Name##Id ||

@@ -8,11 +8,13 @@
 namespace spool {
 
 struct MaxPoolOptions {
+  // The size of a window.
   Dims kernel_size = {};
   // The kernel size, if empty.
   Dims stride = {};
   // At most half the kernel size. The padding is never the maximum.
   Dims padding = 0;
+  // The step between the entries of a window.
   Dims dilation = 1;
   // Keep a last window that reaches past the end.
   bool ceil_mode = false;
@@ -22,6 +24,7 @@ struct MaxPoolOptions {
 Tensor MaxPool(const Tensor& x, const MaxPoolOptions& options);
 
 struct AvgPoolOptions {
+  // The size of a window.
   Dims kernel_size = {};
   // The kernel size, if empty.
   Dims stride = {};

@@ -13,6 +13,7 @@ struct QuantizeOptions {
   int64_t group_size = 64;
 };
 
+// What Quantize gives.
 struct QuantizeResult {
   Tensor codes;   // [rows, columns]
   Tensor scales;  // [rows, groups]

@@ -12,6 +12,7 @@ namespace spool {
 // the number of threads. Copies share one stream, and may draw from it on several threads.
 class Generator {
  public:
+  // The same seed always gives the same stream.
   explicit Generator(uint64_t seed);
 
   // i64[2]: the seed, and the number of draws so far. Assign an earlier value to repeat the stream from there.
@@ -22,8 +23,10 @@ class Generator {
 };
 
 struct UniformOptions {
+  // The ends of the range.
   double low = 0;
   double high = 1;
+  // A floating dtype.
   DType dtype = DType::kF32;
 };
 
@@ -31,11 +34,14 @@ struct UniformOptions {
 Tensor RandomUniform(const Shape& shape, Generator& generator, const UniformOptions& options = {});
 
 struct NormalOptions {
+  // The mean and the standard deviation of the distribution.
   double mean = 0;
   double stddev = 1;
+  // A floating dtype.
   DType dtype = DType::kF32;
 };
 
+// Draws from a normal distribution.
 Tensor RandomNormal(const Shape& shape, Generator& generator, const NormalOptions& options = {});
 
 struct TruncatedNormalOptions {
@@ -45,6 +51,7 @@ struct TruncatedNormalOptions {
   // Values, not numbers of deviations. Either may be infinite.
   double low = -2;
   double high = 2;
+  // A floating dtype.
   DType dtype = DType::kF32;
 };
 

@@ -12,10 +12,12 @@ namespace spool {
 
 // A negative width cuts entries off.
 struct PadWidth {
+  // How many entries are added at the start of the axis, and at its end.
   int64_t before = 0;
   int64_t after = 0;
 };
 
+// What Pad fills in.
 enum class PadMode : uint8_t {
   kConstant,   // v v | a b c | v v
   kReflect,    // c b | a b c | b a
@@ -24,7 +26,9 @@ enum class PadMode : uint8_t {
 };
 
 struct PadOptions {
+  // What is filled in.
   PadMode mode = PadMode::kConstant;
+  // The value that PadMode::kConstant pads with.
   Number value = 0;
 };
 

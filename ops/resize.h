@@ -7,6 +7,7 @@
 
 namespace spool {
 
+// How Resize finds the values between its input's.
 enum class ResizeMode : uint8_t {
   // Entry i copies entry Floor(i * old size / new size).
   kNearest,
@@ -15,18 +16,22 @@ enum class ResizeMode : uint8_t {
 };
 
 struct ResizeOptions {
+  // How it interpolates.
   ResizeMode mode = ResizeMode::kNearest;
 };
 
 // Gives x [batch, channel, spatial...] the spatial sizes in `size`, which has one entry for each axis or one for all.
 Tensor Resize(const Tensor& x, const Dims& size, const ResizeOptions& options = {});
 
+// How GridSample finds the values between its input's.
 enum class GridSampleMode : uint8_t { kLinear, kNearest, kCubic };
 // What lies beyond the edges.
 enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
 
 struct GridSampleOptions {
+  // How it interpolates.
   GridSampleMode mode = GridSampleMode::kLinear;
+  // What lies outside the input.
   GridPadding padding = GridPadding::kZeros;
   // Whether -1 and 1 are the centres of the outermost entries, and not their outer edges.
   bool align_corners = false;

@@ -11,10 +11,10 @@ namespace spool {
 // The shape rule of an op whose one result has the dtype and shape of its first input.
 absl::Status SameAsInputShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs);
 
+namespace internal {
+
 // The view rule of an op whose result is its input.
 inline bool SameLayoutView(const AbstractOperation&, const Shape&, ViewLayout&) { return true; }
-
-namespace internal {
 
 absl::Status CheckAxis(const Tensor& x, int64_t axis);
 absl::Status CheckFloating(const Tensor& x);

@@ -15,9 +15,12 @@ namespace spool {
 // counts from the end, and one past either end stops there. The step must be positive.
 Tensor Slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
 
+// A part of one axis.
 struct Range {
+  // The range runs from `start` up to, but not including, `stop`.
   int64_t start = 0;
   int64_t stop = INT64_MAX;
+  // The distance from one entry to the next.
   int64_t step = 1;
 };
 

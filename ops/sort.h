@@ -9,16 +9,22 @@
 namespace spool {
 
 struct SortOptions {
+  // The axis that is sorted.
   int64_t axis = -1;
+  // Whether the greatest comes first.
   bool descending = false;
 };
 
+// The elements of `x`, in order along one axis.
 Tensor Sort(const Tensor& x, const SortOptions& options = {});
 // The i64 indices that would sort `x`.
 Tensor ArgSort(const Tensor& x, const SortOptions& options = {});
 
+// What TopK gives.
 struct TopKResult {
+  // The elements that were chosen.
   Tensor values;
+  // Their i64 positions along the axis.
   Tensor indices;
 
   auto Fields() { return std::tie(values, indices); }

@@ -7,6 +7,7 @@
 namespace spool {
 
 struct VarOptions {
+  // Whether reduced axes stay, with a size of 1.
   bool keep_dims = false;
   // Taken from the count that the sum of squares is divided by. 1 gives the unbiased estimate.
   double correction = 1;
@@ -20,6 +21,7 @@ Tensor Std(const Tensor& x);
 Tensor Std(const Tensor& x, const Axes& axes, const VarOptions& options = {});
 
 struct NormOptions {
+  // Whether reduced axes stay, with a size of 1.
   bool keep_dims = false;
   // 0 counts the elements that are not zero. Infinity gives the greatest magnitude, and -infinity the least.
   double ord = 2;

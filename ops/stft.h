@@ -12,9 +12,11 @@ namespace spool {
 struct WindowOptions {
   // A periodic window suits Stft. The other kind is symmetric, for designing filters.
   bool periodic = true;
+  // A floating dtype.
   DType dtype = DType::kF32;
 };
 
+// The usual windows, as vectors of `length` entries.
 Tensor HannWindow(int64_t length, const WindowOptions& options = {});
 Tensor HammingWindow(int64_t length, const WindowOptions& options = {});
 Tensor BlackmanWindow(int64_t length, const WindowOptions& options = {});
@@ -49,9 +51,11 @@ struct MelOptions {
   // In hertz. The highest is half the sample rate by default.
   double lowest = 0;
   std::optional<double> highest = {};
+  // How hertz are turned into mels.
   MelScale scale = MelScale::kHtk;
   // Whether each triangle has an area of 1, and not a height of 1.
   bool normalized = false;
+  // A floating dtype.
   DType dtype = DType::kF32;
 };
 

@@ -244,7 +244,12 @@ typedef struct SpoolPlugin {
   int64_t num_file_systems;
 } SpoolPlugin;
 
-__attribute__((visibility("default"))) extern const SpoolPlugin spool_plugin;
+#ifdef _WIN32
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif
+    extern const SpoolPlugin spool_plugin;
 
 /* NOLINTEND(readability-identifier-naming) */
 

@@ -97,7 +97,7 @@ absl::StatusOr<AttrValue> ValueFromAbi(const SpoolAttribute& attribute) {
 }
 
 absl::Status AddAttribute(const OpDef& op, std::string_view name, AttrValue value, std::vector<Attribute>& attrs) {
-  const auto* key = std::ranges::find_if(op.attrs, [&](const AttrKey* its) { return its && name == its->name; });
+  const auto key = std::ranges::find_if(op.attrs, [&](const AttrKey* its) { return its && name == its->name; });
   if (key == op.attrs.end()) return absl::NotFoundError(Text(op.name, " has no attribute ", Quoted(name)));
   if (const auto* integer = std::get_if<int64_t>(&value); integer != nullptr && (*key)->type == AttrTypeOf<double>())
     value = static_cast<double>(*integer);

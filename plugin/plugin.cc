@@ -1,6 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/base/platform/dynamic_library.h>
+#include <spool/base/platform/native_path.h>
 #include <spool/graph/graph_ops.h>
 #include <spool/graph/passes.h>
 #include <spool/io/file_systems/file.h>
@@ -80,8 +81,9 @@ class PluginLoader {
 
   template <class T>
   static absl::Status Keep(absl::StatusOr<T> adapted, std::vector<T>& list) {
-    if (adapted.ok()) list.push_back(*std::move(adapted));
-    return adapted.status();
+    if (!adapted.ok()) return adapted.status();
+    list.push_back(*std::move(adapted));
+    return absl::OkStatus();
   }
 
   Plugin plugin_;
@@ -90,10 +92,10 @@ class PluginLoader {
   std::vector<internal::NamedFileSystem> file_systems_;
 };
 
-static absl::StatusOr<Plugin> LoadLibrary(const std::string& path) {
+static absl::StatusOr<Plugin> LoadFromFile(const std::string& path) {
   if (path.find('\0') != std::string::npos) return Invalid("the path contains a zero byte");
   // Without a slash, the system would search its own folders.
-  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
+  const std::string file = path.find_first_of(internal::kPathSeparators) == std::string::npos ? "./" + path : path;
   if (!internal::SchemeOf(path).empty()) return Invalid("a plugin must be a local file, given by its plain path");
   SPOOL_RETURN_IF_ERROR(internal::InputFile::Open(file).status());
   const absl::StatusOr<internal::DynamicLibrary> library = internal::DynamicLibrary::Open(file);
@@ -106,7 +108,7 @@ static absl::StatusOr<Plugin> LoadLibrary(const std::string& path) {
 }
 
 absl::StatusOr<Plugin> LoadPlugin(const std::string& path) {
-  absl::StatusOr<Plugin> plugin = LoadLibrary(path);
+  absl::StatusOr<Plugin> plugin = LoadFromFile(path);
   SPOOL_RETURN_IF_ERROR(internal::ReportAbout("LoadPlugin", path, plugin.status()));
   return plugin;
 }

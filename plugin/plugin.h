@@ -19,9 +19,12 @@ namespace spool {
 // What a plugin has added. Those stay for as long as the process, whatever becomes of this.
 class Plugin {
  public:
+  // The attributes of an op, by their names.
   using NamedAttrs = std::vector<std::pair<std::string, AttrValue>>;
 
+  // The name that the plugin gives itself.
   const std::string& name() const { return name_; }
+  // The names of what it has added.
   const std::vector<std::string>& ops() const { return ops_; }
   const std::vector<std::string>& passes() const { return passes_; }
   const std::vector<std::string>& schemes() const { return schemes_; }

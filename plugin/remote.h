@@ -32,6 +32,7 @@ struct RemoteOptions {
   // requests over five minutes.
   std::chrono::milliseconds longest_wait = std::chrono::minutes(5);
 
+  // The cache of the blocks that have been fetched.
   BlockCacheOptions cache = {};
 };
 

@@ -165,10 +165,12 @@ Tensor LiftedArgument(const T& argument) {
 template <class F>
 class Lifted : internal::LiftedBase {
  public:
+  // Lift makes one.
   Lifted(F f, const LiftOptions& options)
       : LiftedBase(std::make_shared<const F>(std::move(f)), std::is_empty_v<F> || std::is_pointer_v<F>,
                    options.cache_size) {}
 
+  // Takes a tensor or a number for each parameter, and gives tensors.
   template <internal::TensorOrNumber... Args>
   auto operator()(const Args&... args) const {
     using Parameters = typename internal::LiftedParameters<F, Args...>::Type;

@@ -1,6 +1,7 @@
 // Linearization: the slopes of a scalar graph at one point, and their products with vectors, in either mode.
 #pragma once
 
+#include <spool/base/platform/intrinsics.h>
 #include <spool/ir/scalar/scalar_graph.h>
 #include <spool/scalar/slopes.h>
 
@@ -126,8 +127,8 @@ class Linearization {
     Value slope;
   };
 
-  [[gnu::always_inline]] Value Slope(Arithmetic& arithmetic, const ScalarNode& node, int operand, const Value* values,
-                                     Value result) {
+  SPOOL_ALWAYS_INLINE Value Slope(Arithmetic& arithmetic, const ScalarNode& node, int operand, const Value* values,
+                                  Value result) {
     // Most nodes are sums and products, which are not worth a graph each.
     if (node.op == ops::kMulId) return values[node.operands[1 - operand]];
     if (node.op == ops::kAddId) return arithmetic.Constant(1);

@@ -60,9 +60,11 @@ auto Where(Condition condition, A a, B b) {
 
 #define SPOOL_DEFINE(function, Op) \
   inline Real function(Real x) { return internal::ApplyToReals(ops::k##Op##Id, x); }
+// The functions of <cmath>, as a double has them.
 SPOOL_UNARY_REAL_FUNCTIONS(SPOOL_DEFINE)
 #undef SPOOL_DEFINE
 
+// The functions of <cmath>, as a double has them.
 Real cbrt(Real x);
 Real exp2(Real x);
 Real tgamma(Real x);

@@ -23,10 +23,12 @@ namespace scalar {
 class Real {
  public:
   constexpr Real() = default;
+  // A constant, which needs no recording.
   template <class T>
   requires std::is_arithmetic_v<T>
   constexpr Real(T constant) : value_(static_cast<double>(constant)) {}
 
+  // Whether it depends on no argument.
   constexpr bool is_constant() const { return serial_ == 0; }
 
   friend Real operator+(Real a, Real b);
@@ -35,6 +37,7 @@ class Real {
   friend Real operator/(Real a, Real b);
   friend Real operator-(Real x);
   friend Real operator+(Real x) { return x; }
+  // The compound assignments of a double.
   Real& operator+=(Real other) { return *this = *this + other; }
   Real& operator-=(Real other) { return *this = *this - other; }
   Real& operator*=(Real other) { return *this = *this * other; }

@@ -1,6 +1,8 @@
 // The tape, and the operators of Real, which are compiled beside it so that each is one call.
 #include <spool/abstract/error.h>
 #include <spool/base/message.h>
+#include <spool/base/platform/intrinsics.h>
+#include <spool/base/static_mutex.h>
 #include <spool/scalar/real_math.h>
 #include <spool/scalar/scalar_tape.h>
 
@@ -15,7 +17,7 @@ namespace {
 // That of the NaN which a misuse gives. Using it again is not reported again.
 constexpr uint32_t kStraySerial = 1;
 
-constinit std::mutex tapes_mutex;
+constinit internal::StaticMutex tapes_mutex;
 constinit ScalarTape* first_tape = nullptr;
 constinit uint32_t last_tape_serial = kStraySerial;
 
@@ -83,7 +85,7 @@ PooledVector<double> ScalarTape::TakeValues() {
   return std::move(values_);
 }
 
-[[gnu::noinline]] bool ScalarTape::Grow() {
+SPOOL_NOINLINE bool ScalarTape::Grow() {
   if (capacity_ == kMaxNodes) {
     Fail("the function has more than 67,108,864 ops and constants. Lift one step of it, and Scan over that");
     return false;
@@ -94,7 +96,7 @@ PooledVector<double> ScalarTape::TakeValues() {
   return true;
 }
 
-[[gnu::always_inline]] inline ScalarId ScalarTape::Append(const ScalarNode& node, double value) {
+SPOOL_ALWAYS_INLINE ScalarId ScalarTape::Append(const ScalarNode& node, double value) {
   if (size_ == capacity_ && !Grow()) [[unlikely]] {
     return kScalarZero;
   }
@@ -110,12 +112,12 @@ PooledVector<double> ScalarTape::TakeValues() {
   return id;
 }
 
-[[gnu::always_inline]] inline ScalarId ScalarTape::IdOf(Real x) {
+SPOOL_ALWAYS_INLINE ScalarId ScalarTape::IdOf(Real x) {
   if (!x.is_constant()) return x.id_;
   return std::bit_cast<uint64_t>(x.value_) == 0 ? kScalarZero : Append(ScalarNode::Constant(x.value_), x.value_);
 }
 
-[[gnu::always_inline]] inline Real ScalarTape::Record(ScalarOp op, double value, Real a, Real b, Real c) {
+SPOOL_ALWAYS_INLINE Real ScalarTape::Record(ScalarOp op, double value, Real a, Real b, Real c) {
   if (a.is_constant() && b.is_constant() && c.is_constant()) return value;
   if (!IsUsable(a) || !IsUsable(b) || !IsUsable(c)) [[unlikely]] {
     return Stray(!IsUsable(a) ? a : !IsUsable(b) ? b : c);

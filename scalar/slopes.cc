@@ -1,3 +1,4 @@
+#include <spool/base/static_mutex.h>
 #include <spool/gradients/registry.h>
 #include <spool/graph/trace/tracer.h>
 #include <spool/ir/scalar/scalarize.h>
@@ -36,7 +37,7 @@ ScalarGraph TraceSlope(const OpDef& op, int operand) {
 const ScalarGraph& SlopeOf(ScalarOp op, int operand) {
   // Never destroyed, so that the destructors of static objects can differentiate.
   static constinit std::atomic<const ScalarGraph*> slopes[kNumCoreOps + kNumElementwiseOps][3] = {};
-  static constinit std::mutex mutex;
+  static constinit StaticMutex mutex;
   std::atomic<const ScalarGraph*>& slope = slopes[op][operand];
   if (slope == nullptr) {
     const std::lock_guard lock(mutex);

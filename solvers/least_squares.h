@@ -20,15 +20,18 @@ struct LeastSquaresOptions {
   // It ends when a step changes no unknown by more than this fraction, or cannot lower the cost by more than rounding.
   // The default is 1e-10 for f64, and 1e-5 for f32.
   std::optional<double> tolerance = {};
+  // It ends unconverged after so many.
   int64_t max_iterations = 1000;
   // Each broadcasts to the unknowns if they are one tensor, and otherwise to the vector of all their elements. An
   // infinity is no bound. The residuals are never computed outside them.
   Tensor lower = {};
   Tensor upper = {};
+  // What takes the place of the square for large residuals, and the size from which it does.
   RobustLoss loss = RobustLoss::kNone;
   double loss_scale = 1;
   // The loss takes the sum of the squares of this many consecutive residuals, such as the two of a point in a picture.
   int64_t block_size = 1;
+  // Whether the solution is to have the covariance of the unknowns.
   bool covariance = false;
   // Whether to keep the Jacobian as a sparse matrix. By default it is if there are 200 unknowns or more, and at most a
   // tenth of it is filled.
@@ -37,6 +40,7 @@ struct LeastSquaresOptions {
   bool require_convergence = true;
 };
 
+// What LeastSquares gives.
 template <class Tree>
 struct LeastSquaresSolution : Solution<Tree> {
   // [n, n] over the elements of the unknowns, if it was asked for: the inverse of J^T J, times the variance of the m

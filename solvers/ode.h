@@ -9,6 +9,7 @@
 
 namespace spool {
 
+// How OdeSolve takes its steps.
 enum class OdeMethod : uint8_t {
   kDormandPrince,  // Explicit, of order 5.
   kRungeKutta4,    // The classical one. It has no estimate of its error, and so needs a step size.
@@ -16,6 +17,7 @@ enum class OdeMethod : uint8_t {
 };
 
 struct OdeOptions {
+  // Choose an implicit one for a stiff problem.
   OdeMethod method = OdeMethod::kDormandPrince;
   // The error of each step is kept below absolute_tolerance + relative_tolerance * |y|. The default of the first is
   // 1e-6 for f64 and 1e-4 for f32, and that of the second is a thousandth of the first.
@@ -31,6 +33,7 @@ struct OdeOptions {
   bool require_convergence = true;
 };
 
+// What OdeSolve gives.
 template <class Tree>
 struct OdeSolution {
   // A tree like the state, whose tensors have a first axis for the times.

@@ -24,12 +24,14 @@ Tensor Se3Log(const Tensor& motion);
 Tensor QuaternionExp(const Tensor& rotation_vector);
 Tensor QuaternionLog(const Tensor& quaternion);
 
+// The rotation matrix [..., 3, 3] of a quaternion.
 Tensor QuaternionToMatrix(const Tensor& quaternion);
 // The unit quaternion whose w is not negative.
 Tensor MatrixToQuaternion(const Tensor& rotation);
 
 // Hamilton's product, which turns by b and then by a.
 Tensor QuaternionMultiply(const Tensor& a, const Tensor& b);
+// Negates the vector part, which inverts a unit quaternion.
 Tensor QuaternionConjugate(const Tensor& quaternion);
 // Turns the vectors [..., 3].
 Tensor QuaternionRotate(const Tensor& quaternion, const Tensor& vectors);

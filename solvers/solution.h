@@ -12,6 +12,7 @@
 
 namespace spool {
 
+// What a solver gives.
 template <class Tree>
 struct Solution {
   // A tree like the unknowns.

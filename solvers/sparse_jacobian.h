@@ -17,6 +17,7 @@ struct SparseMatrix {
   Tensor values;
   Tensor columns;
   Tensor row_starts;
+  // The size of the matrix.
   int64_t num_rows = 0;
   int64_t num_columns = 0;
 

@@ -122,7 +122,7 @@ Tensor BackwardPass::Visit(const Tape::Entry& entry) {
   }
   if (!nonzero) return {};
 
-  const OriginScope named({.function = entry.origin, .derivative = true, .device = device});
+  const OriginScope named({.function = entry.origin, .derivative = true, .device = device, .layer = entry.layer});
   const Step step({.def = *entry.def,
                    .attrs = Attrs({tape_.attrs_.data() + entry.first_attr, static_cast<size_t>(entry.num_attrs)}),
                    .inputs = inputs,

@@ -12,17 +12,23 @@
 
 namespace spool {
 
+// What ValueAndGrad gives.
 template <class Value, class Gradient>
 struct ValueAndGradient {
+  // What the function returned.
   Value value;
+  // It has the structure of what was differentiated.
   Gradient gradient;
 
   auto Fields() { return std::tie(value, gradient); }
 };
 
+// What Vjp gives.
 template <class Value, class Pullback>
 struct ValueAndPullback {
+  // What the function returned.
   Value value;
+  // Maps a cotangent of that value to those of the arguments.
   Pullback pullback;
 };
 
@@ -93,6 +99,7 @@ auto Grad(F f, std::vector<Variable> variables, const GradOptions& options = {})
   };
 }
 
+// ValueAndGrad with respect to `variables`, which `f` reads.
 template <class F>
 auto ValueAndGrad(F f, std::vector<Variable> variables, const GradOptions& options = {}) {
   return [f = std::move(f), variables = std::move(variables), options](auto&&... args) {

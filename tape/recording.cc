@@ -1,4 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/ops/cast.h>
+#include <spool/ops/create.h>
+#include <spool/ops/math.h>
 #include <spool/tape/backward_pass.h>
 #include <spool/tape/recording.h>
 
@@ -26,10 +29,14 @@ void Recording::WatchVariables(absl::Span<const Variable> variables) {
   }
 }
 
-TensorList Recording::GradientOf(Tensor& loss, GradientObserver* observer) {
+TensorList Recording::GradientOf(Tensor& loss, GradientObserver* observer, const Tensor& factor) {
   const Tensor tracked = loss;
   loss = WithoutLeftovers(tracked);
-  if (loss.size() == 1 && IsFloating(loss.dtype())) return PullBack({&tracked, 1}, {}, observer);
+  if (loss.size() == 1 && IsFloating(loss.dtype())) {
+    if (!factor.defined()) return PullBack({&tracked, 1}, {}, observer);
+    const Tensor seed = OnesLike(loss) * Cast(loss.device() ? ToDevice(factor, loss.device()) : factor, loss.dtype());
+    return PullBack({&tracked, 1}, {&seed, 1}, observer);
+  }
   PublicCall call(function_);
   call.Refuse("the function must return one floating number, but it gave ", loss,
               "; reduce it, or use Vjp or Jacobian");

@@ -11,6 +11,7 @@ namespace spool {
 struct GradOptions {
   // The default rules, if null.
   const GradientRegistry* registry = nullptr;
+  // What an argument gets if it has no effect.
   Unconnected unconnected = Unconnected::kZeros;
 };
 
@@ -38,9 +39,12 @@ class Recording {
     return result;
   }
 
+  // The attributes of all the ops that have been recorded.
+  absl::Span<const Attribute> attributes() const { return tape_.attrs_; }
+
   // These give a gradient for each source, and all of them carry the error if there is one.
-  // `loss` must have one element. It becomes a plain value.
-  TensorList GradientOf(Tensor& loss, GradientObserver* observer = nullptr);
+  // `loss` must have one element. It becomes a plain value. The gradient is that of `factor` times it.
+  TensorList GradientOf(Tensor& loss, GradientObserver* observer = nullptr, const Tensor& factor = {});
   TensorList PullBack(absl::Span<const Tensor> targets, absl::Span<const Tensor> seeds,
                       GradientObserver* observer = nullptr);
 

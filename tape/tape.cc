@@ -14,7 +14,7 @@ using internal::StepValue;
 using internal::TapeHandle;
 using internal::VariableCell;
 
-void CheckWatchable(PublicCall& call, const Trace& trace, const Tensor& tensor) {
+void CheckWatchable(PublicCall& call, const internal::Trace& trace, const Tensor& tensor) {
   if (trace.ended()) call.Fail(absl::FailedPreconditionError("the tape has finished; use a new one"));
   if (!IsDifferentiable(tensor.dtype())) {
     call.Refuse("cannot differentiate with respect to ", tensor, ", which is not floating");
@@ -41,9 +41,9 @@ Tensor Tape::Watch(const Tensor& tensor) {
   PublicCall call("Watch", tensor);
   CheckWatchable(call, trace_, tensor);
   if (call.failed()) return call.error();
-  const Tensor& plain = WithoutLeftovers(tensor);
+  const Tensor& plain = internal::WithoutLeftovers(tensor);
   // A fresh node would cut a tracked tensor off from what it was computed from.
-  if (TrackedBy<TapeHandle>(trace_, plain) != nullptr) return plain;
+  if (internal::TrackedBy<TapeHandle>(trace_, plain) != nullptr) return plain;
   return MakeTensor<TapeHandle>(trace_, Tensor(plain), AddNode(kNone));
 }
 
@@ -74,9 +74,9 @@ int32_t Tape::NodeOf(const Tensor& tensor) const {
     return place != variables_.data() + variables_.size() && place->serial == cell->serial() ? place->node : kNone;
   }
   // The wrappers of transforms that ran inside this one lie on top.
-  for (const Tensor* layer = &tensor; isa<WrapperHandle>(layer->handle());) {
-    if (const auto* tracked = TrackedBy<TapeHandle>(trace_, *layer)) return tracked->node();
-    const auto* wrapper = cast<WrapperHandle>(layer->handle());
+  for (const Tensor* layer = &tensor; isa<internal::WrapperHandle>(layer->handle());) {
+    if (const auto* tracked = internal::TrackedBy<TapeHandle>(trace_, *layer)) return tracked->node();
+    const auto* wrapper = cast<internal::WrapperHandle>(layer->handle());
     if (!wrapper->transparent()) break;
     layer = &wrapper->value();
   }
@@ -89,7 +89,7 @@ bool Tape::ShouldRecord(const AbstractOperation& op) const {
     return &op.def() == &ops::kReadVariable && op.num_inputs() == 1 && NodeOf(op.input(0)) != kNone;
   }
   for (int i = 0; i < op.num_inputs(); ++i) {
-    if (TrackedBy<TapeHandle>(trace_, op.input(i)) != nullptr) return true;
+    if (internal::TrackedBy<TapeHandle>(trace_, op.input(i)) != nullptr) return true;
   }
   return false;
 }
@@ -97,7 +97,7 @@ bool Tape::ShouldRecord(const AbstractOperation& op) const {
 Reads Tape::ReadsFor(const AbstractOperation& op, const GradientRule* rule) const {
   Reads reads = Reads::kNothing;
   for (int i = 0; i < op.num_inputs() && rule != nullptr; ++i) {
-    if (TrackedBy<TapeHandle>(trace_, op.input(i)) != nullptr) reads = reads | rule->reads(i);
+    if (internal::TrackedBy<TapeHandle>(trace_, op.input(i)) != nullptr) reads = reads | rule->reads(i);
   }
   return reads;
 }
@@ -128,7 +128,7 @@ absl::Status Tape::RecordOperation(const AbstractOperation& op, const GradientRu
   const size_t first_value = values_.size();
   for (int i = 0; i < op.num_inputs(); ++i) {
     const Tensor& input = op.input(i);
-    const auto* tracked = TrackedBy<TapeHandle>(trace_, input);
+    const auto* tracked = internal::TrackedBy<TapeHandle>(trace_, input);
     if (tracked != nullptr) {
       Node& node = nodes_[tracked->node()];
       if (node.deleted) return op.Blame(absl::FailedPreconditionError("an input was given to DeleteTrace"));
@@ -136,17 +136,18 @@ absl::Status Tape::RecordOperation(const AbstractOperation& op, const GradientRu
     }
     if (internal::IsRagged(input)) return op.Blame(internal::RaggedError(input));
     const Tensor& value = tracked != nullptr ? tracked->value() : input;
-    AddValue(input, tracked != nullptr ? tracked->node() : kNone, ReadsInput(reads, i) ? &value : nullptr);
+    AddValue(input, tracked != nullptr ? tracked->node() : kNone, internal::ReadsInput(reads, i) ? &value : nullptr);
   }
   for (Tensor& output : outputs) {
     if (internal::IsRagged(output)) return op.Blame(internal::RaggedError(output));
     const int32_t node = trackable(output) ? AddNode(static_cast<int32_t>(entries_.size())) : kNone;
-    AddValue(output, node, ReadsOutputs(reads) ? &output : nullptr);
+    AddValue(output, node, internal::ReadsOutputs(reads) ? &output : nullptr);
     if (node != kNone) output = MakeTensor<TapeHandle>(trace_, std::move(output), node);
   }
   entries_.push_back({.def = &op.def(),
                       .rule = rule,
                       .origin = op.origin().function,
+                      .layer = op.origin().layer,
                       .first_value = first_value,
                       .first_attr = attrs_.size(),
                       .num_inputs = op.num_inputs(),

@@ -31,18 +31,23 @@ enum class Unconnected : uint8_t { kZeros, kError, kUndefined };
 struct ComputeGradientOptions {
   // The cotangent of each target. Ones if there are none, or where one is undefined.
   absl::Span<const Tensor> seeds = {};
+  // What a source gets if no target depends on it.
   Unconnected unconnected = Unconnected::kZeros;
 };
 
 // A parameter that takes one tensor or variable, or a list of them.
 class TapeList {
  public:
+  // An entry of a braced list.
   struct Item {
+    // A variable stands for its cell.
     Item(const Tensor& value) : tensor(value) {}
     Item(const Variable& variable) : tensor(variable.cell()) {}
+    // It refers to the caller's own.
     const Tensor& tensor;
   };
 
+  // Makes a list from one tensor or variable, or from any list of them.
   TapeList(const Tensor& only) : TapeList(absl::MakeConstSpan(&only, 1)) {}
   TapeList(const Variable& only) : TapeList(only.cell()) {}
   TapeList(std::initializer_list<Item> items);
@@ -51,6 +56,7 @@ class TapeList {
   TapeList(absl::Span<const Tensor> items);
   TapeList(absl::Span<const Variable> items);
 
+  // The tensors, with a cell for each variable.
   absl::Span<const Tensor> items() const { return items_; }
 
  private:
@@ -61,6 +67,7 @@ class TapeList {
 // tensors that it tracked are ordinary values.
 class Tape {
  public:
+  // An empty tape, which watches nothing.
   explicit Tape(const TapeOptions& options = {});
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
@@ -86,8 +93,10 @@ class Tape {
 
   // The number of ops on record.
   int64_t size() const { return static_cast<int64_t>(entries_.size()) - forgotten_; }
+  // Whether it is neither paused nor finished.
   bool recording() const { return pauses_ == 0 && !trace_.ended(); }
-  const Trace& trace() const { return trace_; }
+  // Only the library calls this.
+  const internal::Trace& trace() const { return trace_; }
 
   // What follows is for TapeOperation, and for contexts like it.
 
@@ -111,6 +120,7 @@ class Tape {
     const OpDef* def;  // Null once it is forgotten.
     const GradientRule* rule;
     const char* origin;
+    const char* layer;
     size_t first_value;
     size_t first_attr;
     int32_t num_inputs;
@@ -143,7 +153,7 @@ class Tape {
   int64_t forgotten_ = 0;
   // The registry of the latest TapeContext for this tape.
   const GradientRegistry* registry_ = nullptr;
-  Trace trace_;
+  internal::Trace trace_;
   internal::PooledVector<Entry> entries_;
   internal::PooledVector<Node> nodes_;
   internal::PooledVector<internal::StepValue> values_;
@@ -158,6 +168,7 @@ class PauseRecording {
  public:
   // Pauses every tape that records on this thread now. Those begun later are not affected.
   [[nodiscard]] PauseRecording();
+  // Pauses only `tape`.
   [[nodiscard]] explicit PauseRecording(Tape& tape) { Pause(tape); }
   PauseRecording(const PauseRecording&) = delete;
   PauseRecording& operator=(const PauseRecording&) = delete;

@@ -23,10 +23,10 @@ absl::Status TapeOperation::Execute(absl::Span<Tensor> outputs) {
   const Reads reads = record ? tape.ReadsFor(*this, rule) : Reads::kNothing;
   AbstractOperation& backing = StartBacking();
   for (int i = 0; i < num_inputs(); ++i) {
-    const auto* tracked = TrackedBy<internal::TapeHandle>(tape.trace(), input(i));
+    const auto* tracked = internal::TrackedBy<internal::TapeHandle>(tape.trace(), input(i));
     if (tracked == nullptr) {
       backing.AddInputArg(record ? TensorArg(input(i)) : input_arg(i).Forward());
-    } else if (input_arg(i).expiring() && !ReadsInput(reads, i)) {
+    } else if (input_arg(i).expiring() && !internal::ReadsInput(reads, i)) {
       backing.AddInputArg(tracked->TakeValue());
     } else {
       backing.AddInputArg(tracked->value());

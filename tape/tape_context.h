@@ -13,12 +13,14 @@ class TapeContext final : public DecoratorContext {
   static constexpr Kind kKind{"TapeContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // All three must outlive it.
   TapeContext(AbstractContext* parent, Tape* tape, const GradientRegistry& registry)
       : DecoratorContext(kKind, parent), tape_(tape), registry_(&registry) {
     tape->registry_ = &registry;
   }
   TapeContext(AbstractContext* parent, Tape* tape, GradientRegistry&& temporary) = delete;
 
+  // The tape and the registry that it was made with.
   Tape& tape() const { return *tape_; }
   const GradientRegistry& registry() const { return *registry_; }
 
@@ -30,11 +32,13 @@ class TapeContext final : public DecoratorContext {
   const GradientRegistry* registry_;
 };
 
+// Runs an op in the parent context, and records it if it uses what the tape tracks.
 class TapeOperation final : public DecoratorOperation {
  public:
   static constexpr Kind kKind{"TapeOperation", &DecoratorOperation::kKind};
   static bool classof(const AbstractOperation* operation) { return &operation->kind() == &kKind; }
 
+  // TapeContext::CreateOperation makes one.
   explicit TapeOperation(TapeContext* context) : DecoratorOperation(kKind, context) {}
 
   absl::Status Execute(absl::Span<Tensor> outputs) override;

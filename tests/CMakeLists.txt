@@ -1,11 +1,27 @@
-find_package(GTest CONFIG REQUIRED)
+spool_find(GTest::gtest GTest CONFIG)
+if(NOT TARGET GTest::gtest)
+  spool_fetch(googletest g/googletest/googletest_1.12.1.orig.tar.gz
+    81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
+  set(BUILD_GMOCK OFF)
+  set(INSTALL_GTEST OFF)
+  set(gtest_force_shared_crt ON)
+  add_subdirectory(${source} googletest EXCLUDE_FROM_ALL)
+  foreach(target IN ITEMS gtest gtest_main)
+    target_compile_options(${target} PRIVATE ${SPOOL_USER_FLAGS})
+  endforeach()
+endif()
 include(GoogleTest)
 string(REGEX MATCH "-fsanitize=[a-z,-]+" sanitized "${CMAKE_CXX_FLAGS}")
+
+# libc++ 19 has std::jthread only with this.
+if(CMAKE_CXX_FLAGS MATCHES "-stdlib=libc\\+\\+" OR EMSCRIPTEN)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fexperimental-library>)
+endif()
 
 function(spool_test_settings name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC spool::spool GTest::gtest)
-  target_compile_options(${name} PRIVATE -O0) # Tests spend far longer being compiled than being run.
+  target_compile_options(${name} PRIVATE ${SPOOL_UNOPTIMISED})
   spool_warnings(${name})
 endfunction()
 
@@ -14,11 +30,11 @@ function(spool_test_program name)
   spool_test_settings(${name})
 endfunction()
 
-# Runs the tests of a program in a few processes.
+# Runs the tests of a program in a few processes. Further arguments go to add_test, after the command.
 function(spool_add_shards name program count)
   foreach(shard RANGE 1 ${count})
     math(EXPR index "${shard} - 1")
-    add_test(NAME ${name}_${shard} COMMAND ${program} --gtest_brief)
+    add_test(NAME ${name}_${shard} COMMAND ${program} --gtest_brief ${ARGN})
     set_tests_properties(${name}_${shard} PROPERTIES
       ENVIRONMENT "GTEST_TOTAL_SHARDS=${count};GTEST_SHARD_INDEX=${index}" COST 90)
   endforeach()
@@ -38,7 +54,11 @@ endfunction()
 
 # What a sanitizer run builds.
 add_custom_target(spool_sanitized_tests)
-add_dependencies(spool_sanitized_tests spool_cases spool_compatibility spool_tests spool_tests_fuzz)
+add_dependencies(spool_sanitized_tests spool_cases spool_compatibility spool_tests spool_tests_fuzz spool_tests_served)
+
+# What runs on every platform.
+add_custom_target(spool_portable_tests)
+add_dependencies(spool_portable_tests spool_cases spool_compatibility spool_tests)
 
 function(spool_test_objects name)
   add_library(${name} OBJECT ${ARGN})
@@ -58,27 +78,44 @@ target_precompile_headers(spool_op_test_objects REUSE_FROM spool_support_objects
 spool_test_objects(spool_conformance_objects io/conformance.cc)
 target_precompile_headers(spool_conformance_objects REUSE_FROM spool_support_objects)
 # These run over every transport. Each program that has them defines OnEachRank.
-spool_test_objects(spool_rank_test_objects devices/ranks_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS devices/every_transport/*.cc)
+spool_test_objects(spool_rank_test_objects ${sources})
 target_precompile_headers(spool_rank_test_objects REUSE_FROM spool_support_objects)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX
-  "/tests/((api|backends/cuda|compatibility|emulator|fuzz|mpi|ops/every_device|pytorch|reference|remote)/.*|io/conformance.cc|devices/ranks_test.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
+  "/tests/((api|backends/cuda|compatibility|devices/every_transport|emulator|fuzz|mpi|ops/every_device|pytorch|reference|remote|served)/.*|io/conformance.cc|gradients/op_table.*|allocation_test.cc|expect.cc)$")
+if(WIN32 OR EMSCRIPTEN)
+  list(FILTER sources EXCLUDE REGEX "/tests/codegen/")
+endif()
 spool_test_program(spool_tests ${sources})
 spool_group_by_folder(spool_tests)
 target_precompile_headers(spool_tests PRIVATE expect.h)
 target_compile_definitions(spool_tests PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  SPOOL_EXAMPLE_PLUGIN="$<TARGET_FILE:squared_relu>" SPOOL_OLDER_PLUGIN="$<TARGET_FILE:older_plugin>")
+  SPOOL_EXAMPLE_PLUGIN="$<TARGET_FILE:squared_relu>" SPOOL_OLDER_PLUGIN="$<TARGET_FILE:older_plugin>"
+  SPOOL_NO_PLUGIN="$<TARGET_FILE:no_plugin>")
+add_library(no_plugin MODULE plugin/none.c)
 add_library(older_plugin MODULE plugin/older.c)
-add_dependencies(spool_tests older_plugin squared_relu)
+add_dependencies(spool_tests no_plugin older_plugin squared_relu)
 target_link_libraries(spool_tests PRIVATE spool_support_objects spool_op_test_objects spool_device_test_objects spool_rank_test_objects
   spool_conformance_objects dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ${SPOOL_ZLIB})
 if(sanitized)
+  # Unoptimised, these few take longer than all the others. They run under `ctest -C full`.
+  string(JOIN : heavy
+    *ConvKernelTest.ManyChannels* *ConvKernelTest.MatchesTheDefinition* *ConvKernelTest.NarrowGroups*
+    *ProductTest.MatchesEigenAtAnySize* *ProductTest.GivesTheSameBits* *ProductTest.HalvesOfAnySize* *ProductTest.ZerosOnTheLeft*
+    *KernelLayoutTest.SortsAndSelects* *SimdMathTest.F??IsWithinItsBound* EdgesTest.IndicesPastTwoToThe31st*
+    EveryOpInCTest.* ExportTest.KeepsAnInfiniteSlope* OdeSolveTest.DerivativesReach* DeepTapeTest.*)
   # Starting a process for each test would take longer than the tests.
-  spool_add_shards(tests spool_tests 6)
+  spool_add_shards(tests spool_tests 6 --gtest_filter=-${heavy})
+  spool_add_shards(heavy_tests spool_tests 4 --gtest_filter=${heavy} CONFIGURATIONS full)
 else()
   gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 endif()
+
+spool_test_program(spool_tests_served served/main.cc)
+target_link_libraries(spool_tests_served PRIVATE spool_support_objects spool_op_test_objects spool_device_test_objects)
+spool_add_shards(served/tests spool_tests_served 2)
 
 file(GLOB case_files CONFIGURE_DEPENDS reference/*.jsonl)
 foreach(file IN LISTS case_files)
@@ -86,7 +123,9 @@ foreach(file IN LISTS case_files)
   add_test(NAME cases/${name} COMMAND spool_cases ${file})
 endforeach()
 
-spool_test_objects(spool_fuzz_objects fuzz/arguments.cc fuzz/targets.cc)
+add_test(NAME cases/remote COMMAND spool_cases --device=remote ${case_files})
+
+spool_test_objects(spool_fuzz_objects fuzz/arguments.cc fuzz/commands.cc fuzz/targets.cc)
 target_link_libraries(spool_fuzz_objects PUBLIC nlohmann_json::nlohmann_json ${SPOOL_ZLIB})
 target_compile_definitions(spool_fuzz_objects PRIVATE SPOOL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 spool_test_program(spool_tests_fuzz fuzz/targets_test.cc)
@@ -105,6 +144,13 @@ set_target_properties(spool_compatibility PROPERTIES UNITY_BUILD ON)
 target_link_libraries(spool_compatibility PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:spool::remote>)
 add_test(NAME compatibility COMMAND spool_compatibility ${CMAKE_CURRENT_SOURCE_DIR}/compatibility/files)
 
+if(WIN32)
+  # A game includes <windows.h>, with all its macros.
+  spool_test_program(after_windows_h api/train.cc)
+  target_precompile_headers(after_windows_h PRIVATE <windows.h> <spool/spool.h>)
+  add_dependencies(spool_portable_tests after_windows_h)
+endif()
+
 spool_test_program(write_files pytorch/write_files.cc)
 
 if(TARGET spool::cuda)
@@ -119,7 +165,10 @@ if(TARGET spool::mpi AND NOT sanitized)
   spool_test_program(spool_tests_mpi mpi/main.cc)
   target_link_libraries(spool_tests_mpi PRIVATE spool_support_objects spool_op_test_objects spool_rank_test_objects spool::mpi)
   target_precompile_headers(spool_tests_mpi REUSE_FROM spool_support_objects)
-  foreach(name IN ITEMS collectives failures fashion_mnist)
+  spool_test_program(spool_tests_hosts mpi/hosts_main.cc)
+  target_link_libraries(spool_tests_hosts PRIVATE spool_support_objects spool_catalogue spool_case_objects spool::mpi)
+  target_precompile_headers(spool_tests_hosts REUSE_FROM spool_support_objects)
+  foreach(name IN ITEMS collectives failures fashion_mnist remote)
     spool_add_script(mpi/${name} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/${name}_test.sh PROCESSORS 2 TIMEOUT 600)
   endforeach()
 endif()

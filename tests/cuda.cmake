@@ -32,11 +32,11 @@ spool_add_shards(emulated/tests spool_tests_emulated 4)
 spool_test_program(spool_cases_emulated reference/main.cc)
 target_link_libraries(spool_cases_emulated PRIVATE spool_catalogue spool_case_objects spool_cuda_emulated spool_cuda_host)
 add_test(NAME emulated/cases COMMAND spool_cases_emulated ${case_files})
-add_test(NAME emulated/cases_without_libraries COMMAND spool_cases_emulated ${case_files})
+add_test(NAME emulated/cases_without_libraries CONFIGURATIONS full COMMAND spool_cases_emulated ${case_files})
 add_test(NAME emulated/gradients_without_libraries COMMAND spool_tests_emulated
   --gtest_filter=*OpTable*:*Gradient*:CudaFusions*:CudaLayouts*:CudaLibraries*)
 set_tests_properties(emulated/cases_without_libraries emulated/gradients_without_libraries
   PROPERTIES ENVIRONMENT SPOOL_CUDA_LIBRARIES=0)
 # Each tensor then has guards of its own.
-add_test(NAME emulated/cases_without_cache COMMAND spool_cases_emulated ${case_files})
+add_test(NAME emulated/cases_without_cache CONFIGURATIONS full COMMAND spool_cases_emulated ${case_files})
 set_tests_properties(emulated/cases_without_cache PROPERTIES ENVIRONMENT SPOOL_CUDA_CACHE=0)

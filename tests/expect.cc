@@ -3,7 +3,6 @@
 #include <cmath>
 #include <filesystem>
 #include <random>
-#include <unistd.h>
 
 namespace spool {
 
@@ -78,10 +77,14 @@ Tensor Scattered(const Tensor& x) {
 std::string TemporaryPath(std::string_view name) {
   static const struct Folder {
     Folder() { std::filesystem::create_directories(path); }
-    ~Folder() { std::filesystem::remove_all(path); }
-    std::filesystem::path path = std::filesystem::temp_directory_path() / ("spool-test-" + std::to_string(getpid()));
+    ~Folder() {
+      std::error_code kept;
+      std::filesystem::remove_all(path, kept);
+    }
+    std::filesystem::path path =
+        std::filesystem::temp_directory_path() / ("spool-test-" + std::to_string(std::random_device()()));
   } folder;
-  return (folder.path / name).string();
+  return folder.path.generic_string() + "/" + std::string(name);
 }
 
 }  // namespace spool

@@ -15,6 +15,7 @@ namespace spool {
 struct CheckGradientsOptions {
   // Check the derivatives up to this order, in every combination of the modes.
   int order = 1;
+  // Which modes are checked.
   bool forward = true;
   bool reverse = true;
   // The half-width of the central differences. No input may lie this close to a kink.

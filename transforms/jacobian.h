@@ -10,12 +10,14 @@
 
 namespace spool {
 
+// Which way a Jacobian is built.
 enum class JacobianMode : uint8_t {
   kReverse,  // The work grows with the size of the result.
   kForward,  // The work grows with the size of the argument.
 };
 
 struct JacobianOptions {
+  // Reverse mode suits a small result, and forward mode a small argument.
   JacobianMode mode = JacobianMode::kReverse;
   // The default rules, if null.
   const GradientRegistry* registry = nullptr;

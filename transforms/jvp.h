@@ -14,9 +14,12 @@ struct JvpOptions {
   const GradientRegistry* registry = nullptr;
 };
 
+// What Jvp gives.
 template <class Value, class Tangent>
 struct ValueAndTangent {
+  // What the function returned.
   Value value;
+  // Its derivative along the given tangent.
   Tangent tangent;
 
   auto Fields() { return std::tie(value, tangent); }

@@ -156,7 +156,8 @@ class JvpOperation final : public DecoratorOperation {
     if (!tracked || std::none_of(outputs.begin(), outputs.end(), floating)) return absl::OkStatus();
 
     const ContextScope in_parent(owner.parent());
-    const OriginScope named({.function = origin().function, .derivative = true, .device = device()});
+    const OriginScope named(
+        {.function = origin().function, .derivative = true, .device = device(), .layer = origin().layer});
     TensorList tangents(outputs.size());
     Linearised(*this, owner, outputs).Tangents(rule, absl::MakeSpan(tangents));
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -96,7 +96,7 @@ class MixedPrecisionContext::Operation final : public DecoratorOperation {
       const Tensor& x = input(i);
       if (!IsFloating(x.dtype())) continue;
       if (x.dtype() != DType::kF32) return false;
-      const auto* number = dyn_cast<ImmediateHandle>(x.handle());
+      const auto* number = dyn_cast<internal::ImmediateHandle>(x.handle());
       if (values_.narrow.Contains(x)) {
         greatest_narrow = std::max(greatest_narrow, x.size());
       } else if (narrowing == Narrowing::kArithmetic) {
@@ -109,8 +109,8 @@ class MixedPrecisionContext::Operation final : public DecoratorOperation {
   }
 
   Tensor Rounded(const Tensor& x) const {
-    const auto* number = dyn_cast<ImmediateHandle>(x.handle());
-    if (number != nullptr) return Immediate(number->number(), owner_.dtype_);
+    const auto* number = dyn_cast<internal::ImmediateHandle>(x.handle());
+    if (number != nullptr) return internal::Immediate(number->number(), owner_.dtype_);
     return internal::CastWithHints(x, owner_.dtype_,
                                    {.earlier = values_.weights.Contains(x) ? &values_.rounded_weights : nullptr});
   }

@@ -16,9 +16,11 @@ class MixedPrecisionContext final : public DecoratorContext {
   static constexpr Kind kKind{"MixedPrecisionContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // `dtype` is f16 or bf16, and `parent` must outlive it.
   MixedPrecisionContext(AbstractContext* parent, DType dtype);
   ~MixedPrecisionContext() override;
 
+  // The dtype in which products run.
   DType dtype() const { return dtype_; }
   OperationPtr CreateOperation() override;
 

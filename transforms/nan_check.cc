@@ -25,7 +25,7 @@ constexpr Attr<bool> kAllowInf("allow_inf");
 // The handle below all wrappers. Null for a tensor that is being traced.
 const AbstractTensorHandle* Innermost(const Tensor& tensor) {
   const AbstractTensorHandle* handle = tensor.handle();
-  while (const auto* wrapper = dyn_cast<WrapperHandle>(handle)) handle = wrapper->value().handle();
+  while (const auto* wrapper = dyn_cast<internal::WrapperHandle>(handle)) handle = wrapper->value().handle();
   return handle;
 }
 

@@ -12,6 +12,7 @@ extern const OpDef kCheckFinite;
 }  // namespace ops
 
 struct NanCheckOptions {
+  // Whether only NaN is an error.
   bool allow_inf = false;
 };
 
@@ -27,9 +28,11 @@ class NanCheckContext final : public DecoratorContext {
   static constexpr Kind kKind{"NanCheckContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // `parent` must outlive it.
   explicit NanCheckContext(AbstractContext* parent, const NanCheckOptions& options = {})
       : DecoratorContext(kKind, parent), options_(options) {}
 
+  // The options that it was made with.
   const NanCheckOptions& options() const { return options_; }
 
   OperationPtr CreateOperation() override;

@@ -47,8 +47,8 @@ class ProfilingContext::Operation final : public DecoratorOperation {
     }
     auto& profile = *cast<ProfilingContext>(&context());
     const std::lock_guard lock(profile.mutex_);
-    profile.events_.push_back(
-        {def().name, ToString(origin()), inputs, start - profile.created_, end - start, bytes, ThreadNumber()});
+    profile.events_.push_back({def().name, ToString(Origin{origin().function, origin().derivative}), inputs,
+                               start - profile.created_, end - start, bytes, ThreadNumber()});
     return absl::OkStatus();
   }
 };

@@ -14,7 +14,9 @@
 
 namespace spool {
 
+// One op that has run.
 struct ProfileEvent {
+  // The name of the primitive.
   std::string op;
   // The public function that it worked for, such as "derivative of Linear".
   std::string origin;
@@ -22,6 +24,7 @@ struct ProfileEvent {
   std::string inputs;
   // From the creation of the context.
   std::chrono::nanoseconds start;
+  // How long it took.
   std::chrono::nanoseconds duration;
   // The size of the results. A view, or the read of a variable, counts as none.
   int64_t bytes;
@@ -40,10 +43,12 @@ class ProfilingContext final : public DecoratorContext {
   static constexpr Kind kKind{"ProfilingContext", &DecoratorContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // `parent` must outlive it.
   explicit ProfilingContext(AbstractContext* parent) : DecoratorContext(kKind, parent) {}
 
   // In the order that they ended.
   std::vector<ProfileEvent> events() const;
+  // Forgets the events so far.
   void Clear();
 
   // Writes the events as JSON, for ui.perfetto.dev or chrome://tracing.

@@ -76,7 +76,7 @@ class VmapOperation final : public DecoratorOperation {
   // False if the op is to be decomposed instead.
   bool RunBatch(const BatchedOp& batch, absl::Span<const TensorSpec> specs, absl::Span<Tensor> outputs) {
     const ContextScope in_parent(owner().parent());
-    const OriginScope named({origin().function, origin().derivative, device()});
+    const OriginScope named(origin().On(device()));
     if (def().op_class == OpClass::kRandom && !batch.batched(0) && !batch.same_draws()) {
       const auto stream = static_cast<int64_t>(owner().stream());
       OpCall draw(def(), stream == 0 ? input(0) : input(0) + Constant<int64_t>({stream, 0}));

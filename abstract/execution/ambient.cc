@@ -6,26 +6,25 @@
 namespace spool {
 
 std::string ToString(const Origin& origin) {
-  return internal::Text(origin.derivative ? "derivative of " : "", origin.function != nullptr ? origin.function : "");
+  const std::string layer = origin.layer != nullptr ? internal::Text("layer ", origin.layer, ": ") : "";
+  return internal::Text(layer, origin.derivative ? "derivative of " : "",
+                        origin.function != nullptr ? origin.function : "");
 }
 
 namespace internal {
 
 constinit thread_local Ambient ambient;
 
-CapturedAmbient::CapturedAmbient() : device_(ambient.device), policy_(ambient.policy), tokens_(CurrentTokens()) {
-  std::fegetenv(&mode_);
-}
+CapturedAmbient::CapturedAmbient() : device_(ambient.device), policy_(ambient.policy), tokens_(CurrentTokens()) {}
 
 void CapturedAmbient::Run(absl::FunctionRef<void()> work) const {
-  std::fenv_t own_mode;
-  std::fegetenv(&own_mode);
+  const FloatingPointMode own_mode;
   const absl::Cleanup restore = [&, own = ambient] {
     ambient = own;
-    std::fesetenv(&own_mode);
+    own_mode.Apply();
   };
   ambient = {.origin = {}, .device = device_, .policy = policy_, .tokens = &tokens_};
-  std::fesetenv(&mode_);
+  mode_.Apply();
   work();
 }
 

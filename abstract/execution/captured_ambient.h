@@ -3,10 +3,9 @@
 
 #include <spool/abstract/ambient.h>
 #include <spool/abstract/cancellation.h>
+#include <spool/base/platform/floating_point_mode.h>
 
 #include <absl/functional/function_ref.h>
-
-#include <cfenv>
 
 namespace spool::internal {
 
@@ -23,7 +22,7 @@ class CapturedAmbient {
   Device device_;
   std::optional<PlacementPolicy> policy_;
   CancellationTokens tokens_;
-  std::fenv_t mode_;
+  FloatingPointMode mode_;
 };
 
 }  // namespace spool::internal

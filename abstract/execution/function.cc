@@ -35,7 +35,7 @@ bool AnyFunction(Attrs attrs, bool (AbstractFunction::*holds)() const) {
   });
 }
 
-constexpr Regions kCallRegions{.run = internal::CallFunctionAttribute, .pure = false};
+constexpr internal::Regions kCallRegions{.run = internal::CallFunctionAttribute, .pure = false};
 
 }  // namespace
 
@@ -84,7 +84,7 @@ void internal::DecomposeRegions(const AbstractOperation& op, absl::Span<Tensor> 
 }
 
 void internal::CallFunctionAttribute(Attrs attrs, absl::Span<Tensor> inputs, absl::Span<Tensor> outputs,
-                                     RegionCall call) {
+                                     internal::RegionCall call) {
   const FunctionPtr& function = attrs[attr::kFunction];
   if (function == nullptr) return RefuseAll(outputs, "Call: the function is null");
   // The function itself refuses the wrong number of results.
@@ -93,7 +93,7 @@ void internal::CallFunctionAttribute(Attrs attrs, absl::Span<Tensor> inputs, abs
 }
 
 constinit const OpDef ops::kCall{.name = "Call",
-                                 .id = kCallId,
+                                 .id = internal::kCallId,
                                  .inputs = {0, Arity::kAny},
                                  .outputs = OpDef::kAnyOutputs,
                                  .attrs = {&attr::kFunction},

@@ -27,7 +27,7 @@ absl::Status AbstractOperation::Reset(std::string_view name) {
   return absl::OkStatus();
 }
 
-void AbstractOperation::DropLeftovers(TensorArg& input) { input = Tensor(WithoutLeftovers(input.tensor())); }
+void AbstractOperation::DropLeftovers(TensorArg& input) { input = Tensor(internal::WithoutLeftovers(input.tensor())); }
 
 void AbstractOperation::Clear() {
   inputs_.clear();
@@ -116,7 +116,7 @@ absl::Status AbstractOperation::InferOutputs(absl::Span<TensorSpec> outputs) con
   }
   if (absl::Status status = def_->shape_rule(*this, outputs); !status.ok()) return Blame(status);
   for (const TensorSpec& output : outputs) {
-    if (absl::Status status = CheckShape(output.shape); !status.ok()) return Blame(status);
+    if (absl::Status status = internal::CheckShape(output.shape); !status.ok()) return Blame(status);
     if (IsComplex(output.dtype) && !def_->takes_complex) [[unlikely]] {
       return Blame(Invalid("cannot give ", output));
     }
@@ -131,7 +131,7 @@ absl::Status AbstractOperation::DecomposeComplex(absl::Span<Tensor> outputs) con
     internal::PooledVector<TensorSpec> specs(outputs.size());
     if (absl::Status status = def_->shape_rule(*this, absl::MakeSpan(specs)); !status.ok()) return Blame(status);
   }
-  const internal::OriginScope named({origin().function, origin_.derivative, device()});
+  const internal::OriginScope named(origin().On(device()));
   def_->for_complex(*this, outputs);
   return absl::OkStatus();
 }
@@ -140,7 +140,7 @@ absl::Status AbstractOperation::Decompose(absl::Span<Tensor> outputs) const {
   return RunDecomposed(outputs.size(), [&] { def_->decomposition(*this, outputs); });
 }
 
-absl::Status AbstractOperation::DecomposeTakingInputs(absl::Span<Tensor> outputs, RegionCall call) {
+absl::Status AbstractOperation::DecomposeTakingInputs(absl::Span<Tensor> outputs, internal::RegionCall call) {
   if (def_->regions == nullptr) return Decompose(outputs);
   return RunDecomposed(outputs.size(), [&] {
     internal::TensorList inputs;
@@ -161,7 +161,7 @@ absl::Status AbstractOperation::RunDecomposed(size_t num_outputs, absl::Function
   const ContextScope here(*context_);
   // The ops in a user's function speak for themselves.
   const bool users_function = def_->regions != nullptr && !def_->regions->pure;
-  const internal::OriginScope named(users_function ? origin_ : Origin{origin().function, origin_.derivative, device()});
+  const internal::OriginScope named(users_function ? origin_ : origin().On(device()));
   run();
   return absl::OkStatus();
 }

@@ -21,7 +21,9 @@ class PublicCall {
  public:
   template <class... Tensors>
   explicit PublicCall(const char* function, const Tensors&... arguments)
-      : scope_(ambient.origin.function != nullptr ? ambient.origin : Origin{function, false, ambient.origin.device}) {
+      : scope_(ambient.origin.function != nullptr
+                   ? ambient.origin
+                   : Origin{function, false, ambient.origin.device, ambient.origin.layer}) {
     (Require(arguments), ...);
   }
 

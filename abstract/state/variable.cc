@@ -31,13 +31,13 @@ absl::Status AssignShape(const AbstractOperation& op, absl::Span<TensorSpec> out
 }  // namespace
 
 constinit const OpDef ops::kReadVariable{.name = "ReadVariable",
-                                         .id = kReadVariableId,
+                                         .id = internal::kReadVariableId,
                                          .shape_rule = ReadShape,
                                          .effects = Effects::kReadsVariable,
                                          .takes_complex = true};
 
 constinit const OpDef ops::kAssignVariables{.name = "AssignVariables",
-                                            .id = kAssignVariablesId,
+                                            .id = internal::kAssignVariablesId,
                                             .inputs = {0, Arity::kAny},
                                             .shape_rule = AssignShape,
                                             .effects = Effects::kWritesVariables,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/abstract/flag.h>
+#include <spool/abstract/layer_path.h>
 #include <spool/abstract/tensor.h>
 #include <spool/abstract/variable.h>
 #include <spool/base/small_vector.h>
@@ -27,6 +28,8 @@ class VariableCell final : public AbstractTensorHandle {
   const std::weak_ptr<const Tensor>& holders() const { return holders_; }
 
   const Flag& frozen() const { return frozen_; }
+  // The path of the module that holds the variable.
+  const LayerPath& layer() const { return layer_; }
 
   // It changes whenever the value may have.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
@@ -47,6 +50,7 @@ class VariableCell final : public AbstractTensorHandle {
   uint64_t serial_;
   std::weak_ptr<const Tensor> holders_;
   Flag frozen_{false};
+  LayerPath layer_;
   // How many snapshots are waiting for `writer_mutex_`.
   mutable std::atomic<int> waiting_ = 0;
   // Writers take turns through this one, for all of their work. Readers never wait for it.

@@ -1,4 +1,5 @@
 #include <spool/abstract/device.h>
+#include <spool/base/static_mutex.h>
 
 #include <mutex>
 #include <ostream>
@@ -12,7 +13,7 @@ Device::Device(std::string_view name) {
     name_ = kCpuName;
     return;
   }
-  static std::mutex mutex;
+  static constinit internal::StaticMutex mutex;
   static auto* const names = new std::set<std::string>;
   std::string whole(name);
   if (name.find(':') == std::string_view::npos) whole += ":0";

@@ -1,6 +1,7 @@
 #include <spool/abstract/error.h>
 #include <spool/abstract/tensors/future_handle.h>
 #include <spool/abstract/wrapper_handle.h>
+#include <spool/base/platform/atomic_wait.h>
 
 #include <utility>
 
@@ -9,7 +10,7 @@ namespace spool::internal {
 void FutureHandle::Fulfil(Tensor value) const {
   value_ = std::move(value);
   fulfilled_ = 1;
-  fulfilled_.notify_all();
+  WakeAll(fulfilled_);
 }
 
 FutureHandle::Recipe FutureHandle::recipe() const {
@@ -34,7 +35,7 @@ const Tensor& FutureHandle::Await() const {
     Tensor value = waiting.run(*this, waiting);
     if (TakeRecipe().run != nullptr) Fulfil(std::move(value));
   }
-  while (fulfilled_ == 0) fulfilled_.wait(0);
+  WaitWhile(fulfilled_, 0);
   return value_;
 }
 

@@ -18,7 +18,7 @@ constexpr int64_t kShownAtEachEdge = 3;
 class Printer {
  public:
   Printer(const TensorSpec& spec, const char* elements)
-      : spec_(spec), strides_(DenseStrides(spec.shape)), elements_(elements) {}
+      : spec_(spec), strides_(internal::DenseStrides(spec.shape)), elements_(elements) {}
 
   std::string Print() {
     std::string text = Block(0, 0);

@@ -49,22 +49,23 @@ Dims Dims::Permuted(const Dims& order) const {
 
 void Dims::CopyTailFrom(const Dims& other) { std::copy(other.begin() + kHead, other.end(), begin() + kHead); }
 
-absl::Status CheckShape(const Shape& shape) {
-  // Leaves room to count in bytes, and to add two sizes.
-  constexpr int64_t kMaxElements = int64_t{1} << 56;
+absl::Status internal::CheckShape(const Shape& shape) {
+  // Leaves room to count the bytes of any dtype in a size_t, and to add two sizes.
+  constexpr int64_t kMaxElements = sizeof(size_t) == 8 ? int64_t{1} << 56 : (1 << 28) - 1;
   if (shape.overflowed()) return internal::Invalid("a tensor can have at most ", kMaxRank, " axes");
   int64_t product = 1;
   for (const int64_t size : shape) {
     if (size < 0) return internal::Invalid("the shape ", shape, " has a negative size");
     // An empty axis counts as 1, so that the strides of an empty tensor are in range too.
-    if (__builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) || product > kMaxElements) {
-      return internal::Invalid("the shape ", shape, " has too many elements");
-    }
+    const int64_t factor = std::max<int64_t>(size, 1);
+    const bool overflows = (product | factor) >> 31 != 0 && factor > kMaxElements / product;
+    product = overflows ? INT64_MAX : product * factor;
+    if (product > kMaxElements) return internal::Invalid("the shape ", shape, " has too many elements");
   }
   return absl::OkStatus();
 }
 
-Dims DenseStrides(const Shape& shape) {
+Dims internal::DenseStrides(const Shape& shape) {
   Dims strides = shape;
   int64_t step = 1;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
@@ -74,7 +75,7 @@ Dims DenseStrides(const Shape& shape) {
   return strides;
 }
 
-bool AreDense(const Shape& shape, const Dims& strides) {
+bool internal::AreDense(const Shape& shape, const Dims& strides) {
   bool dense = true;
   int64_t step = 1;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {

@@ -6,7 +6,10 @@
 namespace spool {
 
 StridedHandle::StridedHandle(const Kind& kind, const TensorSpec& spec, Device device, void* data, const Dims& strides)
-    : AbstractTensorHandle(kind, spec, device), data_(data), dense_(AreDense(spec.shape, strides)), strides_(strides) {}
+    : AbstractTensorHandle(kind, spec, device),
+      data_(data),
+      dense_(internal::AreDense(spec.shape, strides)),
+      strides_(strides) {}
 
 Dims internal::BroadcastStrides(const Shape& shape, const Dims& own, const Shape& larger) {
   Dims strides = Dims::Filled(larger.size() - own.size(), 0);
@@ -22,11 +25,12 @@ void Number::Store(DType dtype, void* destination) const {
   }
 }
 
-ImmediateHandle::ImmediateHandle(double real, double imaginary) : ImmediateHandle(real, DType::kC128) {
+internal::ImmediateHandle::ImmediateHandle(double real, double imaginary)
+    : internal::ImmediateHandle(real, DType::kC128) {
   std::memcpy(element_ + sizeof(real), &imaginary, sizeof(imaginary));
 }
 
-absl::Status ImmediateHandle::CopyToHost(void* destination) const {
+absl::Status internal::ImmediateHandle::CopyToHost(void* destination) const {
   std::memcpy(destination, element_, SizeOf(dtype()));
   return absl::OkStatus();
 }

@@ -31,7 +31,7 @@ absl::StatusOr<Tensor> CpuContext::CopyFromHost(const TensorSpec& spec, const vo
 }
 
 absl::StatusOr<Tensor> CpuContext::FillFromHost(const TensorSpec& spec, Filler fill) {
-  SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(spec.shape));
   Tensor result = cpu_->Allocate(spec);
   if (!result.defined()) return internal::OutOfMemory(spec);
   const size_t bytes = result.size() * SizeOf(spec.dtype);

@@ -32,9 +32,11 @@ class CpuContext final : public DeviceContext {
   static constexpr Kind kKind{"CpuContext", &DeviceContext::kKind};
   static bool classof(const AbstractContext* context) { return &context->kind() == &kKind; }
 
+  // It starts no thread until an op needs one.
   explicit CpuContext(const CpuOptions& options = {});
   ~CpuContext() override;
 
+  // How many threads one op may use.
   int threads() const;
   // The instruction set that the kernels use on this machine, such as "AVX2".
   std::string_view instruction_set() const;

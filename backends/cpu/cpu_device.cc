@@ -3,8 +3,7 @@
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/backends/cpu/worker_pool.h>
 #include <spool/base/message.h>
-
-#include <cfenv>
+#include <spool/base/platform/floating_point_mode.h>
 
 namespace spool::internal {
 
@@ -54,14 +53,12 @@ void CpuDevice::CopyInto(const StridedHandle& source, const StridedHandle& desti
 void CpuDevice::SpreadOverThreads(int tasks, int64_t count, absl::FunctionRef<void(int, int64_t, int64_t)> body) const {
   const auto boundary = [&](int task) { return count / tasks * task + std::min<int64_t>(task, count % tasks); };
   // Results must not depend on which thread computed them, so each takes the caller's rounding and subnormal modes.
-  std::fenv_t callers_mode;
-  std::fegetenv(&callers_mode);
+  const FloatingPointMode callers_mode;
   pool_->Run(tasks, [&](int task) {
-    std::fenv_t own_mode;
-    std::fegetenv(&own_mode);
-    std::fesetenv(&callers_mode);
+    const FloatingPointMode own_mode;
+    callers_mode.Apply();
     body(task, boundary(task), boundary(task + 1));
-    std::fesetenv(&own_mode);
+    own_mode.Apply();
   });
 }
 

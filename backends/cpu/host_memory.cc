@@ -14,6 +14,7 @@ constexpr std::align_val_t kAlignment{64};
 }  // namespace
 
 void* HostMemory::Obtain(int64_t bytes) {
+  if (bytes > PTRDIFF_MAX) return nullptr;
   void* block = ::operator new(bytes, kAlignment, std::nothrow);
   // With small pages, streaming through a large tensor spends much of its time on address translation.
   if (block != nullptr) PreferHugePages(block, bytes);

@@ -17,11 +17,14 @@ struct KernelLayout;
 // The arguments of a kernel. They have passed the op's shape rule, and the outputs are allocated, dense and unwritten.
 class CpuKernelCall {
  public:
+  // The inputs or the outputs.
   using Arrays = absl::Span<const StridedHandle* const>;
 
+  // Only the library calls this.
   CpuKernelCall(const internal::CpuDevice& device, const OpDef& def, Attrs attrs, Arrays inputs, Arrays outputs)
       : device_(device), def_(def), attrs_(attrs), inputs_(inputs), outputs_(outputs) {}
 
+  // The op, and its attributes.
   const OpDef& def() const { return def_; }
   Attrs attrs() const { return attrs_; }
   template <class T>
@@ -29,6 +32,7 @@ class CpuKernelCall {
     return attrs_[key];
   }
 
+  // The inputs, and the outputs, which are allocated already.
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
   Arrays inputs() const { return inputs_; }
@@ -49,6 +53,7 @@ class CpuKernelCall {
   // item takes about as long as adding `cost` pairs of floats. The body must not throw.
   void ParallelFor(int64_t count, int64_t cost, absl::FunctionRef<void(int64_t, int64_t)> body) const;
 
+  // Only the library calls this.
   const internal::CpuDevice& device() const { return device_; }
 
  private:
@@ -61,6 +66,7 @@ class CpuKernelCall {
 
 // A kernel is not called when all its outputs are empty.
 struct CpuKernel {
+  // Fills in the outputs. Its error becomes that of the op.
   absl::Status (*run)(const CpuKernelCall& call);
   // If false, the inputs are made dense first, and those of a user's elementwise op are broadcast.
   bool takes_strides = false;

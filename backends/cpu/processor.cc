@@ -1,31 +1,31 @@
 #include <spool/backends/cpu/processor.h>
+#include <spool/base/platform/cpuid.h>
 
-#if defined(__x86_64__) || defined(__i386__)
-#include <cpuid.h>
-#endif
+#include <algorithm>
 
 namespace spool::internal {
 
+// The bits are those of Intel's Software Developer's Manual, volume 2A, under CPUID.
 ProcessorFeatures ProcessorFeatures::OfThisMachine() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_cpu_init();
-  // Clang's builtin does not know F16C.
-  unsigned unused = 0;
-  unsigned ecx = 0;
-  __get_cpuid(1, &unused, &unused, &ecx, &unused);
-#define SPOOL_HAS(feature) (__builtin_cpu_supports(feature) != 0)
-  return {.sse4 = SPOOL_HAS("sse4.2") && SPOOL_HAS("pclmul") && SPOOL_HAS("aes"),
-          .avx2 = SPOOL_HAS("avx2"),
-          .fma = SPOOL_HAS("fma"),
-          .bmi = SPOOL_HAS("bmi") && SPOOL_HAS("bmi2"),
-          .f16c = (ecx & bit_F16C) != 0,
-          .avx512 = SPOOL_HAS("avx512f") && SPOOL_HAS("avx512vl") && SPOOL_HAS("avx512dq") && SPOOL_HAS("avx512bw") &&
-                    SPOOL_HAS("avx512cd"),
-          .avx512_bf16 = SPOOL_HAS("avx512bf16")};
-#undef SPOOL_HAS
-#else
-  return {};
-#endif
+  const auto has = [](uint64_t word, std::initializer_list<int> bits) {
+    return std::ranges::all_of(bits, [&](int bit) { return (word >> bit & 1) != 0; });
+  };
+  // A virtual machine takes many microseconds to answer, so it is asked once.
+  static const ProcessorFeatures features = [&]() -> ProcessorFeatures {
+    const uint32_t first = Cpuid(1).ecx;
+    const CpuidLeaf extended = Cpuid(7);
+    const uint64_t saved = SavedRegisters();
+    const bool avx = has(first, {28}) && has(saved, {1, 2});
+    const bool avx512 = avx && has(saved, {5, 6, 7}) && has(extended.ebx, {16, 17, 28, 30, 31});
+    return {.sse4 = has(first, {1, 19, 20, 25}),
+            .avx2 = avx && has(extended.ebx, {5}),
+            .fma = avx && has(first, {12}),
+            .bmi = has(extended.ebx, {3, 8}),
+            .f16c = avx && has(first, {29}),
+            .avx512 = avx512,
+            .avx512_bf16 = avx512 && extended.eax >= 1 && has(Cpuid(7, 1).eax, {5})};
+  }();
+  return features;
 }
 
 InstructionSet ProcessorFeatures::widest() const {

@@ -1,5 +1,6 @@
 #include <spool/backends/cpu/cpu_device.h>
 #include <spool/backends/cpu/strided_copy.h>
+#include <spool/base/platform/intrinsics.h>
 #include <spool/base/small_vector.h>
 
 #include <algorithm>
@@ -18,7 +19,7 @@ template <class T>
 void CopyRun(const char* source, int64_t source_step, char* destination, int64_t destination_step, int64_t count) {
   constexpr int64_t kBytes = sizeof(T);
   const auto copy = [=](int64_t from_step, int64_t to_step) {
-#pragma GCC unroll 4
+    SPOOL_UNROLL(4)
     for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * to_step, source + i * from_step, kBytes);
   };
   if (destination_step != kBytes) return copy(source_step, destination_step);
@@ -26,7 +27,7 @@ void CopyRun(const char* source, int64_t source_step, char* destination, int64_t
     T element;
     std::memcpy(&element, source, kBytes);
     if (count > 64 && element == T{}) return void(std::memset(destination, 0, count * kBytes));
-#pragma GCC unroll 4
+    SPOOL_UNROLL(4)
     for (int64_t i = 0; i < count; ++i) std::memcpy(destination + i * kBytes, &element, kBytes);
     return;
   }

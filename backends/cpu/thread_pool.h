@@ -5,6 +5,7 @@
 
 namespace spool {
 
+// Derive from it to have Spool run its large ops on your own threads.
 class ThreadPool {
  public:
   virtual ~ThreadPool() = default;

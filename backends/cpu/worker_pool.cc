@@ -1,4 +1,5 @@
 #include <spool/backends/cpu/worker_pool.h>
+#include <spool/base/platform/atomic_wait.h>
 #include <spool/base/platform/process.h>
 
 #include <absl/strings/numbers.h>
@@ -18,12 +19,11 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 // Waking a thread takes about as long as the gaps between the ops of a step, so spin that long before sleeping.
-template <class T>
-void AwaitChange(const std::atomic<T>& value, T old) {
+void AwaitChange(const std::atomic<int32_t>& value, int32_t old) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + std::chrono::microseconds(100);
   while (value.load() == old && Clock::now() < deadline) hwy::Pause();
-  value.wait(old);
+  WaitWhile(value, old);
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ WorkerPool::~WorkerPool() {
   ForgetParentsWorkers();
   stopping_ = true;
   ++round_;
-  round_.notify_all();
+  WakeAll(round_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -47,7 +47,7 @@ void WorkerPool::Run(int count, absl::FunctionRef<void(int)> task) {
   unfinished_ = count;
   unclaimed_ = count;
   ++round_;
-  round_.notify_all();
+  WakeAll(round_);
   RunUnclaimedTasks();
   while (const int left = unfinished_.load()) AwaitChange(unfinished_, left);
   busy_ = false;
@@ -72,7 +72,7 @@ void WorkerPool::StartWorkers() {
 
 void WorkerPool::Work() {
   while (true) {
-    const uint32_t round = round_.load();
+    const int32_t round = round_.load();
     if (stopping_) return;
     RunUnclaimedTasks();
     AwaitChange(round_, round);
@@ -83,7 +83,7 @@ void WorkerPool::RunUnclaimedTasks() {
   for (int left = unclaimed_.load(); left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
     (*task_)(left - 1);
-    if (--unfinished_ == 0) unfinished_.notify_one();
+    if (--unfinished_ == 0) WakeAll(unfinished_);
     left = unclaimed_.load();
   }
 }

@@ -37,7 +37,7 @@ class WorkerPool final : public ThreadPool {
   std::atomic<int> unclaimed_ = 0;
   std::atomic<int> unfinished_ = 0;
   // Changes when there is something for the workers to look at.
-  std::atomic<uint32_t> round_ = 0;
+  std::atomic<int32_t> round_ = 0;
   std::atomic<bool> stopping_ = false;
 };
 

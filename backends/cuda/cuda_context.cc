@@ -67,7 +67,7 @@ absl::Status CudaContext::library_status(CudaLibrary library) const {
 OperationPtr CudaContext::CreateOperation() { return OperationPtr(new cuda::CudaOperation(this, *gpu_)); }
 
 absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const void* elements) {
-  SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(spec.shape));
   cuda::Job job(*gpu_);
   Tensor copy = job.Allocate(spec);
   SPOOL_RETURN_IF_ERROR(job.status());
@@ -77,7 +77,7 @@ absl::StatusOr<Tensor> CudaContext::CopyFromHost(const TensorSpec& spec, const v
 
 absl::StatusOr<Tensor> CudaContext::FillFromHost(const TensorSpec& spec, Filler fill) {
   constexpr int64_t kRunBytes = 16 << 20;
-  SPOOL_RETURN_IF_ERROR(CheckShape(spec.shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(spec.shape));
   Tensor result;
   {
     cuda::Job job(*gpu_);

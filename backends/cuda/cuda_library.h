@@ -5,6 +5,7 @@
 
 namespace spool {
 
+// NVIDIA's libraries that the back end uses where they are installed.
 enum class CudaLibrary : uint8_t { kCublasLt, kCudnn, kCusolver, kCub, kCufft };
 
 }  // namespace spool

@@ -11,7 +11,7 @@ namespace spool {
 DeviceContext::DeviceContext(const Kind& kind, Device device, std::unique_ptr<internal::MemorySource> memory)
     : AbstractContext(kind),
       device_(device),
-      allocator_(internal::Allocator::Create(std::move(memory))),
+      allocator_(memory != nullptr ? internal::Allocator::Create(std::move(memory)) : nullptr),
       functions_(std::make_unique<internal::FunctionLibrary>()) {}
 
 DeviceContext::~DeviceContext() = default;

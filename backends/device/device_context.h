@@ -20,11 +20,13 @@ class DeviceContext : public AbstractContext {
   static constexpr Kind kKind{"DeviceContext"};
   static bool classof(const AbstractContext* context) { return context->kind().Is(kKind); }
 
+  // Its name.
   Device device() const { return device_; }
 
-  MemoryStats memory() const;
+  // The bytes that are live, at their peak, and cached.
+  virtual MemoryStats memory() const;
   // Starts the peak again from the bytes that are live now.
-  void ResetPeakMemory();
+  virtual void ResetPeakMemory();
   // Returns the cached blocks to the system.
   virtual void ReleaseCachedMemory();
   // Caps the live and the cached bytes together. An op that needs more fails with ResourceExhausted.
@@ -44,9 +46,11 @@ class DeviceContext : public AbstractContext {
   const OpDef* FindOp(std::string_view name) const final;
 
  protected:
+  // Without `memory` there is no allocator, and the four functions on memory must be overridden.
   DeviceContext(const Kind& kind, Device device, std::unique_ptr<internal::MemorySource> memory);
   ~DeviceContext() override;
 
+  // Only the library calls this.
   internal::Allocator& allocator() const { return *allocator_; }
 
  private:

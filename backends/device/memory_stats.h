@@ -8,6 +8,7 @@ namespace spool {
 // Counts the blocks that hold tensors' elements and kernels' scratch space, at their rounded-up sizes. CPU tensors of
 // up to 64 bytes live inside their handles and are not counted.
 struct MemoryStats {
+  // The bytes in use now.
   int64_t live_bytes = 0;
   // The most that were live at once.
   int64_t peak_bytes = 0;

@@ -18,9 +18,6 @@ struct NativeFileInfo {
   int64_t size;
   bool is_directory;
   bool is_regular;
-  unsigned permissions;
-  unsigned owner;
-  unsigned group;
   // Changes when the file is written or replaced.
   std::string version;
 };
@@ -68,8 +65,9 @@ class NativeFile {
   absl::Status Write(std::string_view bytes) const;
   absl::Status Truncate(int64_t size) const;
   absl::Status Sync() const;
-  // Takes the owner, the group and the permissions of another file, as far as this process and the file system may.
-  void CopyAccess(const NativeFileInfo& from) const;
+  // Takes the owner, the group and the permissions of the file at `model`, if there is one, as far as this process and
+  // the file system may.
+  void CopyAccess(const std::string& model) const;
   // Keeps other opens of the file from locking it, until this one is closed or its process dies. Unless it is to
   // `wait`, it fails if another has the lock. Some file systems have no locks.
   absl::Status Lock(bool wait) const;
@@ -78,11 +76,14 @@ class NativeFile {
   absl::Status Link(const std::string& path) const;
 
  private:
-  explicit NativeFile(int descriptor) : descriptor_(descriptor) {}
+  // A file descriptor, or a HANDLE. -1 is none on both.
+  using Descriptor = intptr_t;
 
-  static absl::StatusOr<NativeFile> Opened(int descriptor);
+  explicit NativeFile(Descriptor descriptor) : descriptor_(descriptor) {}
 
-  int descriptor_;
+  static absl::StatusOr<NativeFile> Opened(Descriptor descriptor);
+
+  Descriptor descriptor_;
 };
 
 }  // namespace spool::internal

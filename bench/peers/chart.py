@@ -1,37 +1,49 @@
-"""Draws speed-ups as bars on a logarithmic axis."""
+"""Draws the README's chart: chart.py < docs/images/speed.csv > docs/images/speed.svg"""
 
+import csv
+import html
+import itertools
 import math
+import sys
 
-WIDTH, LEFT, TOP, ROW, BAR = 640, 90, 56, 36, 13
-SERIES = (("Eager, against libtorch", "#2a6fb0"), ("Compiled, against the faster of libtorch and JAX", "#e08a1e"))
+WIDTH, LEFT, RIGHT, ROW, BAR = 680, 270, 50, 16, 12
+WIN, LOSS = "#2a6fb0", "#d1552b"
 
 
-def draw(speed_ups: dict[str, tuple[float, float]]) -> str:
-    ratios = [ratio for pair in speed_ups.values() for ratio in pair]
-    low, high = math.floor(math.log2(min(1, *ratios))), math.ceil(math.log2(max(2, *ratios)))
-    bottom = TOP + ROW * len(speed_ups)
+def text(x: float, y: float, words: str, attributes: str = "") -> str:
+    return f'<text x="{x}" y="{y}"{attributes}>{html.escape(words)}</text>'
+
+
+def draw(rows: list[dict[str, str]]) -> str:
+    """Draws each row's speed-up as a bar on a logarithmic axis, under the name of its group."""
+    powers = [math.log2(float(row["speed_up"])) for row in rows]
+    low, high = math.floor(min(0, *powers)), math.ceil(max(1, *powers))
 
     def x_of(ratio: float) -> float:
-        return round(LEFT + (math.log2(ratio) - low) / (high - low) * (WIDTH - LEFT - 50), 1)
+        return round(LEFT + (math.log2(ratio) - low) / (high - low) * (WIDTH - LEFT - RIGHT), 1)
 
-    def text(x: float, y: float, words: str, anchor: str = "start") -> str:
-        return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{words}</text>'
+    bars, y = [], 0
+    for group, members in itertools.groupby(rows, key=lambda row: row["group"]):
+        y += ROW + 6
+        bars.append(text(8, y, group, ' font-weight="bold"'))
+        for row in members:
+            y += ROW
+            ratio = float(row["speed_up"])
+            start, end = sorted((x_of(1), x_of(ratio)))
+            colour = WIN if ratio > 1 else LOSS
+            bars.append(text(20, y, row["work"]))
+            bars.append(f'<rect x="{start}" y="{y - 10}" width="{end - start:.1f}" height="{BAR}" fill="{colour}"/>')
+            bars.append(text(end + 4, y, f"{row['speed_up']}×"))
 
-    parts = [f'<rect width="{WIDTH}" height="{bottom + 28}" fill="white"/>']
-    for i, (label, colour) in enumerate(SERIES):
-        parts.append(f'<rect x="{LEFT}" y="{10 + 18 * i}" width="{BAR}" height="{BAR}" fill="{colour}"/>')
-        parts.append(text(LEFT + 20, 21 + 18 * i, label))
+    axis = []
     for power in range(low, high + 1):
         x = x_of(2**power)
-        parts.append(f'<path d="M{x} {TOP - 4}V{bottom}" stroke="{"#444" if power == 0 else "#ddd"}"/>')
-        parts.append(text(x, bottom + 16, f"{2**power:g}×", "middle"))
-    for row, (workload, pair) in enumerate(speed_ups.items()):
-        parts.append(text(LEFT - 8, TOP + ROW * row + 18, workload, "end"))
-        for i, (ratio, (_, colour)) in enumerate(zip(pair, SERIES)):
-            start, end = sorted((x_of(1), x_of(ratio)))
-            y = TOP + ROW * row + (BAR + 1) * i
-            parts.append(f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="{BAR}" fill="{colour}"/>')
-            parts.append(text(end + 4, y + 11, f"{ratio:.1f}×"))
-    size = f'width="{WIDTH}" height="{bottom + 28}"'
+        axis.append(f'<path d="M{x} {ROW + 10}V{y + 8}" stroke="{"#444" if power == 0 else "#e4e4e4"}"/>')
+        axis.append(text(x, y + 24, f"{2**power:g}×", ' text-anchor="middle"'))
+    size = f'width="{WIDTH}" height="{y + 34}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
-    return "\n".join([opening, *parts, "</svg>\n"])
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *axis, *bars, "</svg>\n"])
+
+
+if __name__ == "__main__":
+    sys.stdout.write(draw(list(csv.DictReader(sys.stdin))))

@@ -9,8 +9,6 @@ import subprocess
 import sys
 import time
 
-from chart import draw
-
 HERE = pathlib.Path(__file__).resolve().parent
 # On one thread. Eager is held against libtorch, and compiled against the faster of libtorch and JAX.
 TARGETS = {
@@ -90,7 +88,6 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3, help="each time is the best of this many")
     parser.add_argument("--memory", action="store_true", help="compare peak memory instead")
-    parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to draw the speed-ups in")
     args = parser.parse_intermixed_args()
     workloads = args.workloads or list(TARGETS)
     if not set(workloads) <= set(TARGETS) or min(args.threads, args.rounds) < 1:
@@ -100,18 +97,15 @@ def main() -> int:
         compare_memory(contest, workloads)
         return 0
 
-    results = {}
     short = []
     for workload in workloads:
-        results[workload] = speed_ups(contest, workload, args.rounds)
-        for mode, ratio, on_one in zip(("eager", "compiled"), results[workload], TARGETS[workload]):
+        ratios = speed_ups(contest, workload, args.rounds)
+        for mode, ratio, on_one in zip(("eager", "compiled"), ratios, TARGETS[workload]):
             target = on_one if args.threads == 1 else TARGET_ON_MORE_THREADS
             print(f"| {mode} {ratio:5.2f}x of {target}x ", end="")
             if ratio < target:
                 short.append(f"{workload}/{mode} {ratio:.2f}x")
         print(flush=True)
-    if args.chart:
-        args.chart.write_text(draw(results), encoding="utf-8")
     print("short: " + ", ".join(short) if short else "every target met")
     return 1 if short else 0
 

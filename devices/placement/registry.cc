@@ -1,5 +1,6 @@
 #include <spool/abstract/error.h>
 #include <spool/base/message.h>
+#include <spool/base/static_mutex.h>
 #include <spool/devices/default_context.h>
 #include <spool/devices/registry.h>
 
@@ -18,7 +19,7 @@ struct Known {
 };
 
 constinit std::atomic<Known*> newest_known = nullptr;
-constinit std::mutex registry_mutex;
+constinit internal::StaticMutex registry_mutex;
 
 Known* EntryFor(Device device) {
   Known* known = newest_known;

@@ -39,7 +39,7 @@ absl::Status RunOnWholeValues(AbstractOperation& op, absl::Span<Tensor> outputs)
   SPOOL_RETURN_IF_ERROR(CheckInputsArePlain(op));
 
   const ContextScope here(op.context());
-  const OriginScope named({op.origin().function, op.origin().derivative, op.device()});
+  const OriginScope named(op.origin().On(op.device()));
   if (&op.def() == &ops::kAssignVariables) {
     outputs[0] = StoreAll(op);
     return absl::OkStatus();

@@ -49,6 +49,8 @@ class CollectiveJob final : public WorkQueue::Job {
         exchange_{PatternOf(op.def()), std::move(flat), {}, static_cast<int>(op.attr(attr::kRoot))} {}
 
   absl::Status Run(absl::Span<Tensor> values) override {
+    // A GPU may find only now that a check has failed on every rank.
+    if (absl::Status given = exchange_.input.status(); IsUnanimous(given)) return given;
     // All that follows a failure shares its error, so that it is reported once.
     Tensor& error = connection_.first_error();
     if (const absl::Status done = error.defined() ? absl::OkStatus() : Compute(values); !done.ok()) {
@@ -63,7 +65,7 @@ class CollectiveJob final : public WorkQueue::Job {
  private:
   absl::Status Compute(absl::Span<Tensor> values) {
     const Device device = exchange_.input.device();
-    const OriginScope named({origin_.function, origin_.derivative, connection_.PlaceFor(device)});
+    const OriginScope named(origin_.On(connection_.PlaceFor(device)));
     Tensor& input = exchange_.input = ToDevice(exchange_.input, ambient.origin.device);
     const bool in_place =
         exchange_.pattern == Exchange::Pattern::kAllReduce || exchange_.pattern == Exchange::Pattern::kBroadcast;

@@ -56,7 +56,7 @@ Connection::Connection(std::unique_ptr<Transport> transport, std::chrono::millis
 std::string Connection::Describe() const { return Text("rank ", rank(), " of ", size()); }
 
 void Connection::Abandon(const absl::Status& cause) {
-  transport_->Abort(Text("rank ", rank(), " failed: ", cause.message()));
+  if (!IsUnanimous(cause)) transport_->Abort(Text("rank ", rank(), " failed: ", cause.message()));
 }
 
 void Connection::Abort(const std::string& reason) { transport_->Abort(Text("rank ", rank(), " aborted: ", reason)); }
@@ -68,9 +68,13 @@ absl::Status Connection::status() const {
   return cause.empty() ? absl::OkStatus() : absl::AbortedError(cause);
 }
 
+void Connection::PingAll() {
+  for (int other = 0; other < size(); ++other) transport_->Ping(other);
+}
+
 absl::Status Connection::CheckHealth(std::chrono::milliseconds timeout) {
   const Clock::time_point pinged = Clock::now();
-  transport_->Ping();
+  PingAll();
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     const std::vector<Peer> peers = transport_->peers();
     const auto may_yet_answer = [&](const Peer& peer) { return !peer.left && peer.heard < pinged; };
@@ -147,7 +151,7 @@ absl::Status Connection::Await(Carrier& carrier, Clock::time_point deadline) {
     const Clock::time_point now = Clock::now();
     if (now >= ping_at && !pinged.has_value()) {
       pinged = now;
-      transport_->Ping();
+      PingAll();
     } else if (now >= deadline) {
       const std::string who = WhoIsLate(*pinged);
       // A rank that has just given up too, and left, is not to blame.

@@ -33,6 +33,11 @@ class Connection final : public Ranks {
   // Where the tensors of an exchange must be, for a collective on `device`.
   Device PlaceFor(Device device) const { return device == carried_ ? device : Device::Cpu(); }
 
+  Transport& transport() { return *transport_; }
+  std::chrono::milliseconds timeout() const { return timeout_; }
+  // What ConnectDevices has made. It goes before the transport does.
+  std::shared_ptr<void>& remote_devices() { return remote_devices_; }
+
   WorkQueue& queue() { return queue_; }
   // For the queue's thread. Undefined until a collective has failed.
   Tensor& first_error() { return first_error_; }
@@ -47,6 +52,7 @@ class Connection final : public Ranks {
   absl::Status Agree(const std::string& description, Clock::time_point deadline);
   absl::Status Carry(Carrier& carrier, const Exchange& exchange, Clock::time_point deadline);
   absl::Status Await(Carrier& carrier, Clock::time_point deadline);
+  void PingAll();
   absl::Status CheckNoneHasLeft() const;
   // Says who is holding up an exchange, from the answers to a ping.
   std::string WhoIsLate(Clock::time_point pinged) const;
@@ -56,6 +62,7 @@ class Connection final : public Ranks {
   Device carried_;
   std::unique_ptr<Carrier> carrier_;
   Tensor first_error_;
+  std::shared_ptr<void> remote_devices_;
   // Last, so that its jobs finish while the rest is still there.
   WorkQueue queue_{SIZE_MAX};
 };

@@ -66,4 +66,14 @@ Variable Shares::Follow(Device device) {
   return weight;
 }
 
+Tensor Shares::CountsOnce() {
+  if (!ranks_.home()) return Immediate(1, DType::kF64);
+  std::call_once(followed_, [this] {
+    // The variable must really be created, even inside a trace.
+    const ContextScope plain(DefaultContext());
+    own_follower_ = Follow(ranks_.home());
+  });
+  return Cast(own_follower_ > 0, DType::kF64);
+}
+
 }  // namespace spool::internal

@@ -24,6 +24,9 @@ class Shares {
   // `device`, so that a compiled step need not leave that.
   Variable Follow(Device device);
 
+  // f64[]: 0 for a component of a parallel device that only repeats another's part of the latest batch, and else 1.
+  Tensor CountsOnce();
+
  private:
   // The number of different parts. Those on a parallel device must have one size, so some components may repeat others.
   int64_t CountParts(int64_t examples) const;
@@ -36,6 +39,9 @@ class Shares {
   int64_t latest_ = 0;
   // They do not count as copies of the variables, so that those of a dead optimizer can be told.
   std::vector<Tensor> followers_;
+  // For CountsOnce, on a parallel device.
+  Variable own_follower_;
+  std::once_flag followed_;
 };
 
 }  // namespace spool::internal

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <cstring>
+#include <deque>
 #include <mutex>
 #include <optional>
 
@@ -50,13 +51,19 @@ void CarryOut(const std::vector<std::optional<Exchange>>& all) {
   }
 }
 
+struct Inbox {
+  std::condition_variable arrived;
+  std::deque<internal::Message> messages;
+};
+
 struct Hub {
-  explicit Hub(int size) : peers(size), waiting(size) {}
+  explicit Hub(int size) : peers(size), waiting(size), inboxes(size) {}
 
   std::mutex mutex;
   std::condition_variable changed;
   std::vector<Peer> peers;
   std::vector<std::optional<Exchange>> waiting;
+  std::vector<Inbox> inboxes;
   int64_t finished = 0;
   std::string failure;
 };
@@ -77,7 +84,7 @@ class ThreadTransport final : public internal::Transport {
     const std::lock_guard lock(hub_->mutex);
     ++hub_->peers[rank_].started;
     hub_->waiting[rank_] = exchange;
-    if (!hub_->failure.empty() || !std::ranges::all_of(hub_->waiting, &std::optional<Exchange>::has_value))
+    if (!hub_->failure.empty() || !std::ranges::all_of(hub_->waiting, [](const auto& its) { return its.has_value(); }))
       return absl::OkStatus();
     CarryOut(hub_->waiting);
     std::ranges::fill(hub_->waiting, std::nullopt);
@@ -92,10 +99,26 @@ class ThreadTransport final : public internal::Transport {
                                   [&] { return hub_->finished == hub_->peers[rank_].started; });
   }
 
-  // A thread is as alive as its process.
-  void Ping() override {
+  void Send(int to, std::string bytes) override {
     const std::lock_guard lock(hub_->mutex);
-    for (Peer& peer : hub_->peers) peer.heard = std::chrono::steady_clock::now();
+    hub_->inboxes[to].messages.push_back({rank_, std::move(bytes)});
+    hub_->inboxes[to].arrived.notify_all();
+  }
+
+  std::optional<internal::Message> Receive(bool wait) override {
+    std::unique_lock lock(hub_->mutex);
+    Inbox& inbox = hub_->inboxes[rank_];
+    if (wait && inbox.messages.empty()) inbox.arrived.wait_for(lock, std::chrono::milliseconds(2));
+    if (inbox.messages.empty()) return std::nullopt;
+    internal::Message message = std::move(inbox.messages.front());
+    inbox.messages.pop_front();
+    return message;
+  }
+
+  // A thread is as alive as its process.
+  void Ping(int rank) override {
+    const std::lock_guard lock(hub_->mutex);
+    hub_->peers[rank].heard = std::chrono::steady_clock::now();
   }
 
   std::vector<Peer> peers() const override {

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,14 +52,27 @@ struct Peer {
   bool left = false;
 };
 
-// A carrier for tensors in host memory, with a way to ask after the other ranks. Any thread may call these.
+struct Message {
+  int from;
+  std::string bytes;
+};
+
+// A carrier for tensors in host memory, with messages to single ranks and a way to ask after them. Any thread may call
+// these.
 class Transport : public Carrier {
  public:
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
-  // Asks every rank for a sign of life, and does not wait for it.
-  virtual void Ping() = 0;
+  // Does not wait. One rank's messages to another arrive in order, unless one of the two is lost.
+  virtual void Send(int to, std::string bytes) = 0;
+  // The next message from any rank. If it is to `wait`, it does so for a millisecond or so.
+  virtual std::optional<Message> Receive(bool wait) = 0;
+
+  // Asks `rank`, which may be this one, for a sign of life, and does not wait for it.
+  virtual void Ping(int rank) = 0;
+  // Counts a rank that does not answer as having left, so that this one does not wait for it at the end.
+  virtual void Drop(int /*rank*/) {}
   // By rank, with this one.
   virtual std::vector<Peer> peers() const = 0;
 

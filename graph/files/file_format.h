@@ -41,7 +41,8 @@ class Limits {
   int64_t nodes_ = 0;
 };
 
-enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate };
+// No file has the last: see GraphLinks.
+enum Role : int64_t { kComputed, kConstant, kVariable, kImmediate, kLinked };
 
 static_assert(std::endian::native == std::endian::little, "Numbers are stored as they lie in memory");
 // By their codes in a file.

@@ -1,4 +1,5 @@
 #include <spool/graph/control/higher_order.h>
+#include <spool/graph/files/encoding.h>
 #include <spool/graph/files/file_format.h>
 #include <spool/graph/graph_file.h>
 #include <spool/graph/graph_ops.h>
@@ -20,11 +21,6 @@
 namespace spool {
 namespace internal::graph_file {
 namespace {
-
-template <class T>
-std::string Raw(T value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
 
 // Makes a node that has a lifted function call that function's decomposition instead.
 absl::Status ReplaceByTensorOps(const Graph& graph, GraphNode& node) {
@@ -60,81 +56,63 @@ FunctionPtr Refusing(PublicCall& call, const Graph& derivative) {
 
 class Writer {
  public:
-  const std::string& bytes() const { return bytes_; }
+  Writer(Encoder& out, GraphLinks* links) : out_(out), links_(links) {}
 
   absl::Status PutGraph(const Graph& graph, int depth) {
     SPOOL_RETURN_IF_ERROR(Limits::CheckDepth(depth));
     SPOOL_RETURN_IF_ERROR(limits_.AddValues(std::ssize(graph.values)));
     SPOOL_RETURN_IF_ERROR(limits_.AddNodes(std::ssize(graph.nodes)));
-    Put(std::ssize(graph.values));
+    out_.PutSize(graph.values);
     for (const GraphValue& value : graph.values) SPOOL_RETURN_IF_ERROR(PutValue(value));
-    PutList(graph.inputs);
-    PutList(graph.outputs);
-    Put(std::ssize(graph.nodes));
-    for (GraphNode node : graph.nodes) {
-      if (ScalarFunction::In(Attrs(node.attrs)) != nullptr) SPOOL_RETURN_IF_ERROR(ReplaceByTensorOps(graph, node));
-      Put(std::string(node.op->name));
-      PutList(node.inputs);
-      PutList(node.outputs);
-      Put(std::ssize(node.attrs));
-      for (const Attribute& attribute : node.attrs) {
-        Put(std::string(attribute.key->name));
-        Put(static_cast<int64_t>(attribute.value.index()));
-        SPOOL_RETURN_IF_ERROR(
-            std::visit([&](const auto& value) { return PutAttribute(graph, node, value, depth); }, attribute.value));
-      }
-    }
+    out_.PutList(graph.inputs);
+    out_.PutList(graph.outputs);
+    out_.PutSize(graph.nodes);
+    for (const GraphNode& node : graph.nodes) SPOOL_RETURN_IF_ERROR(PutNode(graph, node, depth));
     return absl::OkStatus();
   }
 
  private:
-  // Seven bits to a byte, lowest first, after the sign has been moved to the lowest bit.
-  void Put(int64_t number) {
-    uint64_t bits = (static_cast<uint64_t>(number) << 1) ^ static_cast<uint64_t>(number >> 63);
-    for (; bits >= 0x80; bits >>= 7) bytes_.push_back(static_cast<char>(bits | 0x80));
-    bytes_.push_back(static_cast<char>(bits));
-  }
-  void Put(bool value) { Put(int64_t{value}); }
-  void Put(double value) { bytes_ += Raw(value); }
-  void Put(DType dtype) { Put(int64_t{std::ranges::find(kFileDTypes, dtype) - kFileDTypes}); }
-  void Put(const Dims& dims) { PutList(dims); }
-  void Put(const std::string& text) {
-    Put(std::ssize(text));
-    bytes_ += text;
-  }
-  template <class List>
-  void PutList(const List& list) {
-    Put(static_cast<int64_t>(list.size()));
-    for (const int64_t entry : list) Put(entry);
-  }
-
   absl::Status PutValue(const GraphValue& value) {
-    Put(value.name);
-    Put(value.spec.dtype);
-    Put(value.spec.shape);
+    out_.Put(value.name);
+    out_.Put(value.spec);
     const auto* immediate = dyn_cast<ImmediateHandle>(value.constant.handle());
-    // Only an f16 or bf16 immediate holds more than its element does.
-    const bool precise = immediate != nullptr && IsHalf(immediate->dtype());
-    Put(int64_t{!value.constant.defined() ? kComputed
-                                          : (IsVariable(value) ? kVariable : (precise ? kImmediate : kConstant))});
-    if (precise) Put(immediate->number().ToDouble());
-    if (precise || !value.constant.defined()) return absl::OkStatus();
-    const size_t start = bytes_.size();
-    bytes_.resize(start + value.constant.size() * SizeOf(value.spec.dtype));
-    return value.constant.handle()->CopyToHost(bytes_.data() + start);
-  }
-
-  template <class Value>
-  absl::Status PutAttribute(const Graph&, const GraphNode&, const Value& value, int) {
-    Put(value);
+    if (!value.constant.defined()) {
+      out_.Put(kComputed);
+    } else if (links_ != nullptr && immediate == nullptr) {
+      out_.Put(kLinked);
+      out_.PutSize(links_->tensors);
+      links_->tensors.push_back(value.constant);
+    } else if (immediate != nullptr && IsHalf(immediate->dtype())) {
+      // Only an f16 or bf16 immediate holds more than its element does.
+      out_.Put(kImmediate);
+      out_.Put(immediate->number().ToDouble());
+    } else {
+      out_.Put(IsVariable(value) ? kVariable : kConstant);
+      return out_.PutElements(*value.constant.handle());
+    }
     return absl::OkStatus();
   }
 
-  static absl::Status PutAttribute(const Graph&, const GraphNode& node, const ResourcePtr&, int) {
-    return Invalid(node.op->name, " needs something of this process, such as a communicator, which no file can hold");
+  absl::Status PutNode(const Graph& graph, GraphNode node, int depth) {
+    if (ScalarFunction::In(Attrs(node.attrs)) != nullptr) SPOOL_RETURN_IF_ERROR(ReplaceByTensorOps(graph, node));
+    out_.Put(node.op->name);
+    out_.PutList(node.inputs);
+    out_.PutList(node.outputs);
+    out_.PutSize(node.attrs);
+    for (const Attribute& attribute : node.attrs) {
+      if (std::holds_alternative<ResourcePtr>(attribute.value)) {
+        return Invalid(node.op->name,
+                       " needs something of this process, such as a communicator, which no file can hold");
+      }
+      out_.Put(attribute);
+      if (const auto* function = std::get_if<FunctionPtr>(&attribute.value))
+        SPOOL_RETURN_IF_ERROR(PutFunction(graph, node, *function, depth));
+    }
+    if (links_ != nullptr) out_.Put(node.origin);
+    return absl::OkStatus();
   }
 
-  absl::Status PutAttribute(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
+  absl::Status PutFunction(const Graph& graph, const GraphNode& node, FunctionPtr function, int depth) {
     const bool derivative =
         (node.op == &ops::kCustomGradient || node.op == &ops::kSurrogate) && !isa<InterpretedFunction>(function.get());
     const absl::Cleanup restore = [this, outer = order_] { order_ = outer; };
@@ -152,30 +130,35 @@ class Writer {
     }
     const auto* traced = dyn_cast<InterpretedFunction>(function.get());
     if (traced == nullptr) return Invalid(node.op->name, " holds a function that is not a graph");
-    Put(traced->name());
+    out_.Put(traced->name());
     return PutGraph(traced->graph(), depth + 1);
   }
 
   static constexpr int kMaxOrder = 3;
 
+  Encoder& out_;
+  GraphLinks* links_;
   Limits limits_;
   // How many derivatives the graph that is being written lies within.
   int order_ = 0;
-  std::string bytes_;
 };
 
 absl::Status Save(const Graph& graph, const std::string& path) try {
   SPOOL_RETURN_IF_ERROR(graph.Check());
-  Writer body;
-  SPOOL_RETURN_IF_ERROR(body.PutGraph(graph, 0));
-  return ReplaceFile(path, std::string(kMagic) + Raw(kVersion) + Raw(uint64_t{body.bytes().size()}) + body.bytes() +
-                               Raw(Checksum(body.bytes())));
+  Encoder body;
+  SPOOL_RETURN_IF_ERROR(EncodeGraph(graph, body));
+  return ReplaceFile(path, std::string(kMagic) + RawBytes(kVersion) + RawBytes(uint64_t{body.bytes().size()}) +
+                               body.bytes() + RawBytes(Checksum(body.bytes())));
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
 }
 
 }  // namespace
 }  // namespace internal::graph_file
+
+absl::Status internal::EncodeGraph(const Graph& graph, Encoder& out, GraphLinks* links) {
+  return graph_file::Writer(out, links).PutGraph(graph, 0);
+}
 
 absl::Status SaveGraph(const Graph& graph, const std::string& path) {
   return internal::ReportAbout("SaveGraph", path, internal::graph_file::Save(graph, path));

@@ -262,7 +262,7 @@ Graph TraceFlat(PublicCall& call, FlatFunction f, absl::Span<const TensorSpec> i
   }
   {
     const ContextScope scope(tracing);
-    const OriginScope unnamed({});
+    const OriginScope unnamed({.layer = ambient.origin.layer});
     traced = f(absl::MakeSpan(traced));
   }
   return tracing.tracer().Finish(call, traced);

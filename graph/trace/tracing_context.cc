@@ -24,7 +24,7 @@ TracingContext::TracingContext(AbstractContext* parent)
 TracingContext::~TracingContext() = default;
 
 Tensor TracingContext::AddInput(const TensorSpec& spec, std::string name) {
-  if (const absl::Status status = CheckShape(spec.shape); !status.ok()) {
+  if (const absl::Status status = internal::CheckShape(spec.shape); !status.ok()) {
     return internal::PublicCall("AddInput").Fail(status);
   }
   return tracer_->AddInput(spec, std::move(name), Device());

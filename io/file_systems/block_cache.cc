@@ -21,7 +21,7 @@ class BlockCache {
     int64_t size;
     int64_t opening;
 
-    auto operator<=>(const Source&) const = default;
+    auto operator<=>(const Source&) const = default;  // NOLINT(modernize-use-nullptr): the compiler writes the 0.
   };
 
   explicit BlockCache(const BlockCacheOptions& options) : options_(options) {

@@ -71,7 +71,7 @@ ByteReader ReadingFrom(SharedFile file, int64_t offset) {
 absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t count) const try {
   SPOOL_RETURN_IF_ERROR(CheckRange(offset, count));
   std::string bytes;
-  if (static_cast<size_t>(count) > bytes.max_size()) throw std::bad_alloc();
+  if (std::cmp_greater(count, bytes.max_size())) throw std::bad_alloc();
   bytes.resize(count);
   SPOOL_RETURN_IF_ERROR(file_->Read(offset, absl::MakeSpan(bytes)));
   return bytes;

@@ -1,5 +1,6 @@
 // The machine's own files.
 #include <spool/base/message.h>
+#include <spool/base/platform/native_path.h>
 #include <spool/io/file_system.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/io/file_systems/local_file_system.h>
@@ -9,16 +10,15 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 
 namespace spool::internal {
 namespace {
 
-absl::Status Checked(const std::error_code& error) { return error ? SystemError(error.value()) : absl::OkStatus(); }
-
 std::string Native(const std::string& path) {
   if (SchemeOf(path).empty()) return path;
-  const std::string decoded = PercentDecoded(path.substr(path.find("://") + 3));
+  std::string decoded = PercentDecoded(path.substr(path.find("://") + 3));
+  // On Windows, "file:///C:/data" has a slash before its drive.
+  if (decoded.starts_with('/') && NativePath(decoded.substr(1, 2)).has_root_name()) decoded.erase(0, 1);
   // No file has the empty name.
   return decoded.find('\0') == std::string::npos ? decoded : "";
 }
@@ -84,17 +84,19 @@ class LocalWriter final : public WritableFile {
   int64_t flushed_ = 0;
 };
 
-std::filesystem::path FolderOf(const std::filesystem::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
+std::filesystem::path FolderOf(const std::string& path) {
+  const std::filesystem::path folder = NativePath(path).parent_path();
+  return folder.empty() ? "." : folder;
 }
 
 // Where the links at `path` lead, whether or not a file is there.
-absl::StatusOr<std::filesystem::path> WithoutLinks(std::filesystem::path path) {
+absl::StatusOr<std::string> WithoutLinks(const std::string& given) {
+  std::filesystem::path path = NativePath(given);
   constexpr int kMaxLinks = 40;
   for (int links = 0; links < kMaxLinks; ++links) {
     std::error_code not_a_link;
     const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
-    if (not_a_link) return path;
+    if (not_a_link) return Utf8Of(path);
     path = path.parent_path() / next;
   }
   return SystemError(ELOOP);
@@ -106,10 +108,8 @@ absl::Status TakeName(std::string& name, absl::FunctionRef<absl::Status()> make)
   absl::Status made = make();
   for (; absl::IsAlreadyExists(made); made = make()) {
     const absl::StatusOr<NativeFile> other = NativeFile::OpenOrCreate(name);
-    std::error_code kept;
-    const bool removed =
-        other.ok() && other->Lock(/*wait=*/false).ok() && other->IsAt(name) && std::filesystem::remove(name, kept);
-    if (!removed) name = FolderOf(name) / TemporaryName();
+    const bool removed = other.ok() && other->Lock(/*wait=*/false).ok() && other->IsAt(name) && RemoveFile(name);
+    if (!removed) name = Utf8Of(FolderOf(name) / TemporaryName());
   }
   return made;
 }
@@ -135,11 +135,11 @@ class LocalFileSystem final : public FileSystem {
   absl::StatusOr<std::vector<std::string>> List(const std::string& path) override {
     std::vector<std::string> names;
     std::error_code error;
-    for (std::filesystem::directory_iterator entry(Native(path), error), end; !error && entry != end;
+    for (std::filesystem::directory_iterator entry(NativePath(Native(path)), error), end; !error && entry != end;
          entry.increment(error)) {
-      names.push_back(entry->path().filename());
+      names.push_back(Utf8Of(entry->path().filename()));
     }
-    SPOOL_RETURN_IF_ERROR(Checked(error));
+    SPOOL_RETURN_IF_ERROR(SystemError(error));
     std::ranges::sort(names);
     return names;
   }
@@ -156,13 +156,20 @@ class LocalFileSystem final : public FileSystem {
 
   absl::Status Delete(const std::string& path) override {
     std::error_code error;
-    return std::filesystem::remove(Native(path), error) || error ? Checked(error) : SystemError(ENOENT);
+    const std::filesystem::path native = NativePath(Native(path));
+    if (std::filesystem::remove(native, error)) return absl::OkStatus();
+    if (!error) return SystemError(ENOENT);
+    // MinGW says only that it is not permitted.
+    std::error_code ignored;
+    const bool has_entries =
+        std::filesystem::directory_iterator(native, ignored) != std::filesystem::directory_iterator();
+    return has_entries ? SystemError(ENOTEMPTY) : SystemError(error);
   }
 
   absl::Status MakeDirectory(const std::string& path) override {
     std::error_code error;
-    std::filesystem::create_directories(Native(path), error);
-    return Checked(error);
+    std::filesystem::create_directories(NativePath(Native(path)), error);
+    return SystemError(error);
   }
 
   absl::Status Replace(const std::string& path, absl::FunctionRef<absl::Status(WritableFile&)> write) override {
@@ -186,32 +193,32 @@ std::optional<std::string> LocalPath(const std::string& path) {
 }
 
 std::string StagingPath(const std::string& path) {
-  return FolderOf(path) / Text(".spool-", Crc32(0, std::filesystem::path(path).filename().string()), ".tmp");
+  return Utf8Of(FolderOf(path) / Text(".spool-", Crc32(0, Utf8Of(NativePath(path).filename())), ".tmp"));
 }
 
 absl::Status ReplaceLocalFile(const std::string& path, const std::string& model,
                               absl::FunctionRef<absl::Status(WritableFile&)> write) {
   // A link stays a link.
-  const absl::StatusOr<std::filesystem::path> target = WithoutLinks(path);
+  const absl::StatusOr<std::string> target = WithoutLinks(path);
   SPOOL_RETURN_IF_ERROR(target.status());
   std::string staging = StagingPath(*target);
   std::optional<LocalWriter> writer;
   const absl::Cleanup discard = [&] {
-    std::error_code kept;
-    if (writer.has_value() && writer->file().IsAt(staging)) std::filesystem::remove(staging, kept);
+    if (writer.has_value() && writer->file().IsAt(staging)) RemoveFile(staging);
   };
-  const auto adopt = [&](absl::StatusOr<NativeFile> file) {
-    if (file.ok()) writer.emplace(*std::move(file)).file().Lock(/*wait=*/true).IgnoreError();
-    return file.status();
+  const auto adopt = [&](absl::StatusOr<NativeFile> file) -> absl::Status {
+    SPOOL_RETURN_IF_ERROR(file.status());
+    writer.emplace(*std::move(file)).file().Lock(/*wait=*/true).IgnoreError();
+    return absl::OkStatus();
   };
-  const bool unnamed = adopt(NativeFile::CreateUnnamed(FolderOf(*target))).ok();
+  const bool unnamed = adopt(NativeFile::CreateUnnamed(Utf8Of(FolderOf(*target)))).ok();
   const auto create = [&] {
     SPOOL_RETURN_IF_ERROR(adopt(NativeFile::Create(staging)));
     // Until it was locked, another writer could take it for a dead one's.
     return writer->file().IsAt(staging) ? absl::OkStatus() : SystemError(EEXIST);
   };
   if (!unnamed) SPOOL_RETURN_IF_ERROR(TakeName(staging, create));
-  if (const absl::StatusOr<NativeFileInfo> old = StatPath(model); old.ok()) writer->file().CopyAccess(*old);
+  writer->file().CopyAccess(model);
   SPOOL_RETURN_IF_ERROR(write(*writer));
   SPOOL_RETURN_IF_ERROR(writer->Sync());
   if (unnamed) SPOOL_RETURN_IF_ERROR(TakeName(staging, [&] { return writer->file().Link(staging); }));

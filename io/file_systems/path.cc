@@ -1,3 +1,4 @@
+#include <spool/base/platform/native_path.h>
 #include <spool/io/path.h>
 
 #include <algorithm>
@@ -20,20 +21,22 @@ struct PathParts {
     const size_t start = scheme.empty() ? 0 : scheme.size() + 3;
     // A host is no file, and no folder to leave.
     const size_t root_end = on_the_web ? std::min(whole.find('/', start), end) : start;
+    separators = scheme.empty() ? internal::kPathSeparators : "/";
     root = whole.substr(0, root_end);
     path = whole.substr(root_end, end - root_end);
     query = whole.substr(end);
   }
 
-  size_t name_start() const { return path.rfind('/') + 1; }
+  size_t name_start() const { return path.find_last_of(separators) + 1; }
 
   std::string With(std::string folder, std::string_view name) const {
-    if (folder.empty() ? on_the_web : !folder.ends_with('/')) folder += '/';
+    if (folder.empty() ? on_the_web : separators.find(folder.back()) == std::string_view::npos) folder += '/';
     return root + folder + (encoded ? internal::PercentEncoded(name) : std::string(name)) + query;
   }
 
   bool on_the_web;
   bool encoded;
+  std::string_view separators;
   std::string root;
   std::string path;
   std::string query;

@@ -49,7 +49,7 @@ absl::Status GzipReader::ReadSome(absl::Span<char>& room) {
     ended_ = count == 0;
     return absl::OkStatus();
   }
-  const auto offered = static_cast<uInt>(std::min(kGzipChunk, std::ssize(room)));
+  const auto offered = static_cast<uInt>(std::min<int64_t>(kGzipChunk, std::ssize(room)));
   stream_->next_in = reinterpret_cast<Bytef*>(const_cast<char*>(unread_.data()));  // zlib only reads it.
   stream_->avail_in = static_cast<uInt>(unread_.size());
   stream_->next_out = reinterpret_cast<Bytef*>(room.data());

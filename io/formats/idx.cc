@@ -49,7 +49,7 @@ absl::StatusOr<internal::StoredTensor> ReadHeader(GzipReader& file) {
   for (auto size = sizes->rend(); size != sizes->rbegin(); size -= 4) {
     stored.shape.push_back(static_cast<int64_t>(internal::LittleEndian(std::string(size - 4, size))));
   }
-  SPOOL_RETURN_IF_ERROR(CheckShape(stored.shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(stored.shape));
   return stored;
 }
 

@@ -1,4 +1,6 @@
 #include <spool/base/message.h>
+#include <spool/base/platform/native_path.h>
+#include <spool/base/static_mutex.h>
 #include <spool/io/file_systems/local_file_system.h>
 #include <spool/io/formats/json.h>
 #include <spool/io/formats/shard_journal.h>
@@ -8,13 +10,12 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include <cstdio>
 #include <functional>
 
 namespace spool::internal {
 namespace {
 
-constinit std::mutex unlocked_saves;
+constinit StaticMutex unlocked_saves;
 
 // The shards that the file at `path` names. None, if it is missing or no index.
 absl::StatusOr<std::set<std::string>> ShardsNamedBy(FileSystem& files, const std::string& path) {
@@ -45,7 +46,7 @@ bool IsPlainName(const std::string& name) {
 
 ShardJournal::~ShardJournal() {
   DeleteUnused();
-  if (file_.has_value()) std::remove(path_.c_str());
+  if (file_.has_value()) RemoveFile(path_);
 }
 
 void ShardJournal::LockFile() {
@@ -56,7 +57,7 @@ void ShardJournal::LockFile() {
   while (!file_.has_value()) {
     absl::StatusOr<NativeFile> file = NativeFile::OpenOrCreate(path_);
     if (!file.ok()) return;
-    if (!file->Lock(/*wait=*/true).ok()) return void(std::remove(path_.c_str()));
+    if (!file->Lock(/*wait=*/true).ok()) return void(RemoveFile(path_));
     if (file->IsAt(path_)) file_.emplace(*std::move(file));
   }
 }
@@ -108,7 +109,7 @@ void ShardJournal::DeleteUnused() {
   for (const std::string& name : unused) {
     const std::string path = SiblingPath(index_, name);
     files.Delete(path).IgnoreError();
-    if (const std::optional<std::string> local = LocalPath(path)) std::remove(StagingPath(*local).c_str());
+    if (const std::optional<std::string> local = LocalPath(path)) RemoveFile(StagingPath(*local));
   }
 }
 

@@ -1,6 +1,7 @@
 // ShardJournal: removes the shards that a sharded save makes useless, whether it succeeds, fails or is killed.
 #pragma once
 
+#include <spool/base/static_mutex.h>
 #include <spool/io/file_systems/file.h>
 
 #include <mutex>
@@ -39,7 +40,7 @@ class ShardJournal {
   std::set<std::string> noted_;
   std::string path_;
   std::optional<NativeFile> file_;
-  std::unique_lock<std::mutex> turn_;
+  std::unique_lock<StaticMutex> turn_;
 };
 
 }  // namespace spool::internal

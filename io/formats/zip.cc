@@ -93,7 +93,7 @@ class MemberReader {
         stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
         stream_.avail_in = static_cast<uInt>(input_.size());
       }
-      const auto offered = static_cast<uInt>(std::min(kZipChunk, std::ssize(room)));
+      const auto offered = static_cast<uInt>(std::min<int64_t>(kZipChunk, std::ssize(room)));
       stream_.next_out = reinterpret_cast<Bytef*>(room.data());
       stream_.avail_out = offered;
       const int result = inflate(&stream_, Z_NO_FLUSH);

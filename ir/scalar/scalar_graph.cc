@@ -1,3 +1,4 @@
+#include <spool/base/platform/intrinsics.h>
 #include <spool/ir/scalar/scalar_graph.h>
 
 #include <cmath>
@@ -27,11 +28,7 @@ SPOOL_FROM_LIBM(SPOOL_MATH)
 #define SPOOL_FUNCTOR static
 #include <spool/ops/elementwise/polygamma.h>
 
-// Unlike lgamma, this writes no global variable.
-double MathLgamma(double x) {
-  int sign = 0;
-  return lgamma_r(x, &sign);
-}
+double MathLgamma(double x) { return LogGamma(x); }
 double MathPolygamma(double order, double x) { return PolygammaSeries::At(order, x); }
 double MathQuotient(double a, double b) { return a / b; }
 double MathDecay(double x) { return std::exp(-std::fabs(x)); }

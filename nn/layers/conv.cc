@@ -1,5 +1,6 @@
 #include <spool/nn/conv.h>
 #include <spool/nn/layers/initialise.h>
+#include <spool/nn/layers/layer_scope.h>
 #include <spool/ops/network/windows.h>
 
 namespace spool::nn {
@@ -32,6 +33,7 @@ Conv::Conv(int spatial_axes, int64_t in, int64_t out, const Dims& kernel_size, G
 }
 
 Tensor Conv::operator()(const Tensor& x) const {
+  const internal::LayerScope layer(weight);
   return spool::Conv(x, weight, internal::ReadIfDefined(bias), geometry);
 }
 
@@ -47,6 +49,7 @@ ConvTranspose::ConvTranspose(int spatial_axes, int64_t in, int64_t out, const Di
 }
 
 Tensor ConvTranspose::operator()(const Tensor& x) const {
+  const internal::LayerScope layer(weight);
   return spool::ConvTranspose(x, weight, internal::ReadIfDefined(bias), geometry);
 }
 

@@ -33,7 +33,7 @@ Tensor CheckedStddev(const Tensor& stddev) {
 Tensor NoiseFor(const Tensor& mean, const Tensor& stddev, Generator& generator) {
   PublicCall call("nn::Normal", mean, stddev);
   Shape shape = mean.shape();
-  if (!BroadcastWith(shape, stddev.shape()))
+  if (!internal::BroadcastWith(shape, stddev.shape()))
     call.Refuse("the mean ", mean, " and the stddev ", stddev, " do not broadcast");
   return call.failed() ? call.error()
                        : RandomNormal(shape, generator, {.dtype = Promote(mean.dtype(), stddev.dtype())});
@@ -122,7 +122,7 @@ Tensor Categorical::Sample(Generator& generator) const {
 Tensor Categorical::LogProb(const Tensor& value) const {
   PublicCall call("nn::Categorical", log_probs_, value);
   Shape shape = value.shape();
-  if (!call.failed() && !BroadcastWith(shape, log_probs_.shape().First(log_probs_.rank() - 1))) {
+  if (!call.failed() && !internal::BroadcastWith(shape, log_probs_.shape().First(log_probs_.rank() - 1))) {
     call.Refuse("the value ", value, " does not fit the logits ", log_probs_);
   }
   if (call.failed()) return call.error();

@@ -1,10 +1,12 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/state/transaction.h>
 #include <spool/nn/key_value_cache.h>
+#include <spool/nn/layers/layer_scope.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
+#include <spool/ops/logic.h>
 #include <spool/ops/math.h>
 
 namespace spool::nn {
@@ -46,15 +48,18 @@ absl::Status KeyValueCache::Append(const Tensor& key, const Tensor& value) const
 
 Tensor KeyValueCache::Attend(const Tensor& query, const Tensor& key, const Tensor& value,
                              std::optional<double> scale) const {
+  const internal::LayerScope layer(keys);
   internal::PublicCall call("nn::KeyValueCache", query, key, value);
   if (query.rank() != 4 || query.shape().With(1, key.dim(1)) != key.shape() || key.dim(1) < 1 ||
       query.dim(1) % key.dim(1) != 0) {
     call.Refuse("the query ", query, " does not fit the key ", key);
   }
-  if (!call.failed()) call.Require(AppendTokens(*this, key, value));
-  if (call.failed()) return call.error();
+  Tensor appended = call.failed() ? call.error() : AppendTokens(*this, key, value);
+  if (CarriesError(appended)) return appended;
+  // The result fails too if the tokens turn out not to fit.
+  const Tensor filled = internal::IsPending(appended) ? Where(appended, length, length) : length.Read();
   return Cast(Attention(Cast(query, keys.dtype()), keys, values,
-                        {.causal = true, .align_last = true, .scale = scale, .key_length = length}),
+                        {.causal = true, .align_last = true, .scale = scale, .key_length = filled}),
               query.dtype());
 }
 

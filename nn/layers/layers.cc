@@ -1,5 +1,6 @@
 #include <spool/nn/layers.h>
 #include <spool/nn/layers/initialise.h>
+#include <spool/nn/layers/layer_scope.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/index.h>
@@ -19,6 +20,7 @@ Linear::Linear(int64_t in, int64_t out, Generator& generator, const LinearOption
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
+  const internal::LayerScope layer(weight);
   if (weight_scale.defined()) return QuantizedLinear(x, weight, weight_scale, internal::ReadIfDefined(bias));
   return spool::Linear(x, weight, internal::ReadIfDefined(bias));
 }
@@ -44,6 +46,7 @@ Embedding::Embedding(int64_t count, int64_t width, Generator& generator, const E
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {
+  const internal::LayerScope layer(weight);
   const PublicCall call("nn::Embedding", ids);
   const Tensor rows = internal::TakeFromFront(weight, ids);
   if (weight_scale.defined()) return CarriesError(rows) ? rows : Dequantize(rows, Take(weight_scale, ids));

@@ -16,12 +16,19 @@ namespace spool::nn {
 namespace {
 
 thread_local int skipping_init = 0;
+constinit std::atomic<uint64_t> walks = 0;
 
 }  // namespace
 
 SkipInit::SkipInit() { ++skipping_init; }
 SkipInit::~SkipInit() { --skipping_init; }
 bool SkipInit::active() { return skipping_init > 0; }
+
+Visitor::Visitor(Callbacks callbacks) : callbacks_(std::move(callbacks)), serial_(++walks) {}
+
+void Visitor::Locate(const internal::LayerPath& path) const {
+  if (!prefix_.empty()) path.Note(std::string_view(prefix_).substr(0, prefix_.size() - 1), serial_);
+}
 
 void Visitor::Matrix(std::string_view name, Variable& weight, Variable& scales) {
   if (callbacks_.on_matrix && weight.defined()) callbacks_.on_matrix(prefix_ + std::string(name), weight, scales);
@@ -32,10 +39,15 @@ void Visitor::Matrix(std::string_view name, Variable& weight, Variable& scales) 
 
 void Visitor::State(std::string_view name, Variable& variable, const internal::StateRole& role) const {
   if (!variable.defined()) return;
-  if (callbacks_.on_state) return callbacks_.on_state(prefix_ + std::string(name), variable, role);
   const Callback& callback =
       role.kind == internal::StateRole::kParameter ? callbacks_.on_parameter : callbacks_.on_buffer;
-  if (callback && role.listed) callback(prefix_ + std::string(name), variable);
+  if (callbacks_.on_state) {
+    callbacks_.on_state(prefix_ + std::string(name), variable, role);
+  } else if (callback && role.listed) {
+    callback(prefix_ + std::string(name), variable);
+  }
+  // The callback may have replaced the variable.
+  if (const auto* cell = dyn_cast<internal::VariableCell>(variable.cell().handle())) Locate(cell->layer());
 }
 
 size_t Visitor::Enter(std::string_view name) {

@@ -1,5 +1,6 @@
 #include <spool/abstract/op_call.h>
 #include <spool/nn/layers/initialise.h>
+#include <spool/nn/layers/layer_scope.h>
 #include <spool/nn/recurrent.h>
 #include <spool/ops/attributes.h>
 #include <spool/ops/create.h>
@@ -50,6 +51,7 @@ void Recurrent::Visit(nn::Visitor& visit) {
 }
 
 Tensor Recurrent::Run(const Tensor& x, const Tensor& lengths, absl::Span<Tensor> state, CellSweep sweep) const {
+  const LayerScope layer(cells[0].from_input.weight);
   PublicCall call(name_, x, cells.back().from_hidden.weight.cell());
   const int64_t time_axis = options_.batch_first ? 1 : 0;
   const int64_t in = cells[0].from_input.weight.cell().dim(1);

@@ -1,4 +1,5 @@
 #include <spool/nn/layers/initialise.h>
+#include <spool/nn/layers/layer_scope.h>
 #include <spool/nn/transformer.h>
 #include <spool/ops/activation.h>
 #include <spool/ops/create.h>
@@ -46,6 +47,7 @@ MultiHeadAttention::MultiHeadAttention(int64_t width, int64_t head_count, Genera
       heads(head_count) {}
 
 Tensor MultiHeadAttention::operator()(const Tensor& x, const AttentionOptions& options) const {
+  const internal::LayerScope layer(in_proj.weight);
   const PublicCall call("nn::MultiHeadAttention");
   Tensor parts[3];
   Split(in_proj(x), {x.dim(-1), x.dim(-1), x.dim(-1)}, -1, parts);
@@ -54,6 +56,7 @@ Tensor MultiHeadAttention::operator()(const Tensor& x, const AttentionOptions& o
 
 Tensor MultiHeadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       const AttentionOptions& options) const {
+  const internal::LayerScope layer(in_proj.weight);
   const PublicCall call("nn::MultiHeadAttention");
   const int64_t width = in_proj.weight.cell().dim(1);
   Tensor weights[3];

@@ -60,15 +60,21 @@ Tensor Adam::Update(const Change& change) {
   internal::Transaction transaction(variables);
   size_t next = values.size();
   values.resize(variables.size());
+  internal::PooledVector<size_t> shards;
   for (const auto& [first, end, num_variables] : runs) {
     OpCall update(ops::kAdamUpdate);
-    for (size_t i = 0; i < num_variables; ++i) update.Add(internal::ReadNow(variables[next + i]));
+    for (size_t i = 0; i < num_variables; ++i) {
+      const bool is_shard = sharded() && i % kStateSize == 0 && i / kStateSize < end - first;
+      if (is_shard) shards.push_back(next + i);
+      update.Add(is_shard ? OwnPart(variables[next + i]) : internal::ReadNow(variables[next + i]));
+    }
     for (size_t i = first; i < end; ++i) update.Add(change.gradients[i]).Add(settings_[positions[i]]);
     const bool whole = runs.size() == 1 || change.proceed.rank() == 0;
     update.Add(change.learning_rate)
         .Add(whole ? Tensor(change.proceed)
                    : Slice(change.proceed, 0, static_cast<int64_t>(first), static_cast<int64_t>(end)));
-    if (runs.size() == 1) transaction.BeginLastOp();
+    // Joining the shards may still fail.
+    if (runs.size() == 1 && !sharded()) transaction.BeginLastOp();
     update.Set(attr::kBeta1, options_.beta1)
         .Set(attr::kBeta2, options_.beta2)
         .Set(attr::kEps, options_.eps)
@@ -76,6 +82,7 @@ Tensor Adam::Update(const Change& change) {
         .Run(absl::MakeSpan(values).subspan(next, num_variables));
     next += num_variables;
   }
+  JoinParts(change.writes, shards);
   return transaction.Commit(values);
 }
 

@@ -1,5 +1,7 @@
 #include <spool/abstract/execution/public_call.h>
+#include <spool/devices/collectives.h>
 #include <spool/nn/clip.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/math.h>
@@ -15,6 +17,14 @@ void ClipByValue(absl::Span<Tensor> gradients, double limit) {
 }
 
 Tensor ClipByNorm(absl::Span<Tensor> gradients, double limit) {
+  return internal::ClipShardsByNorm(gradients, limit, {});
+}
+
+}  // namespace spool::nn
+
+namespace spool {
+
+Tensor internal::ClipShardsByNorm(absl::Span<Tensor> gradients, double limit, const Communicator& ranks) {
   internal::PublicCall call("nn::ClipByNorm");
   if (!(limit >= 0)) call.Refuse("the limit must not be negative, but it is ", limit);
   if (gradients.empty()) return Scalar(0.0);
@@ -23,7 +33,7 @@ Tensor ClipByNorm(absl::Span<Tensor> gradients, double limit) {
     call.Require(gradient);
     norms.push_back(Cast(Norm(Cast(gradient, Widened(gradient.dtype()))), DType::kF64));
   }
-  Tensor norm = call.failed() ? call.error() : Norm(Stack(norms));
+  Tensor norm = call.failed() ? call.error() : Norm(ranks.size() > 1 ? AllGather(Stack(norms), ranks) : Stack(norms));
   // The small term is PyTorch's.
   const Tensor factor = Minimum(limit / (norm + 1e-6), 1);
   for (Tensor& gradient : gradients) {
@@ -33,4 +43,4 @@ Tensor ClipByNorm(absl::Span<Tensor> gradients, double limit) {
   return norm;
 }
 
-}  // namespace spool::nn
+}  // namespace spool

@@ -1,6 +1,7 @@
 #include <spool/abstract/placement.h>
 #include <spool/devices/collectives.h>
 #include <spool/nn/optimizers/gradient_buckets.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/layout.h>
@@ -32,32 +33,41 @@ Tensor WhichAreDefined(absl::Span<const Tensor> tensors, const Tensor& beside) {
 }
 
 GradientBuckets::GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes,
-                                 Tensor weight)
+                                 bool sharded, Tensor weight)
     : ranks_(ranks),
       parameters_(parameters),
       bytes_(bytes),
+      sharded_(sharded),
       weight_(std::move(weight)),
+      factor_(weight_),
       gradients_(parameters.size()),
       unsent_(gradients_.size()),
       complete_(unsent_) {}
 
+Tensor GradientBuckets::WeighLossInstead() {
+  factor_ = AllReduce(weight_, ranks_, ReduceOp::kMean);
+  return weight_ / Where(factor_ > 0, factor_, 1);
+}
+
 void GradientBuckets::OnGradient(size_t source, const Tensor& gradient) {
-  gradients_[source] = WeighedGradient(gradient, parameters_[source], weight_);
+  gradients_[source] = WeighedGradient(gradient, parameters_[source], factor_);
   SendFullBuckets();
 }
 
 GradientBuckets::Tally GradientBuckets::Finish(absl::Span<Tensor> gradients) {
-  const Tensor reached = WhichAreDefined(gradients, parameters_[0].cell()) && weight_ > 0;
+  const Tensor reached = WhichAreDefined(gradients, parameters_[0].cell()) && factor_ > 0;
   for (size_t i = 0; i < unsent_; ++i) {
-    if (!gradients_[i].defined()) gradients_[i] = WeighedGradient(std::move(gradients[i]), parameters_[i], weight_);
+    if (!gradients_[i].defined()) gradients_[i] = WeighedGradient(std::move(gradients[i]), parameters_[i], factor_);
   }
   SendFullBuckets();
 
   const DType dtype = gradients_[0].dtype();
   const auto last = gradients_.begin() + static_cast<int64_t>(unsent_);
-  const Tensor own = Concat({Cast(reached, dtype), Reshape(Cast(weight_, dtype), {1})});
+  Tensor own = Concat({Cast(reached, dtype), Reshape(Cast(weight_, dtype), {1})});
+  // Each rank's shard of the tally is all of it.
+  if (sharded_) own = BroadcastTo(own, {ranks_.size(), own.size()});
   const Tensor* const tally = &*gradients_.insert(last, ToDevice(own, gradients_[0].device()));
-  AverageTogether({gradients_.data(), unsent_ + 1}, ranks_);
+  Send({gradients_.data(), unsent_ + 1});
   Tally totals{Cast(Select(*tally, 0, -1), DType::kF64), Slice(*tally, 0, 0, std::ssize(gradients)) > 0};
   gradients_.erase(gradients_.begin() + static_cast<int64_t>(unsent_));
   std::ranges::move(gradients_, gradients.begin());
@@ -70,10 +80,14 @@ void GradientBuckets::SendFullBuckets() {
     --complete_;
     filled_ += parameters_[complete_].shape().Product() * SizeOf(kind(complete_).first);
     if (filled_ < bytes_ && kind(complete_ - 1) == kind(complete_)) continue;
-    AverageTogether({gradients_.data() + complete_, unsent_ - complete_}, ranks_);
+    Send({gradients_.data() + complete_, unsent_ - complete_});
     unsent_ = complete_;
     filled_ = 0;
   }
+}
+
+void GradientBuckets::Send(absl::Span<Tensor> bucket) const {
+  sharded_ ? AverageIntoShards(bucket, ranks_) : AverageTogether(bucket, ranks_);
 }
 
 }  // namespace spool::internal

@@ -28,22 +28,31 @@ class GradientBuckets final : public GradientObserver {
   };
 
   // A bucket is closed once it has `bytes`. `weight` is this rank's, as f64[]. The first two must outlive it.
-  GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes, Tensor weight);
+  GradientBuckets(const Communicator& ranks, absl::Span<const Variable> parameters, int64_t bytes, bool sharded,
+                  Tensor weight);
+
+  // For a loss whose gradient passes through the other ranks, and so must have its weight before it leaves this one.
+  // Gives the f64[] factor for the loss, which is near 1. The gradients then get only the rest of the weight.
+  Tensor WeighLossInstead();
 
   void OnGradient(size_t source, const Tensor& gradient) override;
 
   // Sends the rest of `gradients`, which fit the parameters or are undefined. Replaces each with the mean of the ranks'
-  // WeighedGradient.
+  // WeighedGradient, or with this rank's shard of that.
   Tally Finish(absl::Span<Tensor> gradients);
 
  private:
   // It leaves the last bucket, which has the first parameter.
   void SendFullBuckets();
+  void Send(absl::Span<Tensor> bucket) const;
 
   const Communicator& ranks_;
   absl::Span<const Variable> parameters_;
   int64_t bytes_;
+  bool sharded_;
   Tensor weight_;
+  // What each gradient is multiplied by.
+  Tensor factor_;
   TensorList gradients_;
   // The first so many parameters are not sent yet. The gradients of all from `complete_` on are known.
   size_t unsent_;

@@ -1,11 +1,13 @@
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/op_call.h>
 #include <spool/abstract/placement.h>
+#include <spool/abstract/state/transaction.h>
 #include <spool/devices/collectives.h>
 #include <spool/devices/default_context.h>
 #include <spool/devices/ranks/ranks.h>
 #include <spool/nn/optimizer.h>
 #include <spool/nn/optimizers/check_parameters.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
 #include <spool/ops/logic.h>
@@ -63,12 +65,12 @@ Optimizer::Optimizer(const char* name, const ParameterGroups& groups, double lea
     accumulated_weight_ = NewScalar("accumulated_weight", 0.0, {.listed = false});
     accumulated_ = NewState("accumulated");
     while (reached_.size() < parameters_.size())
-      reached_.push_back(NewSlot(reached_.size(), "reached", {DType::kBool, {}}, /*listed=*/false));
+      reached_.push_back(NewSlot(reached_.size(), "reached", DType::kBool, /*scalar=*/true, /*listed=*/false));
   }
   masters_.resize(parameters_.size());
   for (size_t i = 0; i < parameters_.size() && options_.master_weights; ++i) {
     if (IsHalf(parameters_[i].dtype()))
-      masters_[i] = NewSlot(i, "master", {DType::kF32, parameters_[i].shape()}, /*listed=*/false);
+      masters_[i] = NewSlot(i, "master", DType::kF32, /*scalar=*/false, /*listed=*/false);
   }
   if (options_.ranks.ranks() != nullptr && !error_.defined())
     share_ = options_.ranks.ranks()->shares().Follow(parameters_[0].device());
@@ -85,24 +87,30 @@ void Optimizer::Refuse(const std::string& why) {
   if (!error_.defined()) error_ = PublicCall(name_).Refuse(why);
 }
 
-Variable Optimizer::NewSlot(size_t position, const char* slot, const TensorSpec& spec, bool listed) {
-  const internal::TensorDeviceScope placed(parameters_[position].cell());
+Variable Optimizer::NewSlot(size_t position, const char* slot, DType dtype, bool scalar, bool listed) {
+  const Variable& parameter = parameters_[position];
+  const internal::TensorDeviceScope placed(parameter.cell());
+  const int shards = sharded() && !scalar ? options_.ranks.size() : 1;
+  const Shape shape = scalar       ? Shape()
+                      : shards > 1 ? Shape(internal::ShardSize(parameter.shape(), shards))
+                                   : parameter.shape();
   state_.push_back({internal::Text("state.", position, ".", slot),
-                    Variable(Zeros(spec.shape, spec.dtype)),
-                    {StateRole::kSlot, parameters_[position], slot, listed}});
+                    Variable(Zeros(shape, dtype)),
+                    {StateRole::kSlot, parameter, slot, listed, shards}});
   return state_.back().variable;
 }
 
 std::vector<Variable> Optimizer::NewState(const char* name) {
   std::vector<Variable> state;
   for (const Variable& parameter : parameters_)
-    state.push_back(NewSlot(state.size(), name, {Widened(parameter.dtype()), parameter.shape()}));
+    state.push_back(NewSlot(state.size(), name, Widened(parameter.dtype()), /*scalar=*/false));
   return state;
 }
 
 std::vector<Variable> Optimizer::NewCounts(const char* name) {
   std::vector<Variable> counts;
-  while (counts.size() < parameters_.size()) counts.push_back(NewSlot(counts.size(), name, {DType::kI64, {}}));
+  while (counts.size() < parameters_.size())
+    counts.push_back(NewSlot(counts.size(), name, DType::kI64, /*scalar=*/true));
   return counts;
 }
 
@@ -150,8 +158,30 @@ Tensor Optimizer::ScaleLoss(const Tensor& loss) const {
   return Cast(loss, Widened(loss.dtype())) * Cast(loss_scale_, Widened(loss.dtype()));
 }
 
+Tensor Optimizer::OwnPart(const Variable& parameter) const {
+  return sharded() ? internal::OwnShard(parameter, options_.ranks) : internal::ReadNow(parameter);
+}
+
+void Optimizer::JoinParts(Writes& writes, absl::Span<const size_t> which) const {
+  const auto kind = [&](size_t i) {
+    return std::pair(writes.variables[which[i]].dtype(), writes.variables[which[i]].device());
+  };
+  for (size_t first = 0, end = 0; first < which.size() && sharded(); first = end) {
+    internal::TensorList bucket;
+    internal::PooledVector<Shape> shapes;
+    for (int64_t bytes = 0;
+         end == first || (end < which.size() && kind(end) == kind(first) && bytes < options_.bucket_bytes); ++end) {
+      bucket.push_back(std::move(writes.values[which[end]]));
+      bytes += shapes.emplace_back(writes.variables[which[end]].shape()).Product() * SizeOf(kind(end).first);
+    }
+    internal::JoinShards(absl::MakeSpan(bucket), shapes, options_.ranks);
+    for (size_t i = first; i < end; ++i) writes.values[which[i]] = std::move(bucket[i - first]);
+  }
+}
+
 Tensor Optimizer::Descend(const Change& change, absl::FunctionRef<Tensor(size_t, Tensor, Keep)> rule) const {
   Writes& writes = change.writes;
+  internal::PooledVector<size_t> parts;
   for (size_t i = 0; i < change.positions.size(); ++i) {
     const Tensor proceed =
         change.proceed.rank() == 0 ? change.proceed : Select(change.proceed, 0, static_cast<int64_t>(i));
@@ -162,14 +192,18 @@ Tensor Optimizer::Descend(const Change& change, absl::FunctionRef<Tensor(size_t,
     const Variable& parameter = parameters_[position];
     const Variable& master = masters_[position];
     const auto [scale, decay] = settings(position);
-    const Tensor value = internal::MasterValue(parameter, master.defined() ? master.Read() : Tensor());
+    const Tensor part = OwnPart(parameter);
+    const Tensor value = internal::MasterValue(part, master.defined() ? master.Read() : Tensor());
     Tensor gradient = change.gradients[i];
     if (decay != 0) gradient += decay * value;
     const Tensor rate = Cast(scale == 1 ? change.learning_rate : change.learning_rate * scale, value.dtype());
     const Tensor next = value - rate * rule(position, std::move(gradient), keep);
-    keep(parameter, Cast(next, parameter.dtype()));
+    parts.push_back(writes.values.size());
+    const Tensor stored = Cast(next, parameter.dtype());
+    writes.Add(parameter, change.conditional ? Where(proceed, stored, part) : stored);
     if (master.defined()) keep(master, next);
   }
+  JoinParts(writes, parts);
   OpCall assign(ops::kAssignVariables);
   for (size_t i = 0; i < writes.values.size(); ++i) assign.Add(writes.variables[i].cell()).Add(writes.values[i]);
   return assign.Run();

@@ -2,11 +2,14 @@
 #include <spool/abstract/cancellation.h>
 #include <spool/abstract/execution/public_call.h>
 #include <spool/abstract/placement.h>
+#include <spool/devices/collectives.h>
 #include <spool/devices/ranks/ranks.h>
+#include <spool/ir/interpreted_function.h>
 #include <spool/nn/clip.h>
 #include <spool/nn/optimizer.h>
 #include <spool/nn/optimizers/check_parameters.h>
 #include <spool/nn/optimizers/gradient_buckets.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/nn/optimizers/statistics_log.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
@@ -25,6 +28,15 @@ namespace spool::nn {
 using internal::PooledVector;
 using internal::PublicCall;
 using internal::TensorList;
+
+namespace {
+
+bool InvolvesRanks(const Attribute& attribute) {
+  const internal::InterpretedFunction* held = internal::TracedFunctionIn(attribute.value);
+  return attribute.key == &attr::kRanks || (held != nullptr && std::ranges::any_of(held->resources(), InvolvesRanks));
+}
+
+}  // namespace
 
 // One call of Minimize or Step. It writes nothing until all of it is known to succeed.
 class Optimizer::Attempt {
@@ -72,8 +84,7 @@ class Optimizer::Attempt {
   // Passes `result` on. If that is an error which the other ranks have not met, it tells them.
   Tensor Concluded(const Tensor& result) const {
     const auto* failed = dyn_cast<ErrorHandle>(result.handle());
-    if (failed != nullptr && !internal::IsUnanimous(failed->error()))
-      internal::Abandon(options_.ranks, failed->error());
+    if (failed != nullptr) internal::Abandon(options_.ranks, failed->error());
     return result;
   }
 
@@ -88,9 +99,11 @@ class Optimizer::Attempt {
       return owner_.ScaleLoss(result.loss);
     });
     Weigh(result.weight);
-    gradients_ = recording.GradientOf(scaled, buckets_.has_value() ? &*buckets_ : nullptr);
+    const bool crosses_ranks = buckets_.has_value() && std::ranges::any_of(recording.attributes(), InvolvesRanks);
+    gradients_ = recording.GradientOf(scaled, buckets_.has_value() ? &*buckets_ : nullptr,
+                                      crosses_ranks ? buckets_->WeighLossInstead() : Tensor());
     for (const auto& [variable, before] : log.entries()) statistics_.push_back({variable, before, variable.Read()});
-    return CarriesError(scaled) ? scaled : WithoutLeftovers(result.loss);
+    return CarriesError(scaled) ? scaled : internal::WithoutLeftovers(result.loss);
   }
 
   void Weigh(const Tensor& given) {
@@ -103,7 +116,8 @@ class Optimizer::Attempt {
     } else if (owner_.share_.defined()) {
       weight_ = owner_.share_;
     }
-    if (owner_.share_.defined()) buckets_.emplace(options_.ranks, parameters(), options_.bucket_bytes, weight_);
+    if (owner_.share_.defined())
+      buckets_.emplace(options_.ranks, parameters(), options_.bucket_bytes, owner_.sharded(), weight_);
   }
 
   Tensor TryStep() {
@@ -129,7 +143,10 @@ class Optimizer::Attempt {
     }
     CheckFinite();
     if (options_.clip_value.has_value()) ClipByValue(absl::MakeSpan(gradients_), *options_.clip_value);
-    if (options_.clip_norm.has_value()) ClipByNorm(absl::MakeSpan(gradients_), *options_.clip_norm);
+    if (options_.clip_norm.has_value()) {
+      internal::ClipShardsByNorm(absl::MakeSpan(gradients_), *options_.clip_norm,
+                                 owner_.sharded() ? options_.ranks : Communicator());
+    }
     writes_.Add(owner_.steps_, owner_.steps_ + proceed_);
 
     const auto failed = std::ranges::find_if(writes_.values, CarriesError);
@@ -216,7 +233,8 @@ class Optimizer::Attempt {
   }
 
   void CheckFinite() {
-    const Tensor finite = internal::AllFinite(gradients_);
+    Tensor finite = internal::AllFinite(gradients_);
+    if (owner_.sharded()) finite = AllReduce(Cast(!finite, DType::kI32), options_.ranks) == 0;
     const bool skips = options_.skip_non_finite || owner_.loss_scale_.defined();
     for (auto& [variable, before, after] : statistics_)
       writes_.Add(variable, skips ? Where(finite, after, before) : std::move(after));

@@ -30,7 +30,7 @@ std::string OwnerOf(const nn::RunPart::Entry& slot) {
   return slot.name.substr(0, slot.name.rfind("state.", slot.name.size() - slot.role.slot.size() - 1));
 }
 
-absl::StatusOr<std::vector<Entry>> EntriesOf(const nn::RunState& state) {
+absl::StatusOr<std::vector<Entry>> EntriesOf(const nn::RunState& state, const Communicator& ranks) {
   std::vector<Entry> entries;
   // A tied weight goes by the first of its names in the alphabet, which the order of the parts does not change.
   std::map<const AbstractTensorHandle*, std::string> names;
@@ -48,6 +48,8 @@ absl::StatusOr<std::vector<Entry>> EntriesOf(const nn::RunState& state) {
       entry.key = Text(OwnerOf(entry), "state.", parameter->second, ".", entry.role.slot);
     }
     if (!keys.insert(entry.key).second) return Invalid("two variables have the name ", Quoted(entry.key));
+    if (entry.role.shards > 1 && entry.role.shards != ranks.size())
+      return Invalid(Quoted(entry.key), " is sharded among ", entry.role.shards, " ranks; pass their communicator");
     if (entry.key.ends_with(kRanks))
       return Invalid("the format keeps the ending of ", Quoted(entry.key), " for itself");
   }

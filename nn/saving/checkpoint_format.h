@@ -21,8 +21,8 @@ struct Entry : nn::RunPart::Entry {
   std::string key;
 };
 
-// Refuses a name that comes twice.
-absl::StatusOr<std::vector<Entry>> EntriesOf(const nn::RunState& state);
+// Refuses a name that comes twice, and a slot that is not sharded as `ranks` would.
+absl::StatusOr<std::vector<Entry>> EntriesOf(const nn::RunState& state, const Communicator& ranks);
 
 // For a slot: what its name has before "state.".
 std::string OwnerOf(const nn::RunPart::Entry& slot);

@@ -3,6 +3,7 @@
 #include <spool/devices/collectives.h>
 #include <spool/devices/ranks/ranks.h>
 #include <spool/io/formats/stored_tensor.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/nn/saving/checkpoint_format.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/create.h>
@@ -61,7 +62,7 @@ class Reader {
         loaded_.forms[i] = kZeros;
       } else {
         wanted.push_back({entry.key, entry.variable});
-        rows.insert(sources_.extract(entry.key + kRanks));
+        if (entry.role.shards == 1) rows.insert(sources_.extract(entry.key + kRanks));
       }
     }
     const absl::StatusOr<Assignments> read =
@@ -183,6 +184,15 @@ class Reader {
   std::map<const AbstractTensorHandle*, Tensor> values_;
 };
 
+// The entries as a file has them: a sharded slot is whole, on the host.
+std::vector<Entry> Unsharded(std::vector<Entry> entries) {
+  const DeviceScope on_host(Device::Cpu());
+  for (Entry& entry : entries) {
+    if (entry.role.shards > 1) entry.variable = Variable(Zeros(entry.role.subject.shape(), entry.variable.dtype()));
+  }
+  return entries;
+}
+
 // Gives every rank its part of what rank 0 has loaded.
 absl::Status Distribute(const std::vector<Entry>& entries, Loaded loaded, const Communicator& ranks) {
   // On a parallel device, the program speaks for all the ranks.
@@ -199,10 +209,13 @@ absl::Status Distribute(const std::vector<Entry>& entries, Loaded loaded, const 
     const Variable& variable = variables.emplace_back(entries[i].variable);
     const TensorDeviceScope placed(variable.cell());
     Tensor value = std::move(loaded.values[i]);
+    const bool to_shard = entries[i].role.shards > 1 && form == kOneForAll;
+    const Shape& shape = to_shard ? entries[i].role.subject.shape() : variable.shape();
     if (!value.defined())
-      value =
-          Zeros(form == kRowForEach ? Shape(ranks.size()).Then(variable.shape()) : variable.shape(), variable.dtype());
+      value = Zeros(form == kRowForEach ? Shape(ranks.size()).Then(shape) : shape, variable.dtype());
+    value = ToDevice(value, variable.device());
     if (sends && form != kZeros) value = Broadcast(value, ranks);
+    if (to_shard) value = OwnShard(value, ranks);
     if (form == kRowForEach)
       value = Take(value, HasParts(value, ranks) ? ranks.ranks()->RankTensor() : Scalar<int64_t>(ranks.rank()));
     values.push_back(std::move(value));
@@ -210,25 +223,28 @@ absl::Status Distribute(const std::vector<Entry>& entries, Loaded loaded, const 
   return AssignAll(variables, values);
 }
 
-}  // namespace
-}  // namespace internal::checkpoint
-
-absl::Status nn::LoadCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
-  using namespace internal::checkpoint;
-  const internal::PublicCall call(kFunction);
-  const absl::StatusOr<std::vector<Entry>> entries = EntriesOf(state);
-  SPOOL_RETURN_IF_ERROR(internal::ReportAbout(kFunction, path, entries.status()));
-  internal::TensorList seeds;
+absl::Status LoadRun(const nn::RunState& state, const std::string& path, const Communicator& ranks) {
+  const PublicCall call(kFunction);
+  const absl::StatusOr<std::vector<Entry>> entries = EntriesOf(state, ranks);
+  SPOOL_RETURN_IF_ERROR(ReportAbout(kFunction, path, entries.status()));
+  TensorList seeds;
   for (const Entry& entry : *entries)
-    seeds.push_back(entry.role.kind == internal::StateRole::kGenerator ? Select(entry.variable, 0, 0) : Tensor());
+    seeds.push_back(entry.role.kind == StateRole::kGenerator ? Select(entry.variable, 0, 0) : Tensor());
   const absl::StatusOr<std::vector<bool>> differ_now = WhichDiffer(seeds, ranks);
   SPOOL_RETURN_IF_ERROR(differ_now.status());
 
   Loaded loaded{std::vector<int64_t>(entries->size(), kNothing), std::vector<Tensor>(entries->size())};
   const absl::Status read =
-      ranks.rank() == 0 ? Reader(path, *entries, ranks.size(), *differ_now, loaded).Run() : absl::OkStatus();
-  SPOOL_RETURN_IF_ERROR(internal::StatusOfFirstRank(read, ranks));
+      ranks.rank() == 0 ? Reader(path, Unsharded(*entries), ranks.size(), *differ_now, loaded).Run() : absl::OkStatus();
+  SPOOL_RETURN_IF_ERROR(StatusOfFirstRank(read, ranks));
   return Distribute(*entries, std::move(loaded), ranks);
+}
+
+}  // namespace
+}  // namespace internal::checkpoint
+
+absl::Status nn::LoadCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
+  return internal::checkpoint::LoadRun(state, path, ranks);
 }
 
 }  // namespace spool

@@ -4,6 +4,7 @@
 #include <spool/devices/collectives.h>
 #include <spool/devices/custom_device.h>
 #include <spool/io/formats/stored_tensor.h>
+#include <spool/nn/optimizers/shards.h>
 #include <spool/nn/saving/checkpoint_format.h>
 #include <spool/ops/cast.h>
 #include <spool/ops/layout.h>
@@ -43,7 +44,7 @@ absl::StatusOr<TensorMap> Collect(const std::vector<Entry>& entries, const Commu
   std::vector<Variable> variables;
   variables.reserve(entries.size());
   for (const Entry& entry : entries) variables.push_back(entry.variable);
-  const TensorList values = Snapshot(variables);
+  TensorList values = Snapshot(variables);
   TensorList own(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const StateRole::Kind kind = entries[i].role.kind;
@@ -56,6 +57,16 @@ absl::StatusOr<TensorMap> Collect(const std::vector<Entry>& entries, const Commu
   TensorMap tensors = {{kRanks, Immediate(ranks.size(), DType::kI64)}};
   for (size_t i = 0; i < values.size(); ++i) {
     if ((*differs)[i]) tensors[entries[i].key + kRanks] = RowForEachRank(values[i], ranks);
+    if (entries[i].role.shards > 1) {
+      // The slots are joined one at a time, and only rank 0 keeps them, on its host.
+      if (!HasParts(values[i], ranks)) values[i] = ToDevice(values[i], Device::Cpu());
+      JoinShards({&values[i], 1}, {entries[i].role.subject.shape()}, ranks);
+      SPOOL_RETURN_IF_ERROR(values[i].status());
+    }
+    if (ranks.rank() != 0) {
+      values[i] = {};
+      continue;
+    }
     const Tensor first = HasParts(values[i], ranks) ? Unpack(values[i])[0] : values[i];
     if (entries[i].role.kind != StateRole::kSlot || !IsAllZeros(first)) tensors[entries[i].key] = first;
   }
@@ -72,17 +83,20 @@ absl::Status Write(const TensorMap& tensors, const std::string& path) {
   return SaveSafetensors(tensors, path, {.metadata = std::move(metadata)});
 }
 
+absl::Status SaveRun(const nn::RunState& state, const std::string& path, const Communicator& ranks) {
+  const PublicCall call("SaveCheckpoint");
+  const absl::StatusOr<std::vector<Entry>> entries = EntriesOf(state, ranks);
+  SPOOL_RETURN_IF_ERROR(ReportAbout("SaveCheckpoint", path, entries.status()));
+  const absl::StatusOr<TensorMap> tensors = Collect(*entries, ranks);
+  SPOOL_RETURN_IF_ERROR(tensors.status());
+  return StatusOfFirstRank(ranks.rank() == 0 ? Write(*tensors, path) : absl::OkStatus(), ranks);
+}
+
 }  // namespace
 }  // namespace internal::checkpoint
 
 absl::Status nn::SaveCheckpoint(const RunState& state, const std::string& path, const Communicator& ranks) {
-  using namespace internal::checkpoint;
-  const internal::PublicCall call("SaveCheckpoint");
-  const absl::StatusOr<std::vector<Entry>> entries = EntriesOf(state);
-  SPOOL_RETURN_IF_ERROR(internal::ReportAbout("SaveCheckpoint", path, entries.status()));
-  const absl::StatusOr<TensorMap> tensors = Collect(*entries, ranks);
-  SPOOL_RETURN_IF_ERROR(tensors.status());
-  return internal::StatusOfFirstRank(ranks.rank() == 0 ? Write(*tensors, path) : absl::OkStatus(), ranks);
+  return internal::checkpoint::SaveRun(state, path, ranks);
 }
 
 }  // namespace spool

@@ -1,5 +1,6 @@
 // ONNX's dtypes, and the three places where a tensor's elements can be.
 #include <spool/abstract/context.h>
+#include <spool/base/platform/native_path.h>
 #include <spool/base/quoting.h>
 #include <spool/io/file_systems/file.h>
 #include <spool/io/path.h>
@@ -60,12 +61,13 @@ std::string ExternalPath(const std::string& model, const std::string& location) 
   if (!SchemeOf(model).empty()) return path;
   // In the cache of Hugging Face, the model and its data are both links into one other folder.
   std::error_code missing;
-  const std::filesystem::path target = std::filesystem::canonical(path, missing);
+  const std::filesystem::path target = std::filesystem::canonical(NativePath(path), missing);
   const auto is_beside = [&](const std::filesystem::path& folder) {
     return !folder.empty() && std::ranges::mismatch(folder, target).in1 == folder.end();
   };
-  if (!missing && !is_beside(std::filesystem::canonical(std::filesystem::absolute(model).parent_path(), missing)) &&
-      !is_beside(std::filesystem::canonical(model, missing).parent_path())) {
+  if (!missing &&
+      !is_beside(std::filesystem::canonical(std::filesystem::absolute(NativePath(model)).parent_path(), missing)) &&
+      !is_beside(std::filesystem::canonical(NativePath(model), missing).parent_path())) {
     refuse();
   }
   return path;

@@ -26,7 +26,7 @@ absl::Status IotaShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
 
 Tensor Filled(const char* function, const Shape& shape, Number value, DType dtype) {
   const PublicCall call(function);
-  return OpCall(ops::kBroadcastTo, Immediate(value, dtype)).Set(attr::kShape, shape).Run();
+  return OpCall(ops::kBroadcastTo, internal::Immediate(value, dtype)).Set(attr::kShape, shape).Run();
 }
 
 Tensor FilledLike(const char* function, const Tensor& like, Number value) {
@@ -76,7 +76,7 @@ constinit const OpDef ops::kIota{
 Tensor internal::FromHost(DType dtype, const void* values, size_t count, const Shape* shape) {
   PublicCall call("Constant");
   const TensorSpec spec{dtype, shape != nullptr ? *shape : Shape(static_cast<int64_t>(count))};
-  if (const absl::Status status = CheckShape(spec.shape); !status.ok()) return call.Fail(status);
+  if (const absl::Status status = internal::CheckShape(spec.shape); !status.ok()) return call.Fail(status);
   if (spec.shape.Product() != static_cast<int64_t>(count)) {
     return call.Refuse(spec, " has ", spec.shape.Product(), " elements, but got ", count, " values");
   }
@@ -107,7 +107,7 @@ Tensor Arange(Number start, Number stop, Number step, std::optional<DType> dtype
       whole ? WholeSteps(start, stop, step) : FractionalSteps(start.ToDouble(), stop.ToDouble(), step.ToDouble());
   const DType exact = whole ? DType::kI64 : DType::kF64;
   return internal::Fused([&] {
-    const Tensor values = Immediate(start, exact) + Arange(count, exact) * Immediate(step, exact);
+    const Tensor values = internal::Immediate(start, exact) + Arange(count, exact) * internal::Immediate(step, exact);
     const double last = start.ToDouble() + static_cast<double>(count - 1) * step.ToDouble();
     return CastRange(call, values, start.ToDouble(), last, dtype.value_or(whole ? DType::kI64 : DType::kF32));
   });
@@ -132,7 +132,7 @@ Tensor Linspace(double start, double stop, int64_t count, DType dtype) {
 Tensor Eye(int64_t size, DType dtype) {
   PublicCall call("Eye");
   if (size <= 1) return Reshape(Ones(size, dtype), {size, size});
-  if (const absl::Status status = CheckShape({size, size}); !status.ok()) return call.Fail(status);
+  if (const absl::Status status = internal::CheckShape({size, size}); !status.ok()) return call.Fail(status);
   OpCall diagonal(ops::kUnslice, Ones(size, dtype));
   diagonal.Set(attr::kAxis, 0).Set(attr::kStart, 0).Set(attr::kStep, size + 1).Set(attr::kLength, size * size);
   return Reshape(diagonal.Run(), {size, size});

@@ -121,7 +121,7 @@ Tensor SaveScattered(const AbstractOperation& op) {
   return OpCall(ops::kGather, op.input(0), op.input(1)).SetAll(op.attrs()).Run();
 }
 
-constexpr Undo kUndoScatter{SaveScattered, &ops::kScatter};
+constexpr internal::Undo kUndoScatter{SaveScattered, &ops::kScatter};
 
 absl::Status CheckedShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   if (op.input(0).dtype() != DType::kI64) return Invalid("needs i64, but got ", op.input(0));

@@ -18,7 +18,7 @@ using internal::PublicCall;
 absl::Status ReshapeShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const Tensor& x = op.input(0);
   const Shape& shape = op.attr(attr::kShape);
-  SPOOL_RETURN_IF_ERROR(CheckShape(shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(shape));
   if (shape.Product() != x.size()) {
     return Invalid("cannot reshape ", x, " to ", shape, ": it has ", x.size(), " elements, not ", shape.Product());
   }
@@ -27,7 +27,7 @@ absl::Status ReshapeShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
 }
 
 // Works from the innermost axis. Each new axis takes its elements from a run of old ones that are evenly spaced.
-bool ReshapeView(const AbstractOperation& op, const Shape& result, ViewLayout& layout) {
+bool ReshapeView(const AbstractOperation& op, const Shape& result, internal::ViewLayout& layout) {
   const Shape& shape = op.input(0).shape();
   Dims strides = result;
   int next = shape.size() - 1;
@@ -58,7 +58,7 @@ absl::Status PermuteShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return absl::OkStatus();
 }
 
-bool PermuteView(const AbstractOperation& op, const Shape&, ViewLayout& layout) {
+bool PermuteView(const AbstractOperation& op, const Shape&, internal::ViewLayout& layout) {
   layout.strides = layout.strides.Permuted(op.attr(attr::kOrder));
   return true;
 }
@@ -67,11 +67,11 @@ absl::Status BroadcastShape(const AbstractOperation& op, absl::Span<TensorSpec> 
   const Tensor& x = op.input(0);
   const Shape& shape = op.attr(attr::kShape);
   outputs[0] = {x.dtype(), shape};
-  if (BroadcastWith(outputs[0].shape, x.shape()) && outputs[0].shape == shape) return absl::OkStatus();
+  if (internal::BroadcastWith(outputs[0].shape, x.shape()) && outputs[0].shape == shape) return absl::OkStatus();
   return Invalid("cannot broadcast ", x, " to ", shape);
 }
 
-bool BroadcastView(const AbstractOperation& op, const Shape& result, ViewLayout& layout) {
+bool BroadcastView(const AbstractOperation& op, const Shape& result, internal::ViewLayout& layout) {
   const Shape& shape = op.input(0).shape();
   Dims strides = Dims::Filled(result.size() - shape.size(), 0);
   for (int axis = 0; axis < shape.size(); ++axis) strides.push_back(shape[axis] == 1 ? 0 : layout.strides[axis]);
@@ -126,7 +126,7 @@ Tensor Reshape(const Tensor& x, const Shape& shape) {
   if (auto* open = std::find(resolved.begin(), resolved.end(), -1); open != resolved.end()) {
     *open = 1;
     if (resolved.Contains(-1)) return call.Refuse("only one size in ", shape, " can be -1");
-    const int64_t known = CheckShape(resolved).ok() ? resolved.Product() : 0;
+    const int64_t known = internal::CheckShape(resolved).ok() ? resolved.Product() : 0;
     if (known == 0 || x.size() % known != 0) {
       return call.Refuse("cannot reshape ", x, " to ", shape, ": no single size for -1 gives ", x.size(), " elements");
     }

@@ -72,7 +72,7 @@ Tensor Roll(const Tensor& x, int64_t shift, int64_t axis) {
 
 Tensor Tile(const Tensor& x, const Dims& repeats) {
   PublicCall call("Tile", x);
-  if (!CheckShape(repeats).ok()) call.Refuse("cannot repeat ", x, " by ", repeats);
+  if (!internal::CheckShape(repeats).ok()) call.Refuse("cannot repeat ", x, " by ", repeats);
   if (call.failed()) return call.error();
   Tensor tiled = Reshape(x, Shape::Filled(repeats.size() - x.rank(), 1).Then(x.shape()));
   for (int i = 0; i < repeats.size(); ++i) {

@@ -53,7 +53,7 @@ Tensor SaveSlice(const AbstractOperation& op) {
       .Run();
 }
 
-constexpr Undo kUndoUpdateSlice{SaveSlice, &ops::kUpdateSlice};
+constexpr internal::Undo kUndoUpdateSlice{SaveSlice, &ops::kUpdateSlice};
 
 absl::Status SliceShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   const Tensor& x = op.input(0);
@@ -64,7 +64,7 @@ absl::Status SliceShape(const AbstractOperation& op, absl::Span<TensorSpec> outp
   return &op.def() == &ops::kSlice ? CheckSliceFits(op, length, x.dim(axis)) : CheckSliceFits(op, x.dim(axis), length);
 }
 
-bool SliceView(const AbstractOperation& op, const Shape& result, ViewLayout& layout) {
+bool SliceView(const AbstractOperation& op, const Shape& result, internal::ViewLayout& layout) {
   const int64_t axis = op.attr(attr::kAxis);
   if (result.Product() > 0) layout.offset = op.attr(attr::kStart) * layout.strides[axis];
   layout.strides[axis] *= op.attr(attr::kStep);
@@ -82,7 +82,7 @@ absl::Status ConcatShape(const AbstractOperation& op, absl::Span<TensorSpec> out
       return Invalid("cannot join ", first, " and ", part, " along axis ", axis, ": their other axes differ");
     }
     outputs[0].shape[axis] += part.dim(axis);
-    SPOOL_RETURN_IF_ERROR(CheckShape(outputs[0].shape));
+    SPOOL_RETURN_IF_ERROR(internal::CheckShape(outputs[0].shape));
   }
   return internal::CheckSameDTypes(op);
 }

@@ -24,7 +24,7 @@ absl::Status PairsShape(const AbstractOperation& op, absl::Span<TensorSpec> outp
   return IsComplex(z.dtype()) ? absl::OkStatus() : Invalid("needs a complex tensor, but got ", z);
 }
 
-bool PairsView(const AbstractOperation&, const Shape&, ViewLayout& layout) {
+bool PairsView(const AbstractOperation&, const Shape&, internal::ViewLayout& layout) {
   for (int64_t& stride : layout.strides) stride *= 2;
   layout.strides.push_back(1);
   return true;
@@ -38,7 +38,7 @@ absl::Status ComplexShape(const AbstractOperation& op, absl::Span<TensorSpec> ou
   return absl::OkStatus();
 }
 
-bool ComplexView(const AbstractOperation&, const Shape& result, ViewLayout& layout) {
+bool ComplexView(const AbstractOperation&, const Shape& result, internal::ViewLayout& layout) {
   if (layout.strides.back() != 1) return false;
   layout.strides = layout.strides.First(result.size());
   for (int axis = 0; axis < result.size(); ++axis) {
@@ -52,7 +52,7 @@ bool ComplexView(const AbstractOperation&, const Shape& result, ViewLayout& layo
 TensorSpec PartFor(PublicCall& call, const Tensor& a, const Tensor& b) {
   TensorSpec part{Promote(Promote(a.dtype(), b.dtype()), DType::kF32), a.shape()};
   if (IsComplex(part.dtype)) call.Refuse("needs real tensors, but got ", a, " and ", b);
-  if (!BroadcastWith(part.shape, b.shape())) call.Refuse("cannot broadcast ", a, " with ", b);
+  if (!internal::BroadcastWith(part.shape, b.shape())) call.Refuse("cannot broadcast ", a, " with ", b);
   return part;
 }
 

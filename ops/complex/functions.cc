@@ -198,8 +198,8 @@ void MapParts(const AbstractOperation& op, absl::Span<Tensor> outputs) {
   }
   if (&op.def() == &ops::kWhere && op.input(0).dtype() != DType::kBool)
     call.Refuse("the condition must be bool, but it is ", op.input(0));
-  Tensor result = call.failed() ? call.error() : ComplexMap(op, RealDType(dtype)).Run();
-  outputs[0] = result.defined() ? std::move(result) : call.Refuse("is not defined for ", TensorSpec{dtype, shape});
+  const Tensor result = call.failed() ? call.error() : ComplexMap(op, RealDType(dtype)).Run();
+  outputs[0] = result.defined() ? result : call.Refuse("is not defined for ", TensorSpec{dtype, shape});
 }
 
 }  // namespace spool::internal

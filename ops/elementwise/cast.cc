@@ -43,7 +43,7 @@ constinit const OpDef ops::kToDevice{.name = "ToDevice",
 constinit const OpDef ops::kStopGradient{.name = "StopGradient",
                                          .id = kStopGradientId,
                                          .shape_rule = SameAsInputShape,
-                                         .view = SameLayoutView,
+                                         .view = internal::SameLayoutView,
                                          .batching = internal::OneMoreAxis,
                                          .takes_complex = true};
 
@@ -53,7 +53,7 @@ constinit const OpDef ops::kStraightThrough{.name = "StraightThrough",
                                             .op_class = OpClass::kElementwise,
                                             .inputs = 2,
                                             .shape_rule = StraightThroughShape,
-                                            .view = SameLayoutView,
+                                            .view = internal::SameLayoutView,
                                             .batching = internal::OneMoreAxis,
                                             .takes_complex = true};
 

@@ -26,7 +26,7 @@ Signature SignatureOf(const OpDef& def) {
 #define SPOOL_SIGNATURE(Name, arity, domain, form) {Domain::domain, Form::form},
   static constexpr Signature kSignatures[] = {SPOOL_ELEMENTWISE_OPS(SPOOL_SIGNATURE)};
 #undef SPOOL_SIGNATURE
-  return kSignatures[def.id - kNumCoreOps];
+  return kSignatures[def.id - internal::kNumCoreOps];
 }
 
 absl::Status ShapeFor(Signature signature, const AbstractOperation& op, TensorSpec& output) {
@@ -40,7 +40,7 @@ absl::Status ShapeFor(Signature signature, const AbstractOperation& op, TensorSp
   for (int i = 1; i < op.num_inputs(); ++i) {
     const Tensor& input = op.input(i);
     if (input.dtype() != first.dtype()) return Invalid("the dtypes of ", first, " and ", input, " differ");
-    if (input.shape() == output.shape || BroadcastWith(output.shape, input.shape())) continue;
+    if (input.shape() == output.shape || internal::BroadcastWith(output.shape, input.shape())) continue;
     return i == 1 ? Invalid("cannot broadcast ", op.input(0), " with ", input)
                   : Invalid("cannot broadcast ", op.input(0), " and ", op.input(1), " with ", input);
   }
@@ -101,7 +101,7 @@ DType CommonDType(const OpDef& def, absl::Span<Operand* const> values) {
 SPOOL_ELEMENTWISE_OPS(SPOOL_DEFINE_OP)
 #undef SPOOL_DEFINE_OP
 
-bool BroadcastWith(Shape& shape, const Shape& other) {
+bool internal::BroadcastWith(Shape& shape, const Shape& other) {
   if (shape.size() < other.size()) shape = other.First(other.size() - shape.size()).Then(shape);
   const int skipped = shape.size() - other.size();
   for (int axis = 0; axis < other.size(); ++axis) {
@@ -134,14 +134,15 @@ Tensor internal::Promoted(const OpDef& def, std::initializer_list<Operand*> oper
   OpCall call(def);
   if (signature.form == Form::kSelect) {
     Operand& condition = **operands.begin();
-    call.Add(condition.number() ? Immediate(*condition.number(), condition.number()->dtype())
+    call.Add(condition.number() ? internal::Immediate(*condition.number(), condition.number()->dtype())
                                 : std::move(condition.arg()));
   }
   for (Operand* value : values) {
     if (value->number()) {
       // Arithmetic on halves keeps more of a number's precision than they hold, but an element must equal its number.
       const bool rounds = IsHalf(dtype) && signature.form == Form::kPredicate;
-      call.Add(Immediate(rounds ? internal::RoundedTo(dtype, value->number()->ToDouble()) : *value->number(), dtype));
+      call.Add(internal::Immediate(rounds ? internal::RoundedTo(dtype, value->number()->ToDouble()) : *value->number(),
+                                   dtype));
     } else if (value->tensor().dtype() == dtype ||
                (IsComplex(value->tensor().dtype()) && signature.domain != Domain::kBool)) {
       call.Add(std::move(value->arg()));

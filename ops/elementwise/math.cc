@@ -149,7 +149,7 @@ Tensor DivNoNan(Operand a, Operand b) {
   const PublicCall call("DivNoNan");
   return internal::Fused([&] {
     Tensor quotient = std::move(a) / b.Borrow();
-    const Tensor divisor = b.number() ? Immediate(*b.number(), quotient.dtype()) : b.tensor();
+    const Tensor divisor = b.number() ? internal::Immediate(*b.number(), quotient.dtype()) : b.tensor();
     return Where(divisor == 0, 0, std::move(quotient));
   });
 }

@@ -81,7 +81,7 @@ class Contraction {
       for (int label = kMaxRank; label < kNumLabels; ++label) {
         if (uses_[label] == 1) result_.push_back(label);
       }
-      return CheckShape(ShapeOf(result_));
+      return internal::CheckShape(ShapeOf(result_));
     }
     SPOOL_RETURN_IF_ERROR(ParseLabels(
         equation.substr(arrow + 2), [&](int) { return dots.size(); }, result_));
@@ -89,7 +89,7 @@ class Contraction {
       if (uses_[label] > 0 && std::ranges::count(result_, label) == 1) continue;
       return Invalid("each letter of the result must be in an operand, and in the result only once");
     }
-    return CheckShape(ShapeOf(result_));
+    return internal::CheckShape(ShapeOf(result_));
   }
 
   Tensor Run() {

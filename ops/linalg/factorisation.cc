@@ -71,7 +71,7 @@ std::array<Tensor, kCount> Factors(const OpDef& def, const Tensor& a) {
 // matrices of `b` become more columns of one, so that `a` is neither copied nor factored again.
 Tensor SolveBatch(const OpDef& def, Attrs attrs, const Tensor& a, const Tensor& b) {
   Shape leading = Leading(a);
-  BroadcastWith(leading, Leading(b));
+  internal::BroadcastWith(leading, Leading(b));
   const Tensor whole = BroadcastTo(b, leading.Then({b.dim(-2), b.dim(-1)}));
   Axes own;
   Axes shared;
@@ -100,7 +100,8 @@ Tensor Solved(const OpDef& def, const Attr<bool>& key, bool value, const Tensor&
   call.Check(CheckSquare(a));
   if (call.failed()) return call.error();
   Shape leading = Leading(a);
-  if (b.rank() < 2 || b.dtype() != a.dtype() || b.dim(-2) != a.dim(-1) || !BroadcastWith(leading, Leading(b))) {
+  if (b.rank() < 2 || b.dtype() != a.dtype() || b.dim(-2) != a.dim(-1) ||
+      !internal::BroadcastWith(leading, Leading(b))) {
     return call.Refuse("cannot solve ", a, " for ", b, ": that must be ", a.dtype(), "[...,", a.dim(-1),
                        ",k], with leading axes that broadcast");
   }

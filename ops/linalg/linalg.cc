@@ -31,7 +31,7 @@ absl::Status ProductShape(const Tensor& a, const Tensor& b, Shape& result) {
   const int64_t inner = b.dim(b.rank() == 1 ? 0 : -2);
   if (a.dim(-1) != inner) return refuse("inner sizes ", a.dim(-1), " and ", inner, " differ");
   result = Leading(a, 2);
-  if (!BroadcastWith(result, Leading(b, 2))) return refuse("their leading axes do not broadcast");
+  if (!internal::BroadcastWith(result, Leading(b, 2))) return refuse("their leading axes do not broadcast");
   if (a.rank() > 1) result.push_back(a.dim(-2));
   if (b.rank() > 1) result.push_back(b.dim(-1));
   return absl::OkStatus();
@@ -100,7 +100,8 @@ Tensor UnfusedLinear(const Tensor& x, const Tensor& weight, const Tensor& bias) 
   if (call.failed()) return call.error();
   Tensor y = MatMul(x, Transpose(weight, 0, -1));
   if (!bias.defined() || CarriesError(y)) return y;
-  if (Shape both = y.shape(); bias.dtype() != y.dtype() || !BroadcastWith(both, bias.shape()) || both != y.shape()) {
+  if (Shape both = y.shape();
+      bias.dtype() != y.dtype() || !internal::BroadcastWith(both, bias.shape()) || both != y.shape()) {
     return call.Refuse("the weight ", weight, " needs a bias of ", y.dtype(), Leading(weight, 1), ", but got ", bias);
   }
   return std::move(y) + bias;

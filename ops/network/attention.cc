@@ -189,7 +189,7 @@ Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   if (options.align_last && !options.causal) call.Refuse("align_last needs causal");
   if (call.failed()) return call.error();
   Shape batch = Batch(query);
-  if (!BroadcastWith(batch, Batch(key)) || !BroadcastWith(batch, Batch(value))) {
+  if (!internal::BroadcastWith(batch, Batch(key)) || !internal::BroadcastWith(batch, Batch(value))) {
     return call.Refuse("the batches of the query ", query, ", key ", key, " and value ", value, " do not broadcast");
   }
 
@@ -209,7 +209,9 @@ Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   return attend.Set(attr::kScale, scale).Set(attr::kCausalOffset, offset).Run();
 }
 
-Tensor Rope(const Tensor& x, const RopeOptions& options) { return Rope(x, Immediate(0, DType::kI64), options); }
+Tensor Rope(const Tensor& x, const RopeOptions& options) {
+  return Rope(x, internal::Immediate(0, DType::kI64), options);
+}
 
 Tensor Rope(const Tensor& x, const Tensor& offset, const RopeOptions& options) {
   PublicCall call("Rope", x, offset);
@@ -218,7 +220,7 @@ Tensor Rope(const Tensor& x, const Tensor& offset, const RopeOptions& options) {
   if (!(options.base > 0)) call.Refuse("the base must be positive, but it is ", options.base);
   if (call.failed()) return call.error();
   const Shape leading = x.shape().First(x.rank() - 2);
-  if (Shape both = leading; !BroadcastWith(both, offset.shape()) || both != leading) {
+  if (Shape both = leading; !internal::BroadcastWith(both, offset.shape()) || both != leading) {
     return call.Refuse("the offset ", offset, " does not broadcast to the leading axes of ", x);
   }
 

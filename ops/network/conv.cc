@@ -53,7 +53,7 @@ absl::Status GradShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
   const Tensor& cotangent = op.input(of_input ? 0 : 1);
   const Shape& other = op.input(of_input ? 1 : 0).shape();
   Shape convolved;
-  SPOOL_RETURN_IF_ERROR(CheckShape(wanted));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(wanted));
   SPOOL_RETURN_IF_ERROR(ConvolvedShape(op, of_input ? wanted : other, of_input ? other : wanted, convolved));
   if (convolved != cotangent.shape()) return Invalid("the convolution gives ", convolved, ", but got ", cotangent);
   outputs[0] = {cotangent.dtype(), wanted};

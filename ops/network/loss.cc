@@ -72,7 +72,7 @@ Tensor Reduced(const Tensor& losses, Reduction reduction, const Tensor& input, c
 }
 
 Tensor Difference(PublicCall& call, const Tensor& input, const Tensor& target) {
-  if (Shape both = input.shape(); BroadcastWith(both, target.shape()) && !both.Contains(-1) &&
+  if (Shape both = input.shape(); internal::BroadcastWith(both, target.shape()) && !both.Contains(-1) &&
                                   both.Product() > std::max(input.size(), target.size())) {
     return call.Refuse("the input ", input, " and the target ", target, " would both be broadcast, to ", both,
                        ", which compares every pair; give them one shape");

@@ -8,6 +8,7 @@
 #include <spool/ops/layout.h>
 #include <spool/ops/logic.h>
 #include <spool/ops/math.h>
+#include <spool/ops/network/moments.h>
 #include <spool/ops/op_list.h>
 #include <spool/ops/reduce.h>
 #include <spool/ops/shape_rules.h>
@@ -34,18 +35,25 @@ void DecomposeTrackMoments(const AbstractOperation& op, absl::Span<Tensor> outpu
   const Axes others = Axes::Iota(x.rank()).Without(1);
   const Tensor mean = Mean(x, others, internal::kKeep);
   const Tensor unbiased = Sum(Square(x - mean), others) / (x.size() / x.dim(1) - 1);
-  const Tensor usable = internal::AllFinite({unbiased});
-  outputs[2] = op.input(3) + usable;
-  const Tensor share =
-      op.attr(attr::kEqualShares) ? 1 / Cast(outputs[2], x.dtype()) : Full({}, op.attr(attr::kMomentum), x.dtype());
-  const auto following = [&](const Tensor& running, const Tensor& latest) {
-    return Where(usable, Cast((1 - share) * Cast(running, x.dtype()) + share * latest, running.dtype()), running);
-  };
-  outputs[0] = following(op.input(1), Flatten(mean));
-  outputs[1] = following(op.input(2), unbiased);
+  Tensor running[] = {op.input(1), op.input(2), op.input(3)};
+  const std::optional<double> momentum = op.attr(attr::kMomentum);
+  internal::FollowMoments(Flatten(mean), unbiased, op.attr(attr::kEqualShares) ? std::nullopt : momentum, running);
+  std::ranges::move(running, outputs.begin());
 }
 
 }  // namespace
+
+void internal::FollowMoments(const Tensor& mean, const Tensor& unbiased, std::optional<double> momentum,
+                             absl::Span<Tensor> running) {
+  const Tensor usable = AllFinite({unbiased});
+  running[2] += usable;
+  const Tensor share = momentum.has_value() ? Full({}, *momentum, mean.dtype()) : 1 / Cast(running[2], mean.dtype());
+  const auto following = [&](const Tensor& so_far, const Tensor& latest) {
+    return Where(usable, Cast((1 - share) * Cast(so_far, mean.dtype()) + share * latest, so_far.dtype()), so_far);
+  };
+  running[0] = following(running[0], mean);
+  running[1] = following(running[1], unbiased);
+}
 
 // (x [batch, channel, ...], the running mean, the running variance, the count of batches) -> the last three, with this
 // batch. One whose statistics are not finite would spoil them for good, and so leaves them as they are.

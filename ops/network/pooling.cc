@@ -42,7 +42,7 @@ absl::Status PoolShape(const AbstractOperation& op, absl::Span<TensorSpec> outpu
 absl::Status PoolGradShape(const AbstractOperation& op, absl::Span<TensorSpec> outputs) {
   outputs[0] = {op.input(0).dtype(), op.attr(attr::kShape)};
   Shape pooled;
-  SPOOL_RETURN_IF_ERROR(CheckShape(outputs[0].shape));
+  SPOOL_RETURN_IF_ERROR(internal::CheckShape(outputs[0].shape));
   SPOOL_RETURN_IF_ERROR(PooledShape(op, outputs[0].shape, pooled));
   if (pooled != op.input(0).shape()) return Invalid("the pooling gives ", pooled, ", but got ", op.input(0));
   return absl::OkStatus();

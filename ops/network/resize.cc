@@ -40,7 +40,8 @@ Tensor Resize(const Tensor& x, const Dims& size, const ResizeOptions& options) {
   const bool linear = options.mode == ResizeMode::kLinear;
   if (x.rank() < 3 || sizes.size() != x.rank() - 2) {
     call.Refuse("needs [batch, channel, ...] with a size for each spatial axis, but got ", x, " and ", size);
-  } else if (x.shape().From(2).Contains(0) || sizes.Contains(0) || !CheckShape(x.shape().First(2).Then(sizes)).ok()) {
+  } else if (x.shape().From(2).Contains(0) || sizes.Contains(0) ||
+             !internal::CheckShape(x.shape().First(2).Then(sizes)).ok()) {
     call.Refuse("cannot resize ", x, " to ", size);
   }
   if (linear && x.dtype() != DType::kU8) call.Check(internal::CheckFloating(x));

@@ -180,7 +180,7 @@ Tensor SumTo(const Tensor& x, const Shape& shape) {
   PublicCall call("SumTo", x);
   if (call.failed()) return call.error();
   if (shape == x.shape()) return x;
-  if (Shape both = x.shape(); !BroadcastWith(both, shape) || both != x.shape()) {
+  if (Shape both = x.shape(); !internal::BroadcastWith(both, shape) || both != x.shape()) {
     return call.Refuse(shape, " does not broadcast to ", x);
   }
   const int added = x.rank() - shape.size();

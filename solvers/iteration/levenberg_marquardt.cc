@@ -82,8 +82,11 @@ class MarquardtIteration {
     // A step to where an unknown has all but lost its effect may lower the cost, but there is no way back from it.
     const Tensor keeps_effect = All(trial.column_norms >= kLeastEffect * at.column_norms);
     const Tensor usable = IsUsable(trial);
-    const Tensor accepted = usable && predicted > 0 && gain > 1e-4 && (keeps_effect || IsLinear(gain));
-    const Tensor stalled = IsNegligible(free_step, at.x, start_, tolerance_) || Abs(predicted) <= epsilon_;
+    // The last step's gain is lost in the rounding of the cost, though the step still brings the unknowns digits.
+    const Tensor is_last = Abs(predicted) <= epsilon_;
+    const Tensor gains = gain > 1e-4 || (is_last && trial.norm <= at.norm * (1 + 4 * epsilon_));
+    const Tensor accepted = usable && predicted > 0 && gains && (keeps_effect || IsLinear(gain));
+    const Tensor stalled = IsNegligible(free_step, at.x, start_, tolerance_) || is_last;
     const auto chosen = [&](Tensor LinearModel::*part) { return Where(accepted, trial.*part, at.*part); };
     const Tensor shrink = Maximum(1 - (2 * gain - 1) * Square(2 * gain - 1), 1.0 / 3);
     return {{chosen(&LinearModel::x), chosen(&LinearModel::residuals), chosen(&LinearModel::jacobian),

@@ -65,7 +65,9 @@ class HeldTransport final : public internal::Transport {
   absl::StatusOr<bool> Poll() override { return std::this_thread::yield(), !held_ || released_; }
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  void Ping() override {}
+  void Send(int, std::string) override {}
+  std::optional<internal::Message> Receive(bool) override { return std::nullopt; }
+  void Ping(int) override {}
   std::vector<internal::Peer> peers() const override { return {internal::Peer()}; }
   void Abort(const std::string&) override {}
   std::string failure() const override { return ""; }

@@ -206,6 +206,33 @@ TEST_P(ParallelDeviceTest, TakesUnevenBatchesAndResumesEachComponentsBuffers) {
   EXPECT_TRUE(Holds(AllGather(own, ranks), 4, {0, 1, 2, 3}));
 }
 
+TEST_P(ParallelDeviceTest, ShardsTheOptimizersStateAndResumesIt) {
+  const Tensor want = WeightsOfOneRank(6);
+  const DeviceScope scope(pair->device());
+  const Communicator& ranks = pair->communicator();
+  Lesson lesson(0, ranks, 24, /*shard_state=*/true);
+  EXPECT_TRUE(Succeeds(lesson.Train(3)));
+  EXPECT_TRUE(Succeeds(SaveCheckpoint(lesson.State(), "mem://shards", ranks)));
+  Lesson resumed(1, ranks, 24, /*shard_state=*/true);
+  EXPECT_TRUE(Succeeds(LoadCheckpoint(resumed.State(), "mem://shards", ranks)));
+  EXPECT_TRUE(Succeeds(resumed.Train(3, /*compiled=*/true)));
+  EXPECT_TRUE(AllMatch(Unpack(resumed.Weights()), {want, want}, 1e-5));
+}
+
+TEST_P(ParallelDeviceTest, NormalisesOverItsComponentsAsOneDeviceDoes) {
+  const std::unique_ptr<ParallelDevice> four = Make("four", cpus);
+  for (const int64_t examples : {8, 9, 3}) {
+    const std::vector<Tensor> alone = TrainWithBatchNorm({}, examples, false, false);
+    const DeviceScope scope(four->device());
+    for (const bool compiled : {false, true}) {
+      std::vector<Tensor> last;
+      for (const Tensor& all : TrainWithBatchNorm(four->communicator(), examples, compiled, false))
+        last.push_back(Unpack(all).back());
+      EXPECT_TRUE(AllMatch(last, alone, 1e-7)) << examples;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(SyncAndAsync, ParallelDeviceTest, testing::Bool());
 
 }  // namespace

@@ -6,7 +6,10 @@
 #include <absl/base/config.h>
 
 #include <fstream>
+
+#ifdef __linux__
 #include <sys/resource.h>
+#endif
 
 #include "tests/expect.h"
 
@@ -59,6 +62,7 @@ std::string NpzThatClaims(int64_t bytes) {
 
 // A gigabyte more than the process has now. Sanitizers reserve far more, and so cannot be capped.
 class LimitsTest : public testing::Test {
+#ifdef __linux__
  protected:
   LimitsTest() {
     getrlimit(RLIMIT_AS, &usual_);
@@ -73,6 +77,7 @@ class LimitsTest : public testing::Test {
 
  private:
   rlimit usual_ = {};
+#endif
 };
 
 TEST_F(LimitsTest, Rank) {

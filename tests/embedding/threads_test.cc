@@ -57,6 +57,7 @@ TEST(ThreadContractTest, TensorsOutliveTheirThreadAndAreFreedOnAnother) {
   EXPECT_EQ(DefaultCpu().memory().live_bytes, live_bytes);
 }
 
+#if GTEST_HAS_DEATH_TEST
 bool SumsInParallel() { return Sum(Abs(Ones(1 << 18))).Item<int>().value_or(0) == 1 << 18; }
 
 void ExitWithStaticTensors() {
@@ -78,9 +79,10 @@ TEST(ThreadContractDeathTest, TensorsWorkAfterMain) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(ExitWithStaticTensors(), testing::ExitedWithCode(7), "");
 }
+#endif
 
 // ThreadSanitizer does not let the child of a program with threads start any.
-#ifndef ABSL_HAVE_THREAD_SANITIZER
+#if defined(__linux__) && !defined(ABSL_HAVE_THREAD_SANITIZER)
 // AddressSanitizer's allocator stays locked in the child if a thread is inside it at the fork, as a new one may be.
 void AwaitSleepOfOtherThreads() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {

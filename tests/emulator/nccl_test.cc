@@ -4,6 +4,7 @@
 #include <spool/devices/nccl.h>
 
 #include <atomic>
+#include <latch>
 #include <thread>
 
 #include "tests/devices/ranks.h"
@@ -17,9 +18,13 @@ Device GpuOf(const Communicator& ranks) { return "cuda:" + std::to_string(ranks.
 }  // namespace
 
 void OnEachRank(const RankBody& body, const CommunicatorOptions& options) {
+  std::latch joined(2);
   OnThreads(ConnectThreads(2, options), [&](const Communicator& ranks) {
     const DeviceScope scope(GpuOf(ranks));
-    ASSERT_TRUE(Succeeds(EnableNccl(ranks, GpuOf(ranks))));
+    const absl::Status enabled = EnableNccl(ranks, GpuOf(ranks));
+    // A body that aborts must not do so while the other rank is still joining.
+    joined.arrive_and_wait();
+    ASSERT_TRUE(Succeeds(enabled));
     body(ranks);
   });
   EXPECT_EQ(emulator::TakeViolation(), "");

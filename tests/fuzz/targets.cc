@@ -188,13 +188,14 @@ constexpr FuzzTarget kTargets[] = {{"safetensors", FuzzTensorFile, SafetensorsSe
                                    {"idx", FuzzIdx, IdxSeeds},
                                    {"graph", FuzzGraph, GraphSeeds},
                                    {"onnx", FuzzOnnx, OnnxSeeds},
+                                   {"commands", FuzzCommands, CommandSeeds},
                                    {"einsum", FuzzEinsum, EinsumSeeds},
                                    {"ops", FuzzOpArguments, OpArgumentSeeds}};
 
 }  // namespace
 
 absl::Span<const FuzzTarget> FuzzTargets() {
-  DefaultCpu().SetMemoryLimit(16 << 20);
+  DefaultCpu().SetMemoryLimit(kFuzzMemoryLimit);
   return kTargets;
 }
 

@@ -9,6 +9,8 @@
 
 namespace spool {
 
+inline constexpr int64_t kFuzzMemoryLimit = 16 << 20;
+
 struct FuzzTarget {
   const char* name;
   void (*run)(std::string_view input);
@@ -25,6 +27,8 @@ bool Accepted(const absl::Status& status);
 
 void FuzzOpArguments(std::string_view input);
 std::vector<std::string> OpArgumentSeeds();
+void FuzzCommands(std::string_view input);
+std::vector<std::string> CommandSeeds();
 void FuzzEinsum(std::string_view input);
 std::vector<std::string> EinsumSeeds();
 

@@ -6,10 +6,13 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <thread>
+
+#ifdef __linux__
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <thread>
+#endif
 
 #include "tests/expect.h"
 
@@ -38,6 +41,7 @@ class SafeSavingTest : public testing::Test {
     return testing::AssertionSuccess();
   }
 
+#ifdef __linux__
   static auto Limited(int resource, rlim_t value) {
     rlimit before = {};
     getrlimit(resource, &before);
@@ -45,13 +49,14 @@ class SafeSavingTest : public testing::Test {
     setrlimit(resource, &tight);
     return absl::Cleanup([=] { setrlimit(resource, &before); });
   }
+#endif
 
   int64_t CountFiles() const { return std::distance(fs::directory_iterator(folder), {}); }
 
   std::vector<std::string> Shards() const {
     std::vector<std::string> shards;
     for (const auto& entry : fs::directory_iterator(folder)) {
-      if (entry.path().extension() == ".safetensors") shards.push_back(entry.path());
+      if (entry.path().extension() == ".safetensors") shards.push_back(entry.path().string());
     }
     return shards;
   }
@@ -89,6 +94,7 @@ TEST_F(SafeSavingTest, TwoWritersLeaveOneWholeSaveAndNothingElse) {
   EXPECT_EQ(CountFiles(), 4);
 }
 
+#ifdef __linux__
 TEST_F(SafeSavingTest, AFailedSaveLeavesNothingAndALaterOneClearsWhatAKilledOneLeft) {
   ASSERT_TRUE(Succeeds(SaveShards(index, 1)));
   const pid_t child = fork();
@@ -110,6 +116,7 @@ TEST_F(SafeSavingTest, AFailedSaveLeavesNothingAndALaterOneClearsWhatAKilledOneL
   EXPECT_TRUE(HoldsOnly(index, 1));
   EXPECT_EQ(CountFiles(), 4);
 }
+#endif
 
 TEST_F(SafeSavingTest, ASaveClearsTheStagedFileOfOneThatDied) {
   const std::string path = folder + "/x.npy";
@@ -125,6 +132,7 @@ TEST_F(SafeSavingTest, AMissingShardIsDataLoss) {
   EXPECT_TRUE(FailsWith(LoadTensors(index).status(), "-of-00003.safetensors\" is missing"));
 }
 
+#ifdef __linux__
 TEST_F(SafeSavingTest, MoreShardsThanDescriptorsLoad) {
   const auto limit = Limited(RLIMIT_NOFILE, 128);
   ASSERT_TRUE(Succeeds(SaveShards(index, 1, 200)));
@@ -151,6 +159,7 @@ TEST_F(SafeSavingTest, NewFilesHaveTheOwnerGroupAndPermissionsOfTheOld) {
     }
   }
 }
+#endif
 
 TEST_F(SafeSavingTest, ASaveGoesThroughLinksThatLeadToNoFileYet) {
   fs::create_directory(folder + "/disk");
@@ -160,7 +169,7 @@ TEST_F(SafeSavingTest, ASaveGoesThroughLinksThatLeadToNoFileYet) {
   EXPECT_TRUE(HoldsOnly(folder + "/target.npy", 1));
   EXPECT_TRUE(fs::is_symlink(folder + "/first"));
   fs::create_symlink("loop", folder + "/loop");
-  EXPECT_TRUE(FailsWith(SaveNpy(Ones(2), folder + "/loop"), "symbolic links"));
+  EXPECT_TRUE(FailsWith(SaveNpy(Ones(2), folder + "/loop"), std::generic_category().message(ELOOP)));
 }
 
 TEST_F(SafeSavingTest, ALargeViewIsSavedInPiecesAndLoadedWithinTheMemoryLimit) {
@@ -203,8 +212,8 @@ TEST_F(SafeSavingTest, AForeignArrayDoesNotBlockTheOthers) {
   const std::string header = R"({"scale":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]},)"
                              R"("weight":{"dtype":"F32","shape":[1,1],"data_offsets":[2,6]}})";
   const std::string path = folder + "/mixed.safetensors";
-  std::ofstream(path) << static_cast<char>(header.size()) << std::string(7, '\0') << header
-                      << std::string("88\0\0\0\x40", 6);
+  std::ofstream(path, std::ios::binary) << static_cast<char>(header.size()) << std::string(7, '\0') << header
+                                        << std::string("88\0\0\0\x40", 6);
   const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   ASSERT_TRUE(Succeeds(file.status()));
   EXPECT_TRUE(FailsWith(file->Read("scale").status(), "F8_E4M3"));
@@ -213,7 +222,7 @@ TEST_F(SafeSavingTest, AForeignArrayDoesNotBlockTheOthers) {
   EXPECT_EQ(nn::Load(model, path, {.allow_extra = true})->extra, std::vector<std::string>{"scale"});
   EXPECT_TRUE(Holds(model.weight, {1, 1}, {2}));
 
-  std::ofstream(path) << std::string("GGUF\3\0\0\0", 8) << std::string(16, '\0');
+  std::ofstream(path, std::ios::binary) << std::string("GGUF\3\0\0\0", 8) << std::string(16, '\0');
   EXPECT_TRUE(FailsWith(LoadTensors(path).status(), "this is a GGUF file"));
 }
 

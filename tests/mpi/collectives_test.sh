@@ -6,5 +6,5 @@ source "$1/tests/mpi/launch.sh"
 tests=("$2/tests/spool_tests_mpi" --gtest_brief)
 
 "${mpirun[@]}" -np 2 "${tests[@]}" --gtest_filter='RanksTest.*:MpiTest.*:-*Stopped*'
-"${mpirun[@]}" -np 4 "${tests[@]}" --gtest_filter='RanksTest.*:MpiTest.Connects*'
+"${mpirun[@]}" -np 4 "${tests[@]}" --gtest_filter='*RanksTest.*:ShardedStateTest.*:MpiTest.Connects*'
 "${mpirun[@]/self,vader/self,tcp}" -np 2 "${tests[@]}" --gtest_filter='RanksTest.*'

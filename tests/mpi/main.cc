@@ -1,4 +1,4 @@
-// Runs under mpirun: the tests of devices/ranks_test.cc, and those that need real processes.
+// Runs under mpirun: the tests of devices/every_transport/, and those that need real processes.
 #include <spool/devices/mpi.h>
 
 #include <csignal>
@@ -59,6 +59,26 @@ TEST(SrunTest, RefusesTasksThatAreNotConnected) {
 }
 
 TEST(SrunTest, AcceptsABatchScript) { EXPECT_EQ(ConnectMpi().value().size(), 1); }
+
+TEST(MpiTest, FailsTheTensorsOfAStoppedServerAndGoesOn) {
+  const auto body = [](const Communicator& world) {
+    const int stopped = Broadcast(Constant<int32_t>({getpid()}), world, 1).Item<int32_t>().value();
+    if (world.rank() > 0) {
+      EXPECT_TRUE(Succeeds(ServeDevices(world)));
+      return;
+    }
+    const std::vector<Device> remote = ConnectDevices(world).value();
+    const Tensor lost = ToDevice(F64({1}), remote[0]);
+    ASSERT_TRUE(lost.ok());
+    kill(stopped, SIGSTOP);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    EXPECT_TRUE(FailsWith(ToDevice(lost + 1, remote[1]), "rank 1 does not answer"));
+    EXPECT_TRUE(FailsWith(lost + 1, "rank1/cpu:0: rank 1 does not answer"));
+    EXPECT_TRUE(Holds(ToDevice(F64({2}), remote[1]) + 1, {1}, {3}));
+    kill(stopped, SIGKILL);
+  };
+  OnEachRank(body, {.timeout = std::chrono::seconds(3)});
+}
 
 TEST(MpiTest, NamesAStoppedRank) {
   OnEachRank([](const Communicator& world) {

@@ -1,8 +1,11 @@
 #include <csignal>
 #include <filesystem>
 #include <random>
+
+#ifdef __linux__
 #include <sys/resource.h>
 #include <sys/wait.h>
+#endif
 
 #include "tests/expect.h"
 
@@ -217,13 +220,16 @@ class InterruptedSaveTest : public testing::Test {
   std::string path = folder + "/run.safetensors";
 };
 
+#ifdef __linux__
 TEST_F(InterruptedSaveTest, AKillAtAnyMomentLeavesAWholeCheckpoint) {
   std::mt19937 random(0);
   ASSERT_TRUE(Succeeds(Save(0)));
   for (int attempt = 0; attempt < 40; ++attempt) {
     const pid_t child = fork();
-    for (int number = 1; child == 0; ++number) {
-      if (!Save(number).ok()) std::_Exit(1);
+    if (child == 0) {
+      int number = 1;
+      while (Save(number).ok()) ++number;
+      std::_Exit(1);
     }
     ASSERT_GT(child, 0);
     usleep(random() % 20'000);
@@ -252,6 +258,7 @@ TEST_F(InterruptedSaveTest, RunningOutOfRoomLeavesTheOldCheckpointAndNothingElse
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
   EXPECT_TRUE(FailsWith(SaveCheckpoint(state, "/dev/full"), "No space left on device"));
 }
+#endif
 
 TEST(BatchStreamTest, EachEpochHasEveryExampleOnceInANewOrder) {
   Generator rng(0);

@@ -90,7 +90,7 @@ TEST(LoadOnnxTest, ReadsExternalDataOnlyWithinTheFolder) {
   namespace fs = std::filesystem;
   const fs::path folder = TemporaryPath("external") + "/model";
   fs::create_directories(folder);
-  const std::string model = folder / "m.onnx";
+  const std::string model = (folder / "m.onnx").string();
   const auto load_from = [&](const std::string& location) {
     std::string bytes = ReadFile(Fixture("external.onnx")).value();
     EXPECT_TRUE(Succeeds(WriteFile(model, bytes.replace(bytes.find("weights.bin"), 11, location))));
@@ -99,10 +99,15 @@ TEST(LoadOnnxTest, ReadsExternalDataOnlyWithinTheFolder) {
   const float weights[] = {0, 2, 3};
   const std::string bytes(reinterpret_cast<const char*>(weights), sizeof(weights));
   for (const fs::path& path : {folder / "weights.bin", folder / "../abcd.bin"})
-    ASSERT_TRUE(Succeeds(WriteFile(path, bytes)));
+    ASSERT_TRUE(Succeeds(WriteFile(path.string(), bytes)));
+#ifdef _WIN32
+  const std::vector<const char*> outside = {"../abcd.bin", "/a/abcd.bin", "..\\abcd.bin", "C:/abcd.bin", "C:weigh.bin"};
+#else
   fs::create_symlink("../abcd.bin", folder / "outward.bin");
+  const std::vector<const char*> outside = {"../abcd.bin", "/a/abcd.bin", "outward.bin"};
+#endif
   EXPECT_TRUE(Holds(load_from("weights.bin").value()(Ones(2)), 2, {2, 3}));
-  for (const char* location : {"../abcd.bin", "/a/abcd.bin", "outward.bin"})
+  for (const char* location : outside)
     EXPECT_TRUE(FailsWith(load_from(location).status(), "not within the model's folder")) << location;
   EXPECT_TRUE(FailsWith(load_from("missing.bin").status(), "missing.bin"));
   fs::resize_file(folder / "weights.bin", 8);

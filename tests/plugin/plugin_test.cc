@@ -1,7 +1,5 @@
 #include <zlib.h>
 
-#include <dlfcn.h>
-
 #include "tests/plugin/parts.h"
 
 namespace spool {
@@ -203,10 +201,8 @@ TEST(PluginTest, NothingIsAddedIfAnyPartIsRefused) {
 }
 
 TEST(PluginTest, AFileThatIsNoPluginIsRefused) {
-  Dl_info zlib = {};
-  ASSERT_NE(dladdr(zlibVersion(), &zlib), 0);
-  EXPECT_TRUE(FailsWith(LoadPlugin(zlib.dli_fname).status(), "does not export the symbol spool_plugin"));
-  EXPECT_TRUE(FailsWith(LoadPlugin(SPOOL_SOURCE_DIR "/README.md").status(), "invalid ELF header"));
+  EXPECT_TRUE(FailsWith(LoadPlugin(SPOOL_NO_PLUGIN).status(), "does not export the symbol spool_plugin"));
+  EXPECT_TRUE(absl::IsInvalidArgument(LoadPlugin(SPOOL_SOURCE_DIR "/README.md").status()));
   EXPECT_TRUE(absl::IsNotFound(LoadPlugin("libz.so.1").status()));
   EXPECT_TRUE(FailsWith(LoadPlugin("mem://plugin.so").status(), "must be a local file"));
 }

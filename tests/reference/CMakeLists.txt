@@ -4,7 +4,7 @@ add_executable(spool_cases main.cc)
 foreach(target IN ITEMS spool_catalogue spool_case_objects spool_cases)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC spool::spool absl::str_format nlohmann_json::nlohmann_json)
-  target_compile_options(${target} PRIVATE -O0) # They spend far longer being compiled than being run.
+  target_compile_options(${target} PRIVATE ${SPOOL_UNOPTIMISED})
   spool_warnings(${target})
 endforeach()
 target_link_libraries(spool_cases PRIVATE spool_catalogue spool_case_objects $<TARGET_NAME_IF_EXISTS:spool::cuda>)

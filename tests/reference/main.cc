@@ -2,6 +2,7 @@
 
 #include "examples/open_device.h"
 #include "tests/reference/cases.h"
+#include "tests/served/server.h"
 
 int main(int argc, char** argv) {
 #ifdef SPOOL_EMULATED
@@ -14,8 +15,10 @@ int main(int argc, char** argv) {
   for (const std::string& argument : std::vector<std::string>(argv + 1, argv + argc)) {
     argument.starts_with(kFlag) ? void(name = argument.substr(kFlag.size())) : paths.push_back(argument);
   }
+  if (name == "remote" && !paths.empty()) return spool::RunCases(paths, spool::ServerThread().device());
   const absl::StatusOr<spool::Device> device = OpenDevice(name);
   if (device.ok() && !paths.empty()) return spool::RunCases(paths, *device);
-  std::cerr << (device.ok() ? "Usage: spool_cases [--device=cpu|cuda] FILE..." : device.status().message()) << '\n';
+  std::cerr << (device.ok() ? "Usage: spool_cases [--device=cpu|cuda|remote] FILE..." : device.status().message())
+            << '\n';
   return 2;
 }

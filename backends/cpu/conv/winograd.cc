@@ -8,6 +8,7 @@
 #include <spool/backends/cpu/kernels/elementwise.h>
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/base/message.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <algorithm>
 #include <atomic>
@@ -116,7 +117,7 @@ class TiledEnd {
     };
     for (int64_t row = band.first_row; row < band.end_row; ++row) {
       for (int64_t column = 0; column < tiling_.columns(); ++column, tile.terms += tile_stride_) {
-#pragma GCC unroll 16
+        SPOOL_UNROLL(16)
         for (int i = 0; i < kSide * kSide; ++i) {
           const int64_t y = 2 * row - high_.padding + i / kSide;
           const int64_t x = 2 * column - wide_.padding + i % kSide;

@@ -2,6 +2,7 @@
 // every other case is reduced to that.
 #include <spool/backends/cpu/fft/plan.h>
 #include <spool/backends/cpu/simd/fft_kernels.h>
+#include <spool/base/static_mutex.h>
 #include <spool/ops/fft/fft_op.h>
 
 #include <algorithm>
@@ -341,7 +342,7 @@ std::shared_ptr<const FftPlan<T>> FftPlan<T>::For(const SimdKernels& simd, const
   constexpr size_t kMaxPlans = 32;
   constexpr int64_t kMaxPoints = 1 << 21;
   using Entry = std::pair<FftProblem, std::shared_ptr<const FftPlan>>;
-  static constinit std::mutex mutex;
+  static constinit StaticMutex mutex;
   static auto* const recent = new std::list<Entry>;
 
   const std::lock_guard lock(mutex);

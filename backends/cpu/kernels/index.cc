@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/base/message.h>
+#include <spool/base/platform/intrinsics.h>
 #include <spool/ops/array/refusals.h>
 #include <spool/ops/attributes.h>
 
@@ -51,7 +52,7 @@ class IndexWalk {
       const int64_t count = std::ssize(indices);
       int64_t i = 0;
       if (scale == 1 && run == 1) {
-#pragma GCC unroll 4
+        SPOOL_UNROLL(4)
         for (; i < count; ++i) {
           if (static_cast<uint64_t>(indices[i]) >= limit) break;
           visit(first + i, base + indices[i]);

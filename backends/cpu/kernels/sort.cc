@@ -6,6 +6,7 @@
 #include <spool/backends/cpu/kernel_table.h>
 #include <spool/backends/cpu/strided_reader.h>
 #include <spool/base/message.h>
+#include <spool/base/platform/intrinsics.h>
 #include <spool/ops/attributes.h>
 
 #include <algorithm>
@@ -150,7 +151,7 @@ void Distribute(const uint64_t* from, int64_t count, Digit digit, int64_t* ends,
     for (int i = 0; i < kAtOnce; ++i) places[i] = ends[digit.Of(some[i])]++;
     for (int i = 0; i < kAtOnce; ++i) {
       to[places[i]] = some[i];
-      if (kPrefetches) __builtin_prefetch(to + places[i] + 8, 1, 2);
+      if (kPrefetches) PrefetchLine<true, 2>(to + places[i] + 8);
     }
   }
   for (; first < count; ++first) to[ends[digit.Of(from[first])]++] = from[first];
@@ -246,7 +247,7 @@ void RankFewKeys(const uint64_t* keys, int64_t lines, int64_t size, int64_t leng
     int64_t order[kFewKeys];
     for (int64_t i = 0; i < size; ++i) {
       int64_t before = 0;
-#pragma GCC unroll 4
+      SPOOL_UNROLL(4)
       for (int64_t j = 0; j < size; ++j)
         before += static_cast<int64_t>(keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i));
       order[before] = i;

@@ -3,6 +3,7 @@
 #include <spool/backends/cpu/kernels/gemm.h>
 #include <spool/backends/cpu/layout.h>
 #include <spool/backends/cpu/loops/fused_loop.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <hwy/cache_control.h>
 
@@ -196,7 +197,7 @@ void FusedRunner::Execute(int64_t count, int64_t next_count) {
     const int64_t end = std::min(fetched + share, next_count);
     for (const auto& [slot, bytes] : prefetched_) {
       const char* next = static_cast<const char*>(slots[slot]) + count * bytes;
-      for (int64_t offset = fetched * bytes; offset < end * bytes; offset += kLine) __builtin_prefetch(next + offset);
+      for (int64_t offset = fetched * bytes; offset < end * bytes; offset += kLine) PrefetchLine(next + offset);
     }
     fetched = end;
   }

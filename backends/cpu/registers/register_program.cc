@@ -1,4 +1,5 @@
 #include <spool/backends/cpu/registers/register_program.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <algorithm>
 #include <cmath>
@@ -56,8 +57,8 @@ struct DeviceArithmetic : ScalarArithmetic {
 };
 
 template <class Result>
-[[gnu::always_inline]] inline void RunScalars(RegisterOp op, ScalarOp called,
-                                              absl::Span<const ScalarInstruction> instructions, double* registers) {
+SPOOL_ALWAYS_INLINE void RunScalars(RegisterOp op, ScalarOp called, absl::Span<const ScalarInstruction> instructions,
+                                    double* registers) {
   using V = double;
   switch (op) {
 #define SPOOL_CASE(Name, expression)                                   \

@@ -41,7 +41,7 @@ bool AllFinite(const T* x, int64_t count) {
   }
   V sum = sums[0] + sums[1] + sums[2] + sums[3];
   for (; i < count; i += V::kLanes) sum = MulAdd(V::Load(x + i, count - i), zero, sum);
-  return hn::AllTrue(typename V::Tag(), (sum == zero).bits);
+  return hn::AllTrue(typename V::Tag(), (std::as_const(sum) == zero).bits);
 }
 
 void InstallAdam(SimdKernels& kernels) {

@@ -2,6 +2,7 @@
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <cmath>
 #include <limits>
@@ -103,7 +104,7 @@ HWY_INLINE void FoldStrip(const typename Reducer::Element* in, int64_t rows, int
   Reducer reducers[kCount];
   HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) reducers[i].Load(sums + i * Reducer::kLanes, lanes);
   for (; rows > 0; --rows, in += stride) {
-    if (kCount > 1) __builtin_prefetch(in + ahead);
+    if (kCount > 1) PrefetchLine(in + ahead);
     HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) reducers[i].Add(in + i * Reducer::kLanes, lanes);
   }
   HWY_UNROLL(4) for (int i = 0; i < kCount; ++i) reducers[i].Store(sums + i * Reducer::kLanes, lanes);
@@ -133,7 +134,7 @@ HWY_NOINLINE void FoldRows(const void* input, int64_t rows, int64_t length, void
     Reducer reducers[kAtOnce];
     int64_t at = 0;
     for (; at + kAtOnce * kLanes <= length; at += kAtOnce * kLanes) {
-      __builtin_prefetch(in + at + kFetchAhead / sizeof(*in));
+      PrefetchLine(in + at + kFetchAhead / sizeof(*in));
       HWY_UNROLL(4) for (int i = 0; i < kAtOnce; ++i) reducers[i].Add(in + at + i * kLanes, kLanes);
     }
     if (at > 0) {

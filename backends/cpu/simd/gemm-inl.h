@@ -2,6 +2,7 @@
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
+#include <spool/base/platform/intrinsics.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::internal::HWY_NAMESPACE {
@@ -10,7 +11,11 @@ namespace {
 // Adds the products of the two bf16 in each lane. Only AVX512-BF16 has this, which Highway does not know of.
 #if HWY_TARGET <= HWY_AVX3
 HWY_INLINE Pack<float> AddPairs(Pack<float> a, Pack<float> b, Pack<float> sum) {
+#if HWY_COMPILER_MSVC
+  sum.raw.raw = _mm512_dpbf16_ps(sum.raw.raw, _mm512_castps_si512(a.raw.raw), _mm512_castps_si512(b.raw.raw));
+#else
   asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+#endif
   return sum;
 }
 #endif
@@ -50,11 +55,11 @@ class Strip {
   // Fetches the end of each row of the tile. From memory, it fetches all of it, and as much of the next strip's a.
   // Past the end of a, the pages may not be mapped, and each fetch would walk the page table.
   HWY_INLINE void Prefetch(int64_t width) const {
-    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(c_[row] + column_ + width - 1);
+    HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) PrefetchLine(c_[row] + column_ + width - 1);
     for (int64_t at = column_; p_.uncached && at < column_ + width; at += 64 / sizeof(T)) {
-      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(c_[row] + at);
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) PrefetchLine(c_[row] + at);
       if (at >= p_.k) continue;
-      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) __builtin_prefetch(a_[row] + kRows * p_.a_stride + at, 0, 2);
+      HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) PrefetchLine<false, 2>(a_[row] + kRows * p_.a_stride + at);
     }
   }
 

@@ -2,6 +2,7 @@
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <bit>
 
@@ -34,7 +35,7 @@ HWY_NOINLINE void SweepSlice(const PanelProduct<T>& HWY_RESTRICT p, absl::Span<c
     HWY_UNROLL(8) for (int v = 0; v < kVectors; ++v) sums[v] = first > 0 ? V::Load(running + v * V::kLanes) : V(0);
     if (first == 0) {
       HWY_UNROLL(8)
-      for (int64_t at = 0; at < kVectors * V::kLanes; at += 64 / sizeof(T)) __builtin_prefetch(c + at, 1, 2);
+      for (int64_t at = 0; at < kVectors * V::kLanes; at += 64 / sizeof(T)) PrefetchLine<true, 2>(c + at);
     }
     for (uint64_t steps = row.steps[first / kSliceDepth]; steps != 0; steps &= steps - 1) {
       const int64_t step = std::countr_zero(steps);

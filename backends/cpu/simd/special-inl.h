@@ -7,6 +7,7 @@
 #endif
 
 #include <spool/backends/cpu/simd/math-inl.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <iterator>
 
@@ -149,11 +150,9 @@ T ScalarPolygamma(T order, T x) {
   return static_cast<T>(PolygammaSeries::At(order, x));
 }
 
-// std::lgamma writes to a global.
 template <class T>
 T ScalarLgamma(T x) {
-  int sign = 0;
-  return static_cast<T>(lgamma_r(x, &sign));
+  return static_cast<T>(LogGamma(x));
 }
 
 // Stirling's series for log gamma, and those for its first two derivatives, in every second power of 1 / x.

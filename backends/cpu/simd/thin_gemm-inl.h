@@ -154,7 +154,7 @@ HWY_INLINE void SumEach(Pack<T> a, Pack<T> b, Pack<T> c, Pack<T> d, T* totals) {
 // GCC would otherwise load it again for each use.
 template <class T>
 HWY_INLINE Pack<T> InRegister(Pack<T> x) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if HWY_ARCH_X86 && !HWY_COMPILER_MSVC && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   asm("" : "+v"(x.raw.raw));
 #endif
   return x;

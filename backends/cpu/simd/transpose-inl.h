@@ -2,6 +2,7 @@
 // It has no guard: it is included once for each instruction set.
 #include <spool/backends/cpu/simd/kernels.h>
 #include <spool/backends/cpu/simd/pack-inl.h>
+#include <spool/base/platform/intrinsics.h>
 
 #include <cstring>
 
@@ -106,7 +107,7 @@ HWY_NOINLINE HWY_FLATTEN void TransposeInTilesOf(const Transposition<T>& HWY_RES
         tile(row, column);
         if (cached || row % kLine != 0) continue;
         HWY_UNROLL(8)
-        for (int64_t i = 0; i < kColumns; ++i) __builtin_prefetch(t.to + (column + kColumns + i) * t.to_stride + row);
+        for (int64_t i = 0; i < kColumns; ++i) PrefetchLine(t.to + (column + kColumns + i) * t.to_stride + row);
       }
     }
   } else {
@@ -115,7 +116,7 @@ HWY_NOINLINE HWY_FLATTEN void TransposeInTilesOf(const Transposition<T>& HWY_RES
         tile(row, column);
         if (cached || column % kLine != 0) continue;
         HWY_UNROLL(16)
-        for (int64_t i = 0; i < kLanes; ++i) __builtin_prefetch(t.from + (row + kLanes + i) * t.from_stride + column);
+        for (int64_t i = 0; i < kLanes; ++i) PrefetchLine(t.from + (row + kLanes + i) * t.from_stride + column);
       }
     }
   }

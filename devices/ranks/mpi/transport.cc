@@ -3,6 +3,7 @@
 #include <spool/abstract/strided_handle.h>
 #include <spool/base/message.h>
 #include <spool/devices/mpi.h>
+#include <spool/devices/ranks/mpi/mailbox.h>
 #include <spool/devices/ranks/mpi/watch.h>
 
 #include <climits>
@@ -43,10 +44,11 @@ absl::StatusOr<bool> Finishes(MPI_Request& request, Clock::time_point started) {
 class MpiTransport final : public Transport {
  public:
   MpiTransport(MPI_Comm group, int rank, int size, std::chrono::milliseconds timeout)
-      : group_(group), rank_(rank), size_(size), watch_(std::in_place, group, rank, size, timeout) {}
+      : group_(group), rank_(rank), size_(size), watch_(std::in_place, group, rank, size, timeout), mailbox_(group) {}
 
   ~MpiTransport() override {
     const bool together = watch_->Leave();
+    mailbox_.reset();
     watch_.reset();
     // A collective cannot be withdrawn, so MPI may yet write to its tensors.
     if (request_ != MPI_REQUEST_NULL) new Exchange(*std::move(exchange_));
@@ -81,7 +83,10 @@ class MpiTransport final : public Transport {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
-  void Ping() override { watch_->Ping(); }
+  void Send(int to, std::string bytes) override { mailbox_->Send(to, std::move(bytes)); }
+  std::optional<Message> Receive(bool wait) override { return mailbox_->Receive(wait); }
+  void Ping(int rank) override { watch_->Ping(rank); }
+  void Drop(int rank) override { watch_->Drop(rank); }
   std::vector<Peer> peers() const override { return watch_->peers(); }
   void Abort(const std::string& cause) override { watch_->Abort(cause); }
   std::string failure() const override { return watch_->failure(); }
@@ -91,6 +96,7 @@ class MpiTransport final : public Transport {
   int rank_;
   int size_;
   std::optional<Watch> watch_;
+  std::optional<Mailbox> mailbox_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   std::optional<Exchange> exchange_;
   Clock::time_point started_;

@@ -25,7 +25,7 @@ struct LiveWatches {
 }  // namespace
 
 Watch::Watch(MPI_Comm group, int rank, int size, std::chrono::milliseconds timeout)
-    : group_(group), rank_(rank), timeout_(timeout), peers_(size), thread_([this] { Work(); }) {
+    : group_(group), rank_(rank), timeout_(timeout), peers_(size), dropped_(size), thread_([this] { Work(); }) {
   const std::lock_guard lock(LiveWatches::Get().mutex);
   LiveWatches::Get().all.push_back(this);
 }
@@ -51,10 +51,17 @@ void Watch::CountExchange() {
   ++peers_[rank_].started;
 }
 
-void Watch::Ping() {
+void Watch::Ping(int rank) {
   const std::lock_guard lock(mutex_);
-  peers_[rank_].heard = Clock::now();
-  SendToAll(Subject::kPing);
+  if (rank == rank_) peers_[rank].heard = Clock::now();
+  if (rank != rank_ && !peers_[rank].left) Send(Subject::kPing, rank);
+}
+
+void Watch::Drop(int rank) {
+  const std::lock_guard lock(mutex_);
+  if (peers_[rank].left) return;
+  peers_[rank].left = dropped_[rank] = true;
+  SkipFinalize();
 }
 
 std::vector<Peer> Watch::peers() const {
@@ -102,7 +109,7 @@ bool Watch::AwaitOthers(std::unique_lock<std::mutex>& lock) {
   // Answers to the announcement may have come already.
   SendToAll(Subject::kPing);
   for (Clock::time_point pinged = Clock::now(); failure_.empty() && !HasEnded(); wake_.wait_for(lock, kNap)) {
-    if (std::ranges::all_of(peers_, &Peer::left)) return true;
+    if (std::ranges::all_of(peers_, &Peer::left)) return std::count(dropped_.begin(), dropped_.end(), true) == 0;
     const Clock::duration waited = Clock::now() - pinged;
     if (std::ranges::all_of(peers_, [&](const Peer& peer) { return peer.left || peer.heard >= pinged; })) {
       if (waited < std::chrono::seconds(1)) continue;
@@ -117,14 +124,14 @@ bool Watch::AwaitOthers(std::unique_lock<std::mutex>& lock) {
 
 void Watch::Send(Subject subject, int to) {
   Sending& sending = sending_.emplace_back(Sending{{subject, peers_[rank_].started, {}}});
-  failure_.copy(sending.message.cause, sizeof(Message::cause) - 1);
+  failure_.copy(sending.message.cause, sizeof(Notice::cause) - 1);
   // A rank that cannot be reached shows as one that does not answer.
-  SPOOL_MPI(MPI_Isend, &sending.message, sizeof(Message), MPI_BYTE, to, kTag, group_, &sending.request).IgnoreError();
+  SPOOL_MPI(MPI_Isend, &sending.message, sizeof(Notice), MPI_BYTE, to, kTag, group_, &sending.request).IgnoreError();
 }
 
 void Watch::SendToAll(Subject subject) {
   for (int to = 0; to < std::ssize(peers_); ++to) {
-    if (to != rank_ && (subject != Subject::kPing || !peers_[to].left)) Send(subject, to);
+    if (to != rank_ && !dropped_[to] && (subject != Subject::kPing || !peers_[to].left)) Send(subject, to);
   }
 }
 
@@ -132,7 +139,7 @@ bool Watch::ReceiveOne() {
   int arrived = 0;
   MPI_Status from;
   if (!SPOOL_MPI(MPI_Iprobe, MPI_ANY_SOURCE, kTag, group_, &arrived, &from).ok() || arrived == 0) return false;
-  Message message;
+  Notice message;
   if (!SPOOL_MPI(MPI_Recv, &message, sizeof(message), MPI_BYTE, from.MPI_SOURCE, kTag, group_, &from).ok())
     return false;
 

@@ -21,12 +21,14 @@ class Watch {
   ~Watch();
 
   void CountExchange();
-  void Ping();
+  void Ping(int rank);
+  void Drop(int rank);
   std::vector<Peer> peers() const;
   void Abort(const std::string& cause);
   std::string failure() const;
 
-  // Tells the others that this rank is done, and waits for them. False if one has failed, or is silent for the timeout.
+  // Tells the others that this rank is done, and waits for them. False if one has failed, was dropped, or is silent for
+  // the timeout.
   bool Leave();
   // The same for every Watch in the process. If any gives false, MPI is not to be finalized.
   static void LeaveAll();
@@ -35,14 +37,14 @@ class Watch {
   enum class Subject : int64_t { kPing, kAnswer, kAbort, kLeaving };
 
   // Small enough that sending it does not wait for the receiver.
-  struct Message {
+  struct Notice {
     Subject subject;
     int64_t started;
     char cause[1008];
   };
 
   struct Sending {
-    Message message;
+    Notice message;
     MPI_Request request = MPI_REQUEST_NULL;
   };
 
@@ -61,6 +63,7 @@ class Watch {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Peer> peers_;
+  std::vector<bool> dropped_;
   std::string failure_;
   std::list<Sending> sending_;
   bool stopping_ = false;

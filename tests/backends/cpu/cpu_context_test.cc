@@ -80,18 +80,25 @@ TEST(CpuThreadsTest, WorkersTakeTheCallersRoundingMode) {
   EXPECT_TRUE(Holds(Max(ones + 1e-20), {}, {1}));
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe)
+// An empty value counts as none.
+void SetThreadsInEnvironment(const char* value) {
+#ifdef _WIN32
+  _putenv_s("SPOOL_NUM_THREADS", value);
+#else
+  setenv("SPOOL_NUM_THREADS", value, 1);  // NOLINT(concurrency-mt-unsafe)
+#endif
+}
+
 TEST(CpuThreadsTest, TheEnvironmentSetsTheDefault) {
-  setenv("SPOOL_NUM_THREADS", "7", 1);
+  SetThreadsInEnvironment("7");
   EXPECT_EQ(CpuContext().threads(), 7);
   EXPECT_EQ(CpuContext({.threads = 2}).threads(), 2);
-  setenv("SPOOL_NUM_THREADS", "many", 1);
+  SetThreadsInEnvironment("many");
   testing::internal::CaptureStderr();
   EXPECT_GE(CpuContext().threads(), 1);
   EXPECT_NE(testing::internal::GetCapturedStderr().find("ignoring SPOOL_NUM_THREADS"), std::string::npos);
-  unsetenv("SPOOL_NUM_THREADS");
+  SetThreadsInEnvironment("");
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 TEST(CpuMemoryTest, CountsLiveAndPeakBytes) {
   CpuContext cpu;

@@ -18,7 +18,7 @@ int CoresWith(const std::map<std::string, std::string>& files) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text << '\n';
   }
-  return internal::CgroupCores(root);
+  return internal::CgroupCores(root.string());
 }
 
 TEST(HostTest, TheTightestQuotaOfACgroupAndItsAncestorsLimitsTheCores) {

@@ -34,17 +34,14 @@ constexpr Elementary kFunctions[] = {
     {"Sinh", Sinh, sinhl},
     {"Cosh", Cosh, coshl},
     {"Asinh", Asinh, asinhl},
-    {"Acosh", Acosh, acoshl},
+    // That of musl has values at some negative numbers.
+    {"Acosh", Acosh, [](long double x) { return x < 1 ? NAN : acoshl(x); }},
     {"Atanh", Atanh, atanhl},
     {"Erf", Erf, erfl},
     {"Floor", Floor, floorl, 0},
     {"Ceil", Ceil, ceill, 0},
     {"Round", Round, nearbyintl, 0},
-    {"Lgamma", Lgamma,
-     [](long double x) {
-       int sign = 0;
-       return lgammal_r(x, &sign);
-     }},
+    {"Lgamma", Lgamma, lgammal},  // NOLINT(concurrency-mt-unsafe)
     {"Softplus", [](Operand x) { return Softplus(x.tensor()); },
      [](long double x) { return x > 100 ? x : log1pl(expl(x)); }},
     {"Sin", Sin, sinl},
@@ -59,7 +56,7 @@ constexpr Elementary kFunctions[] = {
      [](long double x) { return -2 * tanhl(x) * powl(coshl(x), -2); }, 10},
     {"SigmoidSlope", [](Operand x) { return OpCall(ops::kSigmoidSlope, x.tensor()).Run(); },
      [](long double x) { return powl(2 * coshl(x / 2), -2); }, 8},
-    {"Sigmoid", Sigmoid, [](long double x) { return 1 / (1 + expl(-x)); }},
+    {"Sigmoid", Sigmoid, [](long double x) { return x < 0 ? expl(x) / (1 + expl(x)) : 1 / (1 + expl(-x)); }},
 };
 
 struct Binary {

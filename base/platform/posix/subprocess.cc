@@ -10,6 +10,14 @@
 
 namespace spool::internal {
 
+#ifdef __EMSCRIPTEN__
+
+absl::StatusOr<FinishedProgram> RunProgram(absl::Span<const std::string>) {
+  return absl::UnimplementedError("WebAssembly cannot start a program");
+}
+
+#else
+
 absl::StatusOr<FinishedProgram> RunProgram(absl::Span<const std::string> arguments) {
   constexpr size_t kMaxOutput = 4096;
   std::vector<char*> pointers;
@@ -41,5 +49,7 @@ absl::StatusOr<FinishedProgram> RunProgram(absl::Span<const std::string> argumen
   }
   return FinishedProgram{WIFEXITED(status) && WEXITSTATUS(status) == 0, std::move(output)};
 }
+
+#endif
 
 }  // namespace spool::internal

@@ -1,5 +1,6 @@
 #include <spool/base/message.h>
 #include <spool/base/platform/native_file.h>
+#include <spool/base/platform/native_path.h>
 #include <spool/base/quoting.h>
 
 #include <cerrno>
@@ -18,23 +19,22 @@ namespace {
 
 constexpr int kForAppending = O_WRONLY | O_APPEND | O_CLOEXEC;
 
-absl::Status Checked(int result) { return result >= 0 ? absl::OkStatus() : SystemError(errno); }
+absl::Status Checked(intptr_t result) { return result >= 0 ? absl::OkStatus() : SystemError(errno); }
+
+int AsInt(intptr_t descriptor) { return static_cast<int>(descriptor); }
 
 NativeFileInfo InfoOf(const struct stat& facts) {
   return {.size = S_ISDIR(facts.st_mode) ? 0 : facts.st_size,
           .is_directory = S_ISDIR(facts.st_mode),
           .is_regular = S_ISREG(facts.st_mode),
-          .permissions = facts.st_mode & 0777,
-          .owner = facts.st_uid,
-          .group = facts.st_gid,
           .version = Text(facts.st_ino, "-", facts.st_size, "-", facts.st_mtim.tv_sec, ".", facts.st_mtim.tv_nsec)};
 }
 
 }  // namespace
 
-absl::Status SystemError(int errno_value) {
-  return {absl::ErrnoToStatusCode(errno_value), std::generic_category().message(errno_value)};
-}
+std::filesystem::path NativePath(std::string_view utf8) { return utf8; }
+
+std::string Utf8Of(const std::filesystem::path& path) { return path.string(); }
 
 absl::StatusOr<NativeFileInfo> StatPath(const std::string& path) {
   struct stat facts = {};
@@ -74,7 +74,7 @@ absl::StatusOr<std::string> PrivateFolder(const std::string& path) {
   }
 }
 
-absl::StatusOr<NativeFile> NativeFile::Opened(int descriptor) {
+absl::StatusOr<NativeFile> NativeFile::Opened(Descriptor descriptor) {
   SPOOL_RETURN_IF_ERROR(Checked(descriptor));
   return NativeFile(descriptor);
 }
@@ -96,7 +96,7 @@ absl::StatusOr<NativeFile> NativeFile::Create(const std::string& path) {
 }
 
 absl::StatusOr<NativeFile> NativeFile::CreateUnnamed([[maybe_unused]] const std::string& folder) {
-#ifdef O_TMPFILE
+#ifdef __linux__
   SPOOL_RETURN_IF_ERROR(Checked(access("/proc/self/fd", X_OK)));
   return Opened(open(folder.c_str(), O_TMPFILE | kForAppending, 0666));
 #else
@@ -114,19 +114,19 @@ absl::StatusOr<NativeFile> NativeFile::CreateTemporary() {
 }
 
 NativeFile::~NativeFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) close(AsInt(descriptor_));
 }
 
 absl::StatusOr<NativeFileInfo> NativeFile::Stat() const {
   struct stat facts = {};
-  SPOOL_RETURN_IF_ERROR(Checked(fstat(descriptor_, &facts)));
+  SPOOL_RETURN_IF_ERROR(Checked(fstat(AsInt(descriptor_), &facts)));
   return InfoOf(facts);
 }
 
 absl::StatusOr<int64_t> NativeFile::ReadAt(int64_t offset, absl::Span<char> bytes) const {
   int64_t done = 0;
   while (done < std::ssize(bytes)) {
-    const ssize_t count = pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    const ssize_t count = pread(AsInt(descriptor_), bytes.data() + done, bytes.size() - done, offset + done);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) return SystemError(errno);
     done += std::max<ssize_t>(count, 0);
@@ -135,34 +135,42 @@ absl::StatusOr<int64_t> NativeFile::ReadAt(int64_t offset, absl::Span<char> byte
 }
 
 std::shared_ptr<const void> NativeFile::Map(int64_t offset, int64_t count) const {
+  if (std::cmp_greater(count, PTRDIFF_MAX / 2)) return nullptr;
   const int64_t before = offset % sysconf(_SC_PAGESIZE);
-  void* const pages = mmap(nullptr, before + count, PROT_READ, MAP_PRIVATE, descriptor_, offset - before);
+  void* const pages = mmap(nullptr, before + count, PROT_READ, MAP_PRIVATE, AsInt(descriptor_), offset - before);
   if (pages == MAP_FAILED) return nullptr;  // NOLINT(performance-no-int-to-ptr)
   return {static_cast<const char*>(pages) + before, [=](const void*) { munmap(pages, before + count); }};
 }
 
 absl::Status NativeFile::Write(std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = write(AsInt(descriptor_), bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) return SystemError(errno);
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return absl::OkStatus();
 }
 
-absl::Status NativeFile::Truncate(int64_t size) const { return Checked(ftruncate(descriptor_, size)); }
+absl::Status NativeFile::Truncate(int64_t size) const { return Checked(ftruncate(AsInt(descriptor_), size)); }
 
-absl::Status NativeFile::Sync() const { return Checked(fsync(descriptor_)); }
+absl::Status NativeFile::Sync() const { return Checked(fsync(AsInt(descriptor_))); }
 
-void NativeFile::CopyAccess(const NativeFileInfo& from) const {
-  const bool same_group = fchown(descriptor_, from.owner, from.group) == 0 || fchown(descriptor_, -1, from.group) == 0;
+void NativeFile::CopyAccess(const std::string& model) const {
+  struct stat from = {};
+  if (stat(model.c_str(), &from) != 0) return;
+  const int own = AsInt(descriptor_);
+  const bool same_group = fchown(own, from.st_uid, from.st_gid) == 0 || fchown(own, -1, from.st_gid) == 0;
   // Another group must not gain what only the old one was allowed.
-  const unsigned group_bits = same_group ? 0070 : (from.permissions & 0007) << 3;
-  fchmod(descriptor_, from.permissions & (0707 | group_bits));
+  const unsigned group_bits = same_group ? 0070 : (from.st_mode & 0007) << 3;
+  fchmod(own, from.st_mode & (0707 | group_bits));
 }
 
 absl::Status NativeFile::Lock(bool wait) const {
-  while (flock(descriptor_, LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
+#ifdef __EMSCRIPTEN__
+  // Its flock claims to have locked any file.
+  return SystemError(ENOTSUP);
+#endif
+  while (flock(AsInt(descriptor_), LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
     if (errno != EINTR) return SystemError(errno);
   }
   return absl::OkStatus();
@@ -171,7 +179,7 @@ absl::Status NativeFile::Lock(bool wait) const {
 bool NativeFile::IsAt(const std::string& path) const {
   struct stat own = {};
   struct stat named = {};
-  return fstat(descriptor_, &own) == 0 && lstat(path.c_str(), &named) == 0 && own.st_dev == named.st_dev &&
+  return fstat(AsInt(descriptor_), &own) == 0 && lstat(path.c_str(), &named) == 0 && own.st_dev == named.st_dev &&
          own.st_ino == named.st_ino;
 }
 

@@ -23,6 +23,8 @@ int UsableCores() {
 #ifdef __linux__
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return std::min(CPU_COUNT(&cores), CgroupCores());
+#elif defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
+  return 1;
 #endif
   return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }

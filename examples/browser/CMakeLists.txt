@@ -1,0 +1,15 @@
+# The page goes in this folder of the build. A build with -pthread makes the module for pages that may have threads.
+add_executable(browser classifier.cc)
+target_link_libraries(browser PRIVATE spool::spool)
+spool_warnings(browser)
+target_link_options(browser PRIVATE -Os --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web,worker -sALLOW_MEMORY_GROWTH
+  -sEXPORTED_RUNTIME_METHODS=HEAPF32,UTF8ToString)
+if(CMAKE_CXX_FLAGS MATCHES -pthread)
+  set_target_properties(browser PROPERTIES OUTPUT_NAME classifier_threads)
+  target_link_options(browser PRIVATE -sPTHREAD_POOL_SIZE=navigator.hardwareConcurrency -Wno-pthreads-mem-growth)
+else()
+  set_target_properties(browser PROPERTIES OUTPUT_NAME classifier)
+endif()
+foreach(file IN ITEMS index.html page.js trainer.js)
+  configure_file(${file} ${file} COPYONLY)
+endforeach()
