@@ -26,6 +26,7 @@ class TensorArg {
   TensorArg& operator=(TensorArg&& other) noexcept {
     std::swap(tensor_.handle_, other.tensor_.handle_);
     std::swap(owned_, other.owned_);
+    forwarded_ = false;
     return *this;
   }
   ~TensorArg() {
@@ -41,8 +42,12 @@ class TensorArg {
   // Hands the reference on, if there is one, and keeps borrowing the tensor.
   TensorArg Forward() {
     TensorArg result(std::as_const(tensor_));
-    result.owned_ = std::exchange(owned_, false);
+    result.owned_ = forwarded_ = std::exchange(owned_, false);
     return result;
+  }
+  // Undoes Forward, whose result is now `handed`. If that was used up, this becomes undefined.
+  void TakeBack(TensorArg& handed) {
+    if (forwarded_) *this = handed.owned_ ? handed.Forward() : TensorArg();
   }
   // Like Forward, but counts a new reference for a borrowed tensor.
   Tensor Take() { return std::exchange(owned_, false) ? Tensor(tensor_.handle_) : tensor_; }
@@ -50,6 +55,7 @@ class TensorArg {
  private:
   Tensor tensor_;
   bool owned_ = true;
+  bool forwarded_ = false;
 };
 
 // An argument of an elementwise function: a tensor, the present value of a variable, or a C++ scalar. It is meant

@@ -123,11 +123,22 @@ class AbstractOperation : public internal::Pooled {
   AbstractOperation(const Kind& kind, AbstractContext* context) : kind_(&kind), context_(context) {}
   virtual ~AbstractOperation() = default;
 
+  // Executes `backing`, which has one input for each of these. If it fails, the references that were forwarded to it
+  // come back, so that a refused op can be mended and run again.
+  absl::Status ExecuteBacking(AbstractOperation& backing, absl::Span<Tensor> outputs) {
+    absl::Status status = backing.Execute(outputs);
+    if (!status.ok()) [[unlikely]] {
+      TakeInputsBack(backing);
+    }
+    return status;
+  }
+
  private:
   static const OpDef kUnset;
 
   static void DropLeftovers(TensorArg& input);
   absl::Status RunDecomposed(size_t num_outputs, absl::FunctionRef<void()> run) const;
+  void TakeInputsBack(AbstractOperation& backing);
   void Clear();
   void StoreAttr(const AttrKey& key, AttrValue&& value);
 

@@ -32,7 +32,7 @@ absl::Status TapeOperation::Execute(absl::Span<Tensor> outputs) {
       backing.AddInputArg(tracked->value());
     }
   }
-  SPOOL_RETURN_IF_ERROR(backing.Execute(outputs));
+  SPOOL_RETURN_IF_ERROR(ExecuteBacking(backing, outputs));
   return record ? tape.RecordOperation(*this, rule, outputs) : absl::OkStatus();
 }
 

@@ -149,7 +149,7 @@ class JvpOperation final : public DecoratorOperation {
     for (int i = 0; i < num_inputs(); ++i) {
       backing.AddInputArg(dual(i) != nullptr ? dual(i)->value() : (tracked ? input(i) : input_arg(i).Forward()));
     }
-    SPOOL_RETURN_IF_ERROR(backing.Execute(outputs));
+    SPOOL_RETURN_IF_ERROR(ExecuteBacking(backing, outputs));
     const auto floating = [](const Tensor& output) {
       return IsDifferentiable(output.dtype()) && !CarriesError(output);
     };

@@ -74,7 +74,7 @@ absl::Status DecoratorOperation::ExecuteInParent(absl::Span<Tensor> outputs) {
 absl::Status DecoratorOperation::HandToParent(absl::Span<Tensor> outputs) {
   AbstractOperation& backing = StartBacking();
   for (int i = 0; i < num_inputs(); ++i) backing.AddInputArg(input_arg(i).Forward());
-  return backing.Execute(outputs);
+  return ExecuteBacking(backing, outputs);
 }
 
 }  // namespace spool

@@ -29,6 +29,10 @@ absl::Status AbstractOperation::Reset(std::string_view name) {
 
 void AbstractOperation::DropLeftovers(TensorArg& input) { input = Tensor(internal::WithoutLeftovers(input.tensor())); }
 
+void AbstractOperation::TakeInputsBack(AbstractOperation& backing) {
+  for (int i = 0; i < backing.num_inputs(); ++i) inputs_[i].TakeBack(backing.inputs_[i]);
+}
+
 void AbstractOperation::Clear() {
   inputs_.clear();
   attrs_.clear();

@@ -30,7 +30,8 @@ SPOOL_ALWAYS_INLINE void PrefetchLine([[maybe_unused]] const void* address) {
 // std::lgamma, without its write to a global variable.
 inline double LogGamma(double x) {
 #ifdef _WIN32
-  return std::lgamma(x);
+  // MinGW's overflows for a subnormal number.
+  return std::abs(x) < 0x1p-60 ? -std::log(std::abs(x)) : std::lgamma(x);
 #else
   int sign = 0;
   return lgamma_r(x, &sign);

@@ -35,12 +35,7 @@ class PlacementOperation final : public AbstractOperation {
     const OperationPtr backing = target->CreateOperation();
     backing->ResetLike(*this);
     for (int i = 0; i < num_inputs(); ++i) backing->AddInputArg(input_arg(i).Forward());
-    absl::Status status = backing->Execute(outputs);
-    // An op that was refused may be mended and run again, so it takes its references back.
-    for (int i = 0; !status.ok() && i < backing->num_inputs(); ++i) {
-      if (backing->input_arg(i).owned()) input_arg(i) = backing->input_arg(i).Forward();
-    }
-    return status;
+    return ExecuteBacking(*backing, outputs);
   }
 };
 

@@ -94,6 +94,32 @@ TEST(OperationTest, RefusesAnIncompleteOrMisshapenCall) {
   EXPECT_TRUE(FailsWith(op->Execute({results, 1}), "does not name each axis"));
 }
 
+// The op holds the only reference to its input, which a decorator hands to its parent.
+Tensor TransposeAtTheThirdTry() {
+  const OperationPtr op = CurrentContext().CreateOperation();
+  Tensor result;
+  op->Reset(ops::kPermute);
+  op->AddInput(F64({1, 2, 3, 4}, {2, 2}));
+  EXPECT_TRUE(FailsWith(op->Execute({&result, 1}), "\"order\" is not set"));
+  op->SetAttr(attr::kOrder, {0, 7});
+  EXPECT_TRUE(FailsWith(op->Execute({&result, 1}), "does not name each axis"));
+  op->SetAttr(attr::kOrder, {1, 0});
+  EXPECT_TRUE(Succeeds(op->Execute({&result, 1})));
+  return result;
+}
+
+TEST(OperationTest, OneThatWasRefusedKeepsItsInputsUnderEveryTransform) {
+  const auto scaled = [](const Tensor& x) { return x * TransposeAtTheThirdTry(); };
+  const auto total = [&](const Tensor& x) { return Sum(scaled(x)); };
+  const Tensor ones = F64({1, 1, 1, 1}, {2, 2});
+  EXPECT_TRUE(Holds(Grad(total)(ones), {2, 2}, {1, 3, 2, 4}));
+  EXPECT_TRUE(Holds(Jvp(scaled, ones, ones).tangent, {2, 2}, {1, 3, 2, 4}));
+  EXPECT_TRUE(Holds(Vmap(total)(F64({1, 2})), 2, {10, 20}));
+  ProfilingContext profile(&CurrentContext());
+  const ContextScope scope(profile);
+  EXPECT_TRUE(Holds(Vmap(Grad(total))(F64({1, 2})), 2, {10, 10}));
+}
+
 TEST(FunctionTest, RegistersThroughADecoratorAndRunsByName) {
   CpuContext cpu;
   Logger logger(&cpu);
