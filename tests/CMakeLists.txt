@@ -100,6 +100,7 @@ add_dependencies(spool_tests no_plugin older_plugin squared_relu)
 target_link_libraries(spool_tests PRIVATE spool_support_objects spool_op_test_objects spool_device_test_objects spool_rank_test_objects
   spool_conformance_objects dlpack::dlpack Eigen3::Eigen GTest::gtest_main nlohmann_json::nlohmann_json Threads::Threads ${SPOOL_ZLIB})
 if(sanitized)
+  set(full_if_sanitized CONFIGURATIONS full)
   # Unoptimised, these few take longer than all the others. They run under `ctest -C full`.
   string(JOIN : heavy
     *ConvKernelTest.ManyChannels* *ConvKernelTest.MatchesTheDefinition* *ConvKernelTest.NarrowGroups*
@@ -108,14 +109,14 @@ if(sanitized)
     EveryOpInCTest.* ExportTest.KeepsAnInfiniteSlope* OdeSolveTest.DerivativesReach* DeepTapeTest.*)
   # Starting a process for each test would take longer than the tests.
   spool_add_shards(tests spool_tests 6 --gtest_filter=-${heavy})
-  spool_add_shards(heavy_tests spool_tests 4 --gtest_filter=${heavy} CONFIGURATIONS full)
+  spool_add_shards(heavy_tests spool_tests 4 --gtest_filter=${heavy} ${full_if_sanitized})
 else()
   gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 endif()
 
 spool_test_program(spool_tests_served served/main.cc)
 target_link_libraries(spool_tests_served PRIVATE spool_support_objects spool_op_test_objects spool_device_test_objects)
-spool_add_shards(served/tests spool_tests_served 2)
+spool_add_shards(served/tests spool_tests_served 2 ${full_if_sanitized})
 
 file(GLOB case_files CONFIGURE_DEPENDS reference/*.jsonl)
 foreach(file IN LISTS case_files)

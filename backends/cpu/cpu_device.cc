@@ -10,9 +10,8 @@ namespace spool::internal {
 CpuDevice::CpuDevice(Device name, Allocator& allocator, int threads, ThreadPool* pool, InstructionSet widest)
     : name_(name),
       allocator_(allocator),
-      own_pool_(pool != nullptr ? nullptr : std::make_unique<WorkerPool>(threads > 0 ? threads : DefaultThreadCount())),
+      own_pool_(pool != nullptr ? nullptr : std::make_unique<WorkerPool>(threads)),
       pool_(pool != nullptr ? pool : own_pool_.get()),
-      threads_(std::max(pool_->size(), 1)),
       simd_(BestSimdKernels(widest)) {}
 
 Tensor CpuDevice::Allocate(const TensorSpec& spec, const Dims& strides) const {

@@ -23,7 +23,7 @@ class CpuDevice {
   Device name() const { return name_; }
   Allocator& allocator() const { return allocator_; }
   const SimdKernels& simd() const { return simd_; }
-  int threads() const { return threads_; }
+  int threads() const { return std::max(pool_->size(), 1); }
 
   // These give an undefined tensor if memory runs out.
   // A dense tensor whose elements are not yet written.
@@ -44,9 +44,9 @@ class CpuDevice {
 
   // Into how many tasks to split `count` items, each of which takes about as long as adding `cost` pairs of floats.
   int TasksFor(int64_t count, int64_t cost) const {
-    if (threads_ == 1) return 1;
     const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kMinCostOfATask;
-    return static_cast<int>(std::max(1.0, std::min({worthwhile, static_cast<double>(count), 1.0 * threads_})));
+    if (worthwhile < 2) return 1;
+    return static_cast<int>(std::min({worthwhile, static_cast<double>(count), 1.0 * threads()}));
   }
 
   // Calls body(task, begin, end) for `tasks` ranges that together cover 0 to `count`.
@@ -71,7 +71,6 @@ class CpuDevice {
   Allocator& allocator_;
   std::unique_ptr<ThreadPool> own_pool_;
   ThreadPool* pool_;
-  int threads_;
   SimdKernels simd_;
 };
 

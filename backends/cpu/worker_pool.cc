@@ -26,7 +26,20 @@ void AwaitChange(const std::atomic<int32_t>& value, int32_t old) {
   WaitWhile(value, old);
 }
 
+// Gives 0 if there is no such setting.
+int ThreadsOfTheEnvironment() {
+  const std::string setting = EnvironmentVariable("SPOOL_NUM_THREADS");
+  if (setting.empty()) return 0;
+  if (int count = 0; absl::SimpleAtoi(setting, &count) && count >= 1 && count <= kMaxThreads) return count;
+  std::fprintf(stderr, "spool: ignoring SPOOL_NUM_THREADS, which is not a whole number from 1 to %d\n", kMaxThreads);
+  return 0;
+}
+
 }  // namespace
+
+WorkerPool::WorkerPool(int size) : requested_(size > 0 ? size : ThreadsOfTheEnvironment()), cores_(UsableCores()) {}
+
+int WorkerPool::size() const { return requested_ > 0 ? requested_ : std::min(cores_, QuotaCores()); }
 
 WorkerPool::~WorkerPool() {
   ForgetParentsWorkers();
@@ -64,7 +77,7 @@ void WorkerPool::ForgetParentsWorkers() {
 void WorkerPool::StartWorkers() {
   started_ = true;
   try {
-    for (int i = 1; i < size_; ++i) workers_.emplace_back([this] { Work(); });
+    for (int i = 1; i < size(); ++i) workers_.emplace_back([this] { Work(); });
   } catch (const std::system_error&) {
     // The caller of Run takes every task that no worker does, so fewer threads are only slower.
   }
@@ -86,14 +99,6 @@ void WorkerPool::RunUnclaimedTasks() {
     if (--unfinished_ == 0) WakeAll(unfinished_);
     left = unclaimed_.load();
   }
-}
-
-int DefaultThreadCount() {
-  const std::string setting = EnvironmentVariable("SPOOL_NUM_THREADS");
-  if (setting.empty()) return UsableCores();
-  if (int count = 0; absl::SimpleAtoi(setting, &count) && count >= 1 && count <= kMaxThreads) return count;
-  std::fprintf(stderr, "spool: ignoring SPOOL_NUM_THREADS, which is not a whole number from 1 to %d\n", kMaxThreads);
-  return UsableCores();
 }
 
 }  // namespace spool::internal

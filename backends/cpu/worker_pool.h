@@ -14,10 +14,11 @@ namespace spool::internal {
 // themselves.
 class WorkerPool final : public ThreadPool {
  public:
-  explicit WorkerPool(int size) : size_(size) {}
+  // Without a positive `size`, it takes SPOOL_NUM_THREADS, or else the cores that the process may use.
+  explicit WorkerPool(int size);
   ~WorkerPool() override;
 
-  int size() const override { return size_; }
+  int size() const override;
   void Run(int count, absl::FunctionRef<void(int)> task) override;
 
  private:
@@ -26,7 +27,8 @@ class WorkerPool final : public ThreadPool {
   void Work();
   void RunUnclaimedTasks();
 
-  const int size_;
+  const int requested_;
+  const int cores_;
   std::vector<std::thread> workers_;
   bool started_ = false;
   int forks_seen_ = 0;
@@ -40,8 +42,5 @@ class WorkerPool final : public ThreadPool {
   std::atomic<int32_t> round_ = 0;
   std::atomic<bool> stopping_ = false;
 };
-
-// SPOOL_NUM_THREADS if it is set, and otherwise the number of cores that the process may use.
-int DefaultThreadCount();
 
 }  // namespace spool::internal

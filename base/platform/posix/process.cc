@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstdlib>
 #include <memory>
 #include <pthread.h>
@@ -22,11 +23,20 @@ std::string EnvironmentVariable(const char* name) {
 int UsableCores() {
 #ifdef __linux__
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return std::min(CPU_COUNT(&cores), CgroupCores());
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
 #elif defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
   return 1;
 #endif
   return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+}
+
+int QuotaCores() {
+#ifdef __linux__
+  static const int cores = CgroupCores();
+  return cores;
+#else
+  return INT_MAX;
+#endif
 }
 
 int ForkCount() {

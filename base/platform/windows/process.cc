@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <thread>
 
 namespace spool::internal {
@@ -24,6 +25,8 @@ int UsableCores() {
   if (GetProcessAffinityMask(GetCurrentProcess(), &own, &all) != 0 && own != all) return std::popcount(own);
   return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }
+
+int QuotaCores() { return INT_MAX; }
 
 int ForkCount() { return 0; }
 
