@@ -24,6 +24,10 @@ constexpr bool kManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 template <class T>
 struct PackMask {
+  // One that the compiler declared would not be compiled for this instruction set.
+  PackMask() = default;
+  HWY_INLINE PackMask(hn::Mask<hn::ScalableTag<T>> mask) : bits(mask) {}
+
   HWY_INLINE PackMask operator!() const { return {hn::Not(bits)}; }
   HWY_INLINE PackMask operator&(PackMask other) const { return {hn::And(bits, other.bits)}; }
   HWY_INLINE PackMask operator|(PackMask other) const { return {hn::Or(bits, other.bits)}; }
@@ -70,7 +74,12 @@ struct Pack {
   using Vector = hn::Vec<Tag>;
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
 
+#if HWY_ARCH_ARM
+  // Highway's vectors have a constructor there, which would leave even `Pack sum = {}` uninitialised.
+  HWY_INLINE Pack() : raw(hn::Zero(Tag())) {}
+#else
   Pack() = default;
+#endif
   HWY_INLINE Pack(Vector vector) : raw(vector) {}
   HWY_INLINE Pack(double value) : raw(hn::Set(Tag(), static_cast<T>(value))) {}
 
