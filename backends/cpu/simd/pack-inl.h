@@ -76,7 +76,7 @@ struct Pack {
 
 #if HWY_ARCH_ARM
   // Highway's vectors have a constructor there, which would leave even `Pack sum = {}` uninitialised.
-  HWY_INLINE Pack() : raw(hn::Zero(Tag())) {}
+  Pack() : raw(hn::Zero(Tag())) {}
 #else
   Pack() = default;
 #endif
