@@ -29,8 +29,9 @@ Exported::Exported(std::vector<ExportedFunction> functions, const ExportOptions&
   }
   EXPECT_TRUE(Succeeds(internal::ReplaceFile(stem + "_driver.c", driver)));
   const internal::FinishedProgram compiler =
-      internal::RunProgram({"cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-O1", "-shared", "-fPIC",
-                            stem + ".c", stem + "_driver.c", "-o", stem + ".so", "-lm"})
+      internal::RunProgram({"sh", "-c", "${CC:-cc} \"$@\"", "cc", "-std=c99", "-Wall", "-Wextra", "-pedantic",
+                            "-Werror", "-O1", "-shared", "-fPIC", stem + ".c", stem + "_driver.c", "-o", stem + ".so",
+                            "-lm"})
           .value();
   EXPECT_TRUE(compiler.succeeded) << compiler.output;
   if (!compiler.succeeded) return;

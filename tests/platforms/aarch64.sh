@@ -6,4 +6,4 @@ source "$(dirname "$0")/suite.sh"
 
 install_packages g++-aarch64-linux-gnu qemu-user
 configure_preset aarch64
-run_suite aarch64 "" qemu-aarch64 -L /usr/aarch64-linux-gnu
+CC=aarch64-linux-gnu-gcc run_suite aarch64 "" qemu-aarch64 -L /usr/aarch64-linux-gnu
