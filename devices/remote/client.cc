@@ -70,9 +70,7 @@ void Link::Free(int64_t id) {
 void Link::AppendFrees() {
   const std::lock_guard lock(freed_mutex_);
   if (freed_.empty()) return;
-  Encoder command;
-  command.Put(kFree);
-  command.Put(int64_t{0});
+  Encoder command = CommandHeader(kFree);
   command.PutList(freed_);
   batch_ += command.bytes();
   freed_.clear();
@@ -116,9 +114,7 @@ void Link::Lose(const absl::Status& cause) {
   unfinished_.clear();
   if (!absl::IsDeadlineExceeded(cause)) return;
   client_.transport_.Drop(rank_);
-  Encoder drop;
-  drop.Put(kDrop);
-  drop.Put(int64_t{0});
+  Encoder drop = CommandHeader(kDrop);
   drop.Put(int64_t{rank_});
   for (Link& other : client_.links_) {
     if (!other.failure_.ok()) continue;

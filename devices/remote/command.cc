@@ -23,9 +23,8 @@ void PutNumber(Encoder& out, const ImmediateHandle& immediate) {
 
 }  // namespace
 
-Command::Command(const RemoteContext& context, Opcode opcode) : context_(context) {
-  Put(opcode);
-  Put(context.position());
+Command::Command(const RemoteContext& context, Opcode opcode)
+    : Encoder(CommandHeader(opcode, context.position())), context_(context) {
   if (opcode < kRead) return;
   ticket_ = context.link().client().NewTicket();
   Put(ticket_);

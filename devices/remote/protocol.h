@@ -54,6 +54,17 @@ inline constexpr bool PassOptions::*kPassFlags[] = {
     &PassOptions::fold_constants, &PassOptions::merge_equal_nodes, &PassOptions::prune,       &PassOptions::plugins,
     &PassOptions::fuse_epilogues, &PassOptions::fuse_elementwise,  &PassOptions::plan_memory, &PassOptions::scalarize};
 
+// The start of a command. Those that concern no one device give position 0.
+inline Encoder CommandHeader(Opcode opcode, int64_t position = 0) {
+  Encoder out;
+  out.Put(opcode);
+  out.Put(position);
+  return out;
+}
+
+// Other attributes hold functions.
+inline bool IsData(const Attribute& attribute) { return attribute.value.index() < AttrTypeOf<FunctionPtr>(); }
+
 inline void PutStatus(Encoder& out, const absl::Status& status) {
   out.Put(static_cast<int64_t>(status.code()));
   if (!status.ok()) out.Put(std::string(status.message()));

@@ -23,8 +23,7 @@ class RemoteOperation final : public AbstractOperation {
 
   absl::Status Execute(absl::Span<Tensor> outputs) override {
     if (const Tensor error = AwaitInputs(); error.defined()) return PassOn(error, outputs);
-    const auto is_data = [](const Attribute& attribute) { return attribute.value.index() < AttrTypeOf<FunctionPtr>(); };
-    const bool can_send = remote_.ServerHas(def()) && std::ranges::all_of(attrs(), is_data);
+    const bool can_send = remote_.ServerHas(def()) && std::ranges::all_of(attrs(), IsData);
     if (!can_send && def().decomposition != nullptr) return DecomposeTakingInputs(outputs);
 
     SmallVector<TensorSpec, 3> specs(outputs.size());

@@ -129,7 +129,7 @@ class RemoteProgram final : public Program {
 
 bool RemoteTarget::Supports(const AbstractOperation& op) const {
   return context_.ServerHas(op.def()) && std::ranges::all_of(op.attrs(), [](const Attribute& attribute) {
-           return attribute.value.index() < AttrTypeOf<FunctionPtr>() || TracedFunctionIn(attribute.value) != nullptr;
+           return IsData(attribute) || TracedFunctionIn(attribute.value) != nullptr;
          });
 }
 

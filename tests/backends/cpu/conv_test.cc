@@ -15,18 +15,27 @@ struct DirectConv {
     const std::vector<double> xs = Values(x);
     const std::vector<double> ws = Values(w);
     const std::vector<double> gs = Values(cotangent);
-    const int64_t filter_size = w.size() / w.dim(0);
+    // Tests are not optimised, so the inner loop calls as little as it can.
+    const int64_t height = x.dim(2);
+    const int64_t width = x.dim(3);
+    const int64_t channels = w.dim(1);
+    const int64_t filter_height = w.dim(2);
+    const int64_t filter_width = w.dim(3);
+    const int64_t filter_size = channels * filter_height * filter_width;
+    const int64_t row_step = options.dilation[0];
+    const int64_t column_step = options.dilation[1];
     for (int64_t out = 0; out < cotangent.size(); ++out) {
       const int64_t filter = out / cotangent.dim(3) / cotangent.dim(2) % w.dim(0);
       const int64_t image = out / (cotangent.size() / x.dim(0));
+      const int64_t first_plane = image * x.dim(1) + filter / (w.dim(0) / options.groups) * channels;
+      const int64_t top = out / cotangent.dim(3) % cotangent.dim(2) * options.stride[0] - options.padding[0];
+      const int64_t left = out % cotangent.dim(3) * options.stride[1] - options.padding[1];
       for (int64_t tap = 0; tap < filter_size; ++tap) {
-        const int64_t channel = filter / (w.dim(0) / options.groups) * w.dim(1) + tap / w.dim(3) / w.dim(2);
-        const int64_t row = out / cotangent.dim(3) % cotangent.dim(2) * options.stride[0] - options.padding[0] +
-                            tap / w.dim(3) % w.dim(2) * options.dilation[0];
-        const int64_t column =
-            out % cotangent.dim(3) * options.stride[1] - options.padding[1] + tap % w.dim(3) * options.dilation[1];
-        if (row < 0 || row >= x.dim(2) || column < 0 || column >= x.dim(3)) continue;
-        const int64_t in = ((image * x.dim(1) + channel) * x.dim(2) + row) * x.dim(3) + column;
+        const int64_t plane = first_plane + tap / filter_width / filter_height;
+        const int64_t row = top + tap / filter_width % filter_height * row_step;
+        const int64_t column = left + tap % filter_width * column_step;
+        if (row < 0 || row >= height || column < 0 || column >= width) continue;
+        const int64_t in = (plane * height + row) * width + column;
         y[out] += xs[in] * ws[filter * filter_size + tap];
         dx[in] += gs[out] * ws[filter * filter_size + tap];
         dw[filter * filter_size + tap] += gs[out] * xs[in];
