@@ -109,6 +109,10 @@ if(sanitized)
     EveryOpInCTest.* ExportTest.KeepsAnInfiniteSlope* OdeSolveTest.DerivativesReach* DeepTapeTest.*)
   # Starting a process for each test would take longer than the tests.
   spool_add_shards(tests spool_tests 6 --gtest_filter=-${heavy})
+  if(sanitized MATCHES thread)
+    # With ThreadSanitizer's shadow, the tensors of this one take more than 20 GB.
+    string(APPEND heavy -EdgesTest.IndicesPastTwoToThe31st*)
+  endif()
   spool_add_shards(heavy_tests spool_tests 4 --gtest_filter=${heavy} ${full_if_sanitized})
 else()
   gtest_discover_tests(spool_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
