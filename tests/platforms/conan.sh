@@ -15,6 +15,8 @@ if [[ ! -x $venv/bin/conan ]]; then
   "$venv/bin/pip" install --quiet conan==2.21.0
 fi
 export CONAN_HOME=$work/conan PATH=$venv/bin:$PATH
+# Conan writes CMakeUserPresets.json into the current folder, where it would outlive the presets that it names.
+cd "$work"
 conan profile detect >/dev/null
 conan create "$root" --no-remote -s compiler.cppstd=20
 conan install --requires 'spool/[*]' --no-remote -s compiler.cppstd=20 -g CMakeToolchain --output-folder "$work/toolchain"
