@@ -62,7 +62,7 @@ inline Encoder CommandHeader(Opcode opcode, int64_t position = 0) {
   return out;
 }
 
-// Other attributes hold functions.
+// Whether an attribute is a value that a message can carry as it is, and not a function.
 inline bool IsData(const Attribute& attribute) { return attribute.value.index() < AttrTypeOf<FunctionPtr>(); }
 
 inline void PutStatus(Encoder& out, const absl::Status& status) {
